@@ -11,6 +11,7 @@
 #include "attend/cuda/ptx.cuh"
 #include "attend/job.hpp"
 #include "attend/schedule.hpp"
+#include "core/host_device.hpp"
 
 namespace headroom::attention::mma {
 
@@ -28,7 +29,7 @@ class Block {
         values_(job.v, tile.key_origin, head / job.group) {}
 
   __device__ __forceinline__ void run() {
-    const int steps = (tile_.key_end + kTileKeys - 1) / kTileKeys;
+    const int steps = ceil_div(tile_.key_end, kTileKeys);
     if (steps > 0) {
       start_first_loads();
     }
