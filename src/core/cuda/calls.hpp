@@ -31,23 +31,24 @@ class DeviceScope {
     check(cudaGetDevice(&previous), "reading the current device");
     if (device == 0 && previous == 0) return;
     static auto* const get_context = find_in_driver<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent", kAnyDriver);
-    get_context(&previous_context_);
-    restores_ = previous != device || previous_context_ == nullptr;
-    if (restores_) check(cudaSetDevice(device), "selecting a device");
+    static auto* const set_context = find_in_driver<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent", kAnyDriver);
+    if (get_context == nullptr || set_context == nullptr || get_context(&previous_context_) != CUDA_SUCCESS)
+      throw MachineError("reading the current context failed in the driver");
+    if (previous == device && previous_context_ != nullptr) return;
+    check(cudaSetDevice(device), "selecting a device");
+    restore_ = set_context;
   }
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
   // Not with cudaSetDevice, which would start a context on GPU 0 for a thread that had none.
   ~DeviceScope() {
-    if (!restores_) return;
-    static auto* const set_context = find_in_driver<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent", kAnyDriver);
-    set_context(previous_context_);
+    if (restore_ != nullptr) restore_(previous_context_);
   }
 
  private:
   static constexpr int kAnyDriver = 12000;
 
-  bool restores_ = false;
+  decltype(&cuCtxSetCurrent) restore_ = nullptr;
   CUcontext previous_context_ = nullptr;
 };
 
