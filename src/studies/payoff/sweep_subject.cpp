@@ -8,6 +8,7 @@
 #include "core/stopwatch.hpp"
 #include "headroom/error.hpp"
 #include "studies/payoff/subject.hpp"
+#include "studies/payoff/thinning.hpp"
 #include "sweep/analysis/check.hpp"
 #include "sweep/generate.hpp"
 #include "sweep/reference/naive.hpp"
@@ -19,29 +20,6 @@ namespace {
 using Parameters = std::vector<Parameter>;
 
 constexpr int kPredictedSms = 132;
-
-/// The middle value of each of `count` equal parts, which keeps the mean cost of a combination.
-Parameter thinned(const Parameter& whole, std::size_t count) {
-  Parameter part{.name = whole.name};
-  for (std::size_t i = 0; i < count; ++i)
-    part.values.push_back(whole.values[(2 * i + 1) * whole.values.size() / (2 * count)]);
-  return part;
-}
-
-/// About `share` of the combinations. The short parameters go first, since they cannot give up much.
-Parameters thinned(Parameters parameters, double share) {
-  std::vector<Parameter*> by_length;
-  for (Parameter& parameter : parameters) by_length.push_back(&parameter);
-  std::ranges::sort(by_length, {}, [](const Parameter* parameter) { return parameter->values.size(); });
-  for (std::size_t i = 0; i < by_length.size(); ++i) {
-    const auto length = static_cast<double>(by_length[i]->values.size());
-    const double kept = std::clamp(
-        std::round(length * std::pow(share, 1.0 / static_cast<double>(by_length.size() - i))), 1.0, length);
-    *by_length[i] = thinned(*by_length[i], static_cast<std::size_t>(kept));
-    share *= length / kept;
-  }
-  return parameters;
-}
 
 class SweepSubject final : public Subject {
  public:
