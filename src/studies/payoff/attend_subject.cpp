@@ -104,6 +104,8 @@ class AttendSubject final : public Subject {
     std::vector<FitTerm> terms{{"operations", size}, {"bytes", work.terms[kMiddleOrder]}, {"1", 1}};
     if (path != Path::kGpu) return terms;
     terms.push_back({"small copies", work.terms[kSmallCopies]});
+    const auto staged = [](double bytes) { return bytes < kSmallestStagedCopy ? 0.0 : 2.0; };
+    terms.push_back({"staged copies", staged(queries) + staged(keys)});
     constexpr double kStage = kStageBytes;
     terms.push_back({"first stages", 2 * (std::min(queries, kStage) + std::min(keys, kStage))});
     return terms;
@@ -150,12 +152,13 @@ class AttendSubject final : public Subject {
   }
 
   void plan_parts() {
-    constexpr double kFewOperations = 2e8;
+    // Few enough for three sizes with small copies, so that a fit without one of them keeps that term.
+    constexpr double kFewOperations = 5e7;
     const double total = operations(whole_);
     if (total == 0) throw InputError("no query of this batch sees a key, so there is nothing to time");
     const auto sequences = static_cast<double>(whole_.cu_seqlens_q.size() - 1);
     parts_.try_emplace(total, whole_, sequences);
-    for (const double wanted : spaced_sizes(std::clamp(kFewOperations, total / 4096, total / 32), total)) {
+    for (const double wanted : spaced_sizes(std::clamp(kFewOperations, total / 16384, total / 32), total)) {
       double short_of = 0;
       double reach = sequences;
       for (int step = 0; step < 40; ++step) {
