@@ -19,8 +19,12 @@ Parameter counting(std::size_t length) {
 }
 
 TEST(Thinning, TakesRunsFromTheMiddleOfEqualParts) {
-  EXPECT_THAT(thinned({counting(64)}, 0.25)[0].values,
+  EXPECT_THAT(thinned({counting(64), counting(64)}, 1.0 / 16)[0].values,
               ElementsAre(12, 13, 14, 15, 16, 17, 18, 19, 44, 45, 46, 47, 48, 49, 50, 51));
+}
+
+TEST(Thinning, SpreadsSingleValuesWhereOnlyOneParameterVaries) {
+  EXPECT_THAT(thinned({counting(1), counting(64)}, 1.0 / 16)[1].values, ElementsAre(7, 23, 39, 55));
   EXPECT_THAT(thinned({counting(9)}, 0.1)[0].values, ElementsAre(4));
 }
 
@@ -31,15 +35,15 @@ TEST(Thinning, MakesUpForTheLastParametersWholeRunsWithTheOthers) {
 }
 
 TEST(Thinning, TakesNoWholeRunWhereFewerCombinationsAreWanted) {
-  EXPECT_THAT(thinned({counting(1), counting(7)}, 2.0 / 7)[1].values, ElementsAre(2, 3));
+  EXPECT_THAT(thinned({counting(12), counting(75)}, 1.0 / 226)[1].values, ElementsAre(35, 36, 37, 38));
 }
 
 TEST(Thinning, KeepsNeighboursInOrderAndAboutTheShareAskedFor) {
   test::expect_property([] {
-    std::vector<Parameter> whole(*rc::gen::inRange(1, 5));
+    std::vector<Parameter> whole(*rc::gen::inRange(2, 5));
     double size = 1;
     for (Parameter& parameter : whole) {
-      parameter = counting(*rc::gen::inRange(1, 300));
+      parameter = counting(*rc::gen::inRange(2, 300));
       size *= static_cast<double>(parameter.values.size());
     }
     const double wanted = std::max(1.0, size / *rc::gen::inRange(1, 5000));

@@ -64,7 +64,11 @@ class SweepSubject final : public Subject {
 
   [[nodiscard]] std::vector<FitTerm> terms(Path path, double size) const override {
     const double threads = execution_.threads;
-    if (path == Path::kNaive) return {{"busiest thread", std::ceil(size / threads)}, {"1", 1}};
+    // Threads that share cores speed up as others finish, which smooths the busiest one's steps.
+    if (path == Path::kNaive)
+      return {{"busiest thread", std::ceil(size / threads)},
+              {"max(B, threads)", std::max(size, threads)},
+              {"1", 1}};
     std::vector<FitTerm> terms{{"B", size}, {"sqrt(B)", std::sqrt(size)}, {"1", 1}};
     if (path == Path::kCpu && grids_.rbegin()->second.work.tasks > 0) {
       const double rows = backtest::kRowsOfATask;
