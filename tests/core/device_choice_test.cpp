@@ -102,7 +102,7 @@ TEST(AutomaticDevice, TrustsACalibrationOnlyForItsOwnCard) {
   EXPECT_TRUE(machine.takes_gpu(square_sweep(100)));
 }
 
-// The times are those of docs/performance.md, where a solve's matrix is on the GPU already.
+// Seconds of `headroom-bench solve` and `sweep` on an H100. A solve's matrix is on the GPU already.
 TEST(CostModel, DefaultsMatchAnH100) {
   const auto error = [](Work work, double seconds) {
     if (work.engine == Engine::kSolve) work.terms[kSmallCopies] = work.terms[kLargeCopies] = 0;
