@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/cost_model.hpp"
+#include "sweep/driver.hpp"
 #include "sweep/job.hpp"
 
 namespace headroom::backtest {
@@ -16,7 +17,7 @@ inline Work work_of(const Job& job) {
                  .combinations = static_cast<double>(job.grid().size())};
   for (const Parameter& parameter : job.grid().parameters())
     size.values += static_cast<double>(parameter.values.size());
-  if (size.combinations <= 2 * size.values) {
+  if (runs_apart(job.grid(), Device::cpu())) {
     // Along a single parameter each combination brings both sides of its comparison, and threads take whole
     // ones.
     size.values = 2 * size.combinations;
