@@ -9,6 +9,7 @@ option(HEADROOM_TESTS "Build the tests" ON)
 option(HEADROOM_BENCH "Build headroom-bench" ON)
 option(HEADROOM_PYTHON "Build the Python package" OFF)
 option(HEADROOM_SANITIZE "Build with ASan and UBSan, and build headroom-fuzz; needs clang" OFF)
+option(HEADROOM_UNITY "Compile each folder as one file, which is quicker from cold" ON)
 # Tests and Python together make a developer's build, which is not installed and should be quick.
 if(HEADROOM_TESTS AND HEADROOM_PYTHON)
   set(is_for_users OFF)

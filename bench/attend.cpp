@@ -6,13 +6,13 @@
 
 #include <algorithm>
 
-#include "attend/check.hpp"
-#include "attend/generate.hpp"
-#include "attend/job.hpp"
-#include "attend/naive.hpp"
-#include "attend/transfer.hpp"
+#include "attention/common/generate.hpp"
+#include "attention/common/transfer.hpp"
+#include "attention/forward/check.hpp"
+#include "attention/forward/job.hpp"
+#include "attention/forward/naive.hpp"
 #include "benchmark.hpp"
-#include "core/execution.hpp"
+#include "runtime/execution.hpp"
 
 namespace headroom::bench {
 namespace {

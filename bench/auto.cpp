@@ -6,18 +6,18 @@
 #include <algorithm>
 #include <cmath>
 
-#include "attend/generate.hpp"
+#include "attention/common/generate.hpp"
+#include "backtest/market/generate.hpp"
+#include "base/quartiles.hpp"
+#include "base/units.hpp"
 #include "benchmark.hpp"
-#include "core/device_choice.hpp"
-#include "core/quartiles.hpp"
-#include "core/units.hpp"
-#include "studies/payoff/analysis.hpp"
-#include "sweep/generate.hpp"
+#include "runtime/cost/device_choice.hpp"
+#include "tools/payoff/analysis.hpp"
 
 namespace headroom::bench {
 namespace {
 
-using studies::Path;
+using tools::Path;
 
 // A case ends at the first size that takes the CPU longer.
 constexpr double kLongestCpuSeconds = 0.2;
@@ -49,18 +49,18 @@ class Trial {
 
   [[nodiscard]] const Execution& execution() const { return execution_; }
 
-  void run(const std::string& name, studies::Subject& subject) const {
+  void run(const std::string& name, tools::Subject& subject) const {
     for (const double size : subject.outline().sizes) {
       subject.prepare(size);
       const Row row = compare(subject, subject.rung(size).work,
-                              fmt::format("auto {} {}", name, studies::format_size(size)));
+                              fmt::format("auto {} {}", name, tools::format_size(size)));
       record_(row);
       if (row.figures.at("measured").front() > kLongestCpuSeconds) return;
     }
   }
 
  private:
-  [[nodiscard]] double median_on(Path path, studies::Subject& subject, bool& passed) const {
+  [[nodiscard]] double median_on(Path path, tools::Subject& subject, bool& passed) const {
     subject.time(path);
     std::vector<double> seconds(settings_.runs);
     for (double& run : seconds) run = subject.time(path);
@@ -68,7 +68,7 @@ class Trial {
     return median_of(seconds);
   }
 
-  [[nodiscard]] Row compare(studies::Subject& subject, const Work& work, std::string problem) const {
+  [[nodiscard]] Row compare(tools::Subject& subject, const Work& work, std::string problem) const {
     const int threads = execution_.threads;
     const bool has_gpu = execution_.device.is_gpu();
     bool passed = true;
@@ -104,19 +104,18 @@ class Trial {
 void run(const Settings& settings, const Record& record) {
   const Trial trial(settings, record);
   const Execution& execution = trial.execution();
-  if (settings.wants("solve")) trial.run("solve", *studies::solve_subject({}, {}, {}, execution));
-  if (settings.wants("sweep")) trial.run("sweep", *studies::sweep_subject({}, {}, {}, {}, execution));
+  if (settings.wants("solve")) trial.run("solve", *tools::solve_subject({}, {}, {}, execution));
+  if (settings.wants("sweep")) trial.run("sweep", *tools::sweep_subject({}, {}, {}, {}, execution));
   if (settings.wants("line")) {
     const Prices prices = backtest::random_walk(20'000, 42);
-    trial.run("line", *studies::sweep_subject(prices, Strategy::named("hma-hma3"),
-                                              {Parameter::parse("n=6:68")}, {}, execution));
+    trial.run("line", *tools::sweep_subject(prices, Strategy::named("hma-hma3"), {Parameter::parse("n=6:68")},
+                                            {}, execution));
   }
   if (settings.wants("single")) {
     const attention::RandomBatch sequence({.seqlens_q = {512}, .heads = 8});
-    trial.run("single", *studies::attend_subject(sequence.batch(), {.causal = true}, execution));
+    trial.run("single", *tools::attend_subject(sequence.batch(), {.causal = true}, execution));
   }
-  if (settings.wants("attend"))
-    trial.run("attend", *studies::attend_subject({}, {.causal = true}, execution));
+  if (settings.wants("attend")) trial.run("attend", *tools::attend_subject({}, {.causal = true}, execution));
 }
 
 const Benchmark kOnCpu("auto", Device::Kind::kCpu, run);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/quartiles.hpp"
-#include "core/stopwatch.hpp"
+#include "base/quartiles.hpp"
+#include "base/stopwatch.hpp"
 
 namespace headroom::bench {
 

@@ -8,12 +8,12 @@
 #include <numeric>
 #include <random>
 
-#include "attend/decode/check.hpp"
-#include "attend/generate.hpp"
+#include "attention/common/generate.hpp"
+#include "attention/decoding/check.hpp"
 #include "benchmark.hpp"
-#include "core/execution.hpp"
-#include "core/gpu_buffer.hpp"
-#include "core/host_memory.hpp"
+#include "runtime/execution.hpp"
+#include "runtime/memory/gpu_buffer.hpp"
+#include "runtime/memory/host_memory.hpp"
 
 namespace headroom::bench {
 namespace {

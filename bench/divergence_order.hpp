@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "core/host_device.hpp"
+#include "base/host_device.hpp"
 
 namespace headroom::bench {
 

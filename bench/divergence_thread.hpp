@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "attend/job.hpp"
-#include "core/host_device.hpp"
+#include "attention/forward/job.hpp"
+#include "base/host_device.hpp"
 #include "divergence_order.hpp"
 
 namespace headroom::bench {

@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/table.hpp"
+#include "base/units.hpp"
 #include "benchmark.hpp"
-#include "core/execution.hpp"
-#include "core/table.hpp"
-#include "core/units.hpp"
 #include "headroom/error.hpp"
+#include "runtime/execution.hpp"
 
 namespace headroom::bench {
 namespace {

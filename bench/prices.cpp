@@ -10,7 +10,7 @@
 
 #include "benchmark.hpp"
 #include "headroom/io.hpp"
-#include "io/output_file.hpp"
+#include "io/bytes/output_file.hpp"
 
 namespace headroom::bench {
 namespace {

@@ -5,10 +5,10 @@
 #include <lapacke.h>
 
 #include "benchmark.hpp"
-#include "core/host_memory.hpp"
-#include "solve/cpu/kernels.hpp"
-#include "solve/generate.hpp"
-#include "solve/reference.hpp"
+#include "linear/check/reference.hpp"
+#include "linear/dense/cpu/kernels.hpp"
+#include "linear/generate.hpp"
+#include "runtime/memory/host_memory.hpp"
 #include "solve_rows.hpp"
 
 namespace headroom::bench {

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "core/units.hpp"
+#include "base/units.hpp"
 #include "headroom/solve.hpp"
 
 namespace headroom::bench {

@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
+#include "base/stopwatch.hpp"
 #include "benchmark.hpp"
-#include "core/execution.hpp"
-#include "core/stopwatch.hpp"
-#include "solve/generate.hpp"
-#include "solve/reference.hpp"
-#include "solve/sparse/grid.hpp"
-#include "solve/sparse/mumps.hpp"
-#include "solve/sparse/ordering.hpp"
+#include "linear/check/reference.hpp"
+#include "linear/generate.hpp"
+#include "linear/sparse/grid.hpp"
+#include "linear/sparse/mumps.hpp"
+#include "linear/sparse/ordering.hpp"
+#include "runtime/execution.hpp"
 #include "solve_rows.hpp"
 
 namespace headroom::bench {

@@ -5,12 +5,12 @@
 
 #include <algorithm>
 
+#include "backtest/analysis/check.hpp"
+#include "backtest/market/generate.hpp"
+#include "backtest/reference/naive.hpp"
+#include "base/stopwatch.hpp"
 #include "benchmark.hpp"
-#include "core/stopwatch.hpp"
 #include "headroom/io.hpp"
-#include "sweep/analysis/check.hpp"
-#include "sweep/generate.hpp"
-#include "sweep/reference/naive.hpp"
 
 namespace headroom::bench {
 namespace {

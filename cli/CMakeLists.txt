@@ -1,8 +1,16 @@
-headroom_sources(commands .)
-add_executable(headroom_cli ${commands})
+# What the command shares with headroom-mpi. Parsing and printing gain nothing from optimisation, and CLI11 is slow
+# to optimise.
+headroom_sources(common common)
+add_library(headroom_cli_common OBJECT ${common})
+target_include_directories(headroom_cli_common PUBLIC .)
+target_compile_options(headroom_cli_common PUBLIC -O0)
+target_link_libraries(headroom_cli_common PUBLIC headroom_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+headroom_compile_by_folder(headroom_cli_common)
+
+headroom_sources(commands attend solve sweep tools)
+add_executable(headroom_cli main.cpp ${commands})
 set_target_properties(headroom_cli PROPERTIES OUTPUT_NAME headroom)
-# Parsing and printing gain nothing from optimisation, and CLI11 is slow to optimise.
-target_compile_options(headroom_cli PRIVATE -O0)
-target_link_libraries(headroom_cli PRIVATE headroom_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(headroom_cli PRIVATE headroom_cli_common)
+headroom_compile_by_folder(headroom_cli)
 add_dependencies(headroom_cli headroom_modules)
 install(TARGETS headroom_cli)

@@ -3,11 +3,11 @@
 #include <memory>
 #include <new>
 
-#include "command.hpp"
-#include "core/memory_limit.hpp"
+#include "common/command.hpp"
+#include "common/progress_line.hpp"
+#include "common/signals.hpp"
 #include "headroom/error.hpp"
-#include "progress_line.hpp"
-#include "signals.hpp"
+#include "runtime/memory/memory_limit.hpp"
 
 namespace headroom::cli {
 namespace {

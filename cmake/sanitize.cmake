@@ -13,14 +13,14 @@ function(headroom_add_flags flags)
 endfunction()
 
 # Optimising instrumented code would be most of the build's time, so only the hot loops get it.
-headroom_add_flags(-O1 solve/cpu/*.cpp sweep/cpu/*.cpp attend/cpu/*.cpp attend/decode/cpu/*.cpp attend/reference.cpp
-  attend/naive.cpp sweep/reference/*.cpp solve/reference.cpp)
+headroom_add_flags(-O1 linear/dense/cpu/*.cpp linear/check/*.cpp backtest/cpu/*.cpp backtest/reference/*.cpp
+  attention/forward/cpu/*.cpp attention/decoding/cpu/*.cpp attention/common/reference.cpp attention/forward/naive.cpp)
 headroom_add_flags(-O0 report/*.cpp)
 target_compile_options(headroom-tests PRIVATE -O0)
 
 # libFuzzer is steered by the parsers' branches alone.
-headroom_add_flags("-O1;-fsanitize=fuzzer-no-link" io/*.cpp sweep/rules/*.cpp sweep/parameter.cpp core/calibration.cpp
-  core/json_size.cpp)
+headroom_add_flags("-O1;-fsanitize=fuzzer-no-link" io/*.cpp backtest/rules/*.cpp backtest/parameter.cpp
+  runtime/cost/calibration.cpp base/json_size.cpp)
 
 set(common <algorithm> <chrono> <complex> <filesystem> <functional> <map> <optional> <set> <span> <variant> <vector>
   <fmt/format.h>)

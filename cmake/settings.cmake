@@ -36,3 +36,17 @@ function(headroom_sources out)
   set(${out} ${host} PARENT_SCOPE)
   set(${out}_cuda ${cuda} PARENT_SCOPE)
 endfunction()
+
+# Compiles a target's C++ sources a folder at a time, since most of a small file's time goes to the headers and
+# templates that its neighbours need too. Highway compiles a kernel by including its file again, so cpu/ stays apart.
+function(headroom_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${HEADROOM_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "(^|/)cpu/")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "in/${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()

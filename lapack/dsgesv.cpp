@@ -9,11 +9,11 @@
 #include <optional>
 #include <string_view>
 
-#include "core/forks.hpp"
-#include "core/memory_limit.hpp"
+#include "base/forks.hpp"
 #include "headroom/error.hpp"
 #include "headroom/solve.hpp"
-#include "solve/cpu/threads.hpp"
+#include "linear/dense/cpu/threads.hpp"
+#include "runtime/memory/memory_limit.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): Fortran's name. A program may define its own.
 extern "C" void xerbla_(const char* routine, const int* argument, std::size_t routine_length);

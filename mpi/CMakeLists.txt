@@ -18,13 +18,8 @@ target_link_libraries(headroom_distributed
   PUBLIC headroom_internal
   PRIVATE ${SCALAPACK_LIBRARY} MPI::MPI_CXX LAPACK::LAPACK OpenMP::OpenMP_CXX ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
-# The flags and the output are those of `headroom solve`.
-set(shared command.cpp output.cpp progress_line.cpp report_flag.cpp signals.cpp solve_flags.cpp solve_output.cpp)
-list(TRANSFORM shared PREPEND ${PROJECT_SOURCE_DIR}/cli/)
-add_executable(headroom-mpi main.cpp ${shared})
-set_source_files_properties(main.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/cli)
-target_compile_options(headroom-mpi PRIVATE -O0)
-target_link_libraries(headroom-mpi PRIVATE headroom_distributed CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_executable(headroom-mpi main.cpp)
+target_link_libraries(headroom-mpi PRIVATE headroom_distributed headroom_cli_common)
 add_dependencies(headroom-mpi headroom_archive)
 install(TARGETS headroom-mpi)
 

@@ -1,17 +1,17 @@
 // The distributed solver beside ScaLAPACK's FP64 driver, on the same ranks, blocks and uniform matrix.
 #include <fmt/format.h>
 
+#include "base/quartiles.hpp"
+#include "base/random.hpp"
+#include "base/stopwatch.hpp"
+#include "base/table.hpp"
+#include "base/units.hpp"
 #include "check.hpp"
-#include "core/quartiles.hpp"
-#include "core/random.hpp"
-#include "core/stopwatch.hpp"
-#include "core/table.hpp"
-#include "core/units.hpp"
 #include "headroom/error.hpp"
-#include "io/numbers.hpp"
+#include "io/text/numbers.hpp"
+#include "linear/dense/cpu/kernels.hpp"
+#include "linear/generate.hpp"
 #include "solve.hpp"
-#include "solve/cpu/kernels.hpp"
-#include "solve/generate.hpp"
 #include "solve_rows.hpp"
 
 namespace headroom::mpi {

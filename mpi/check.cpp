@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "solve/real_form.hpp"
-#include "solve/scaled_residual.hpp"
-#include "solve/scaling.hpp"
+#include "linear/check/scaled_residual.hpp"
+#include "linear/real_form.hpp"
+#include "linear/scaling.hpp"
 
 namespace headroom::mpi {
 namespace {

@@ -1,8 +1,8 @@
 // The reference's plain loops in extended precision, with each rank on its piece.
 #pragma once
 
+#include "linear/check/reference.hpp"
 #include "matrix.hpp"
-#include "solve/reference.hpp"
 
 namespace headroom::mpi {
 

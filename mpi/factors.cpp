@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "solve/cpu/square.hpp"
+#include "linear/dense/cpu/square.hpp"
 
 namespace headroom::mpi {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "linear/kernels.hpp"
 #include "matrix.hpp"
-#include "solve/kernels.hpp"
 
 namespace headroom::mpi {
 

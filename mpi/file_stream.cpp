@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "io/text.hpp"
+#include "io/text/text.hpp"
 
 namespace headroom::mpi {
 namespace {

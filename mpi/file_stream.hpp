@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/input_stream.hpp"
+#include "io/bytes/input_stream.hpp"
 
 namespace headroom::mpi {
 

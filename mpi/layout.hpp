@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "linear/views.hpp"
 #include "scalapack.hpp"
-#include "solve/views.hpp"
 #include "team.hpp"
 
 namespace headroom::mpi {

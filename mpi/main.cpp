@@ -1,15 +1,15 @@
 #include <fmt/format.h>
 
 #include "check.hpp"
+#include "common/same_file.hpp"
+#include "common/signals.hpp"
+#include "common/solve_output.hpp"
 #include "file_stream.hpp"
 #include "headroom/error.hpp"
-#include "io/matrix_file.hpp"
+#include "io/matrix/matrix_file.hpp"
+#include "linear/refine/ladder.hpp"
 #include "read.hpp"
-#include "same_file.hpp"
-#include "signals.hpp"
 #include "solve.hpp"
-#include "solve/ladder.hpp"
-#include "solve_output.hpp"
 
 namespace headroom::mpi {
 namespace {

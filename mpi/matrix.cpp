@@ -4,10 +4,10 @@
 
 #include <limits>
 
-#include "core/host_memory.hpp"
 #include "headroom/error.hpp"
-#include "solve/cpu/square.hpp"
-#include "solve/scaling.hpp"
+#include "linear/dense/cpu/square.hpp"
+#include "linear/scaling.hpp"
+#include "runtime/memory/host_memory.hpp"
 
 namespace headroom::mpi {
 namespace {

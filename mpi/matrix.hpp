@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "core/any_view.hpp"
+#include "base/any_view.hpp"
 #include "layout.hpp"
 
 namespace headroom::mpi {

@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "file_stream.hpp"
-#include "io/archive.hpp"
-#include "io/matrix_file.hpp"
-#include "io/matrix_market.hpp"
-#include "io/npy.hpp"
-#include "io/text.hpp"
+#include "io/bytes/archive.hpp"
+#include "io/matrix/matrix_file.hpp"
+#include "io/matrix/matrix_market.hpp"
+#include "io/matrix/npy.hpp"
+#include "io/text/text.hpp"
 
 namespace headroom::mpi {
 namespace {

@@ -7,15 +7,15 @@
 #include <cmath>
 #include <utility>
 
-#include "core/memory_limit.hpp"
-#include "core/stopwatch.hpp"
+#include "base/stopwatch.hpp"
 #include "factors.hpp"
-#include "solve/any_solve.hpp"
-#include "solve/cpu/kernels.hpp"
-#include "solve/cpu/openblas.hpp"
-#include "solve/cpu/threads.hpp"
-#include "solve/dense_products.hpp"
-#include "solve/solver.hpp"
+#include "linear/any_solve.hpp"
+#include "linear/dense/cpu/kernels.hpp"
+#include "linear/dense/cpu/openblas.hpp"
+#include "linear/dense/cpu/threads.hpp"
+#include "linear/dense/dense_products.hpp"
+#include "linear/refine/solver.hpp"
+#include "runtime/memory/memory_limit.hpp"
 
 namespace headroom::mpi {
 namespace {

@@ -11,8 +11,8 @@
 #include <new>
 #include <thread>
 
-#include "core/host_memory.hpp"
 #include "headroom/error.hpp"
+#include "runtime/memory/host_memory.hpp"
 #include "scalapack.hpp"
 
 namespace headroom::mpi {

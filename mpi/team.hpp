@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "solve/doubled.hpp"
+#include "linear/doubled.hpp"
 
 namespace headroom::mpi {
 

@@ -1,8 +1,6 @@
-headroom_sources(library core io solve sweep attend probe studies report)
+headroom_sources(library base runtime linear backtest attention ceilings io tools report)
 add_library(headroom SHARED ${library})
-# Writing a page gains nothing from the slow last level of optimisation.
-headroom_sources(report report)
-set_source_files_properties(${report} PROPERTIES COMPILE_OPTIONS -O1)
+headroom_compile_by_folder(headroom)
 add_library(headroom::headroom ALIAS headroom)
 target_compile_features(headroom PUBLIC cxx_std_20)
 target_compile_definitions(headroom PRIVATE HEADROOM_VERSION="${PROJECT_VERSION}")
@@ -12,7 +10,7 @@ target_include_directories(headroom
 target_link_libraries(headroom PRIVATE
   ${LAPACKE_LIBRARY} LAPACK::LAPACK BLAS::BLAS OpenMP::OpenMP_CXX hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
   absl::time ${Iconv_LIBRARIES} ZLIB::ZLIB ${CMAKE_DL_LIBS})
-# core/forks.cpp stands between the library and the locks around its static objects.
+# base/forks.cpp stands between the library and the locks around its static objects.
 foreach(step acquire release abort)
   target_link_options(headroom PRIVATE LINKER:--wrap=__cxa_guard_${step})
 endforeach()
@@ -40,6 +38,7 @@ function(headroom_module name)
   target_compile_definitions(${target} PRIVATE HEADROOM_VERSION="${PROJECT_VERSION}")
   target_link_libraries(${target} PRIVATE headroom_internal CUDA::cudart_static ${module_LINKS})
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+  headroom_compile_by_folder(${target})
   install(TARGETS ${target} DESTINATION ${CMAKE_INSTALL_LIBDIR})
   add_dependencies(headroom_modules ${target})
 endfunction()
@@ -64,12 +63,10 @@ target_compile_definitions(headroom_archive PRIVATE HEADROOM_VERSION="${PROJECT_
 target_link_libraries(headroom_archive PRIVATE LibArchive::LibArchive)
 install(TARGETS headroom_archive DESTINATION ${CMAKE_INSTALL_LIBDIR})
 add_dependencies(headroom_modules headroom_archive)
-list(REMOVE_ITEM LibArchive_INCLUDE_DIRS ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
-set_source_files_properties(io/archive.cpp io/archive_reader.cpp io/input_stream.cpp io/libarchive.cpp
-  PROPERTIES INCLUDE_DIRECTORIES "${LibArchive_INCLUDE_DIRS}")
+target_include_directories(headroom SYSTEM PRIVATE ${LibArchive_INCLUDE_DIRS})
 
 if(HEADROOM_HAS_CUDA)
-  set_source_files_properties(sweep/cuda/series.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
-  headroom_module(cuda PARTS core sweep attend probe/cuda studies)
-  headroom_module(cublas PARTS solve probe/products LINKS CUDA::cublas CUDA::cublasLt CUDA::cusolver)
+  set_source_files_properties(backtest/cuda/series.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
+  headroom_module(cuda PARTS runtime backtest attention ceilings/cuda tools)
+  headroom_module(cublas PARTS linear ceilings/products LINKS CUDA::cublas CUDA::cublasLt CUDA::cusolver)
 endif()

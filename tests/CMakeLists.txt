@@ -1,11 +1,9 @@
 include(GoogleTest)
 
-headroom_sources(tests support core io solve sweep attend probe studies report cli bench)
+headroom_sources(tests support base runtime linear backtest attention ceilings io tools report cli bench)
 add_executable(headroom-tests ${tests})
-target_include_directories(headroom-tests PRIVATE .)
-set_source_files_properties(bench/divergence_test.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/bench)
-set_source_files_properties(core/device_choice_test.cpp probe/verdict_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS HEADROOM_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+target_include_directories(headroom-tests PRIVATE . ../bench)
+target_compile_definitions(headroom-tests PRIVATE HEADROOM_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_compile_options(headroom-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 target_link_libraries(headroom-tests PRIVATE
   headroom_internal GTest::gtest_main GTest::gmock rapidcheck nlohmann_json::nlohmann_json ZLIB::ZLIB hwy::hwy
@@ -14,9 +12,10 @@ if(HEADROOM_HAS_CUDA AND tests_cuda)
   target_sources(headroom-tests PRIVATE ${tests_cuda})
   target_link_libraries(headroom-tests PRIVATE CUDA::cudart_static)
   string(REGEX MATCH 90a sm90a "${CMAKE_CUDA_ARCHITECTURES}")
-  set_source_files_properties(attend/cuda/gpu_test.cpp PROPERTIES
+  set_source_files_properties(attention/forward/cuda/gpu_test.cpp PROPERTIES
     COMPILE_DEFINITIONS HEADROOM_BUILT_FOR_SM90A=$<IF:$<BOOL:${sm90a}>,true,false>)
 endif()
+headroom_compile_by_folder(headroom-tests)
 add_dependencies(headroom-tests headroom_cli)
 # These measure or take the whole GPU's memory.
 set(alone OutOfGpuMemory.*:AutoOnAFullGpu.*:Lanes.AThousandRoundsLeakNothing)

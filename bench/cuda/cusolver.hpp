@@ -3,7 +3,7 @@
 #include <cusolverDn.h>
 #include <fmt/format.h>
 
-#include "core/cuda/calls.hpp"
+#include "runtime/cuda/calls.hpp"
 
 namespace headroom::bench {
 

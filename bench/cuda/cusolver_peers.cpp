@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "benchmark.hpp"
-#include "core/gpu_buffer.hpp"
 #include "cuda/cusolver.hpp"
+#include "runtime/memory/gpu_buffer.hpp"
 
 namespace headroom::bench {
 namespace {

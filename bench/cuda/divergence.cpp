@@ -6,15 +6,15 @@
 #include <functional>
 #include <string>
 
-#include "attend/check.hpp"
-#include "attend/generate.hpp"
-#include "attend/transfer.hpp"
+#include "attention/common/generate.hpp"
+#include "attention/common/transfer.hpp"
+#include "attention/forward/check.hpp"
+#include "base/stopwatch.hpp"
 #include "benchmark.hpp"
-#include "core/execution.hpp"
-#include "core/stopwatch.hpp"
 #include "cuda/divergence_kernel.hpp"
 #include "divergence_thread.hpp"
 #include "headroom/attend.hpp"
+#include "runtime/execution.hpp"
 
 namespace headroom::bench {
 namespace {

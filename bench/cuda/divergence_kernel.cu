@@ -2,8 +2,8 @@
 
 #include <cuda_bf16.h>
 
-#include "core/cuda/calls.hpp"
 #include "divergence_thread.hpp"
+#include "runtime/cuda/calls.hpp"
 
 namespace headroom::bench {
 namespace {

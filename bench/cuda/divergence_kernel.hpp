@@ -3,9 +3,9 @@
 
 #include <span>
 
-#include "attend/job.hpp"
-#include "core/gpu_runtime.hpp"
+#include "attention/forward/job.hpp"
 #include "divergence_order.hpp"
+#include "runtime/gpu_runtime.hpp"
 
 namespace headroom::bench {
 

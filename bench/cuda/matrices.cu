@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
-#include "core/cuda/calls.hpp"
-#include "core/gpu_buffer.hpp"
-#include "core/random.hpp"
+#include "base/random.hpp"
+#include "runtime/cuda/calls.hpp"
+#include "runtime/memory/gpu_buffer.hpp"
 
 namespace headroom::bench {
 namespace {

@@ -3,11 +3,11 @@
 
 #include <array>
 
-#include "core/cuda/calls.hpp"
 #include "cuda/cusolver_peers.hpp"
 #include "cuda/solve_system.hpp"
 #include "headroom/solve.hpp"
-#include "solve/variants.hpp"
+#include "linear/dense/variants.hpp"
+#include "runtime/cuda/calls.hpp"
 #include "solve_rows.hpp"
 
 namespace headroom::bench {

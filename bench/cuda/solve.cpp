@@ -5,11 +5,11 @@
 
 #include <limits>
 
-#include "core/cuda/calls.hpp"
-#include "core/gpu_memory_gauge.hpp"
 #include "cuda/cusolver_peers.hpp"
 #include "cuda/solve_system.hpp"
-#include "solve/variants.hpp"
+#include "linear/dense/variants.hpp"
+#include "runtime/cuda/calls.hpp"
+#include "runtime/memory/gpu_memory_gauge.hpp"
 #include "solve_rows.hpp"
 
 namespace headroom::bench {

@@ -8,7 +8,7 @@
 #include "benchmark.hpp"
 #include "cuda/matrices.hpp"
 #include "cuda/spectra.hpp"
-#include "solve/acceptance.hpp"
+#include "linear/check/acceptance.hpp"
 
 namespace headroom::bench {
 

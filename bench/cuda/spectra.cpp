@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/gpu_buffer.hpp"
 #include "cuda/cusolver.hpp"
 #include "cuda/matrices.hpp"
+#include "runtime/memory/gpu_buffer.hpp"
 
 namespace headroom::bench {
 namespace {

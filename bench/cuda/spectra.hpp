@@ -1,7 +1,7 @@
 #pragma once
 
 #include "headroom/matrix.hpp"
-#include "solve/generate.hpp"
+#include "linear/generate.hpp"
 
 namespace headroom::bench {
 

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "attend_arrays.hpp"
-#include "core/gpu_runtime.hpp"
 #include "request.hpp"
+#include "runtime/gpu_runtime.hpp"
 
 namespace headroom::python {
 namespace {

@@ -13,8 +13,8 @@ namespace {
 
 using namespace nb::literals;
 using Input = nb::ndarray<nb::ro>;
-using Indices = nb::ndarray<const std::int32_t, nb::c_contig>;
-using Lse = nb::ndarray<float, nb::ndim<3>, nb::c_contig>;
+using CacheIndices = nb::ndarray<const std::int32_t, nb::c_contig>;
+using StepLse = nb::ndarray<float, nb::ndim<3>, nb::c_contig>;
 
 /// Writable whatever the array is: the package refuses to append to a read-only cache.
 EntriesView<void> entries_of(std::string_view name, const Input& array, const Input& q) {
@@ -38,10 +38,10 @@ EntriesView<void> entries_of(std::string_view name, const Input& array, const In
           .head_stride = array.stride(2)};
 }
 
-/// Indices in host memory are copied: they may be pinned, and so read after the call has returned.
+/// CacheIndices in host memory are copied: they may be pinned, and so read after the call has returned.
 class HeldIndices {
  public:
-  HeldIndices(std::string_view name, const Indices& array) {
+  HeldIndices(std::string_view name, const CacheIndices& array) {
     if (!array.is_valid()) return;
     device_ = device_of(array, name);
     values_ = {array.data(), array.size()};
@@ -59,8 +59,8 @@ class HeldIndices {
 
 void decode_arrays(Request& request, bool causal, std::optional<double> scale, int left, int right,
                    double softcap, bool check, const Input& q, const Input& k_cache, const Input& v_cache,
-                   const Input& k, const Input& v, const Indices& cache_seqlens, const Indices& block_table,
-                   const Input& out, const Lse& lse) {
+                   const Input& k, const Input& v, const CacheIndices& cache_seqlens,
+                   const CacheIndices& block_table, const Input& out, const StepLse& lse) {
   const HeldIndices lengths("cache_seqlens", cache_seqlens);
   const HeldIndices table("block_table", block_table);
   const DecodeBatch batch{.type = type_of(q),

@@ -13,8 +13,8 @@
 #include "request.hpp"
 #include "solve_info.hpp"
 #include "stack.hpp"
-#include "studies/payoff/study.hpp"
-#include "studies/payoff/text.hpp"
+#include "tools/payoff/study.hpp"
+#include "tools/payoff/text.hpp"
 
 namespace headroom::python {
 namespace {
@@ -26,11 +26,11 @@ auto payoff_solve(const Input& a, const Input& b, Request& request, const StudyA
   const InputStack matrix(a, "a");
   const InputStack sides(b, "b");
   const SolveOptions options = options_of(request, method, false);
-  return describe(request.run(
-      [&] { return studies::payoff_of_any(matrix[0], sides[0], options, study_options(study)); }));
+  return describe(
+      request.run([&] { return tools::payoff_of_any(matrix[0], sides[0], options, study_options(study)); }));
 }
 
-HeadsView<const void> heads_of(std::string_view name, const Input& array, const Input& q) {
+HeadsView<const void> payoff_heads(std::string_view name, const Input& array, const Input& q) {
   require_beside_q(name, device_of(array, name), q);
   if (array.ndim() != 3 || array.dtype() != q.dtype() ||
       (array.stride(2) != 1 && array.shape(2) > 1 && array.size() > 0))
@@ -49,9 +49,9 @@ auto payoff_attend(const std::vector<Input>& tensors, const std::array<std::vect
     const Input& q = tensors[0];
     if (indices[0].empty()) throw InputError("cu_seqlens_q is empty");
     batch = {.type = type_of(q),
-             .q = heads_of("q", q, q),
-             .k = heads_of("k", tensors.at(1), q),
-             .v = heads_of("v", tensors.at(2), q),
+             .q = payoff_heads("q", q, q),
+             .k = payoff_heads("k", tensors.at(1), q),
+             .v = payoff_heads("v", tensors.at(2), q),
              .cu_seqlens_q = indices[0],
              .cu_seqlens_k = indices[1],
              .device = device_of(q, "q"),
@@ -75,8 +75,8 @@ PayoffOptions study_options(const StudyArguments& arguments) {
 }
 
 std::pair<std::string, std::string> describe(const Payoff& payoff) {
-  if (!payoff.passed) throw NoAnswerError("an answer failed its check:\n" + studies::payoff_text(payoff));
-  return {io::payoff_json(payoff), studies::payoff_text(payoff)};
+  if (!payoff.passed) throw NoAnswerError("an answer failed its check:\n" + tools::payoff_text(payoff));
+  return {io::payoff_json(payoff), tools::payoff_text(payoff)};
 }
 
 void bind_payoff(nb::module_& module) {

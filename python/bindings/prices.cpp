@@ -8,7 +8,7 @@
 #include "arrays.hpp"
 #include "choose.hpp"
 #include "clock.hpp"
-#include "io/price_symbols.hpp"
+#include "io/prices/symbols.hpp"
 #include "keywords.hpp"
 
 namespace headroom::python {

@@ -7,11 +7,11 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "core/execution.hpp"
-#include "io/probe_file.hpp"
-#include "probe/text.hpp"
-#include "probe/types.hpp"
+#include "ceilings/text.hpp"
+#include "ceilings/types.hpp"
+#include "io/stored/probe_file.hpp"
 #include "request.hpp"
+#include "runtime/execution.hpp"
 
 namespace headroom::python {
 namespace {

@@ -17,7 +17,7 @@ template <class T>
 using Column = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 template <class T>
-std::span<const T> span_of(const Column<T>& column) {
+std::span<const T> values_of(const Column<T>& column) {
   return {column.data(), column.size()};
 }
 
@@ -32,7 +32,7 @@ void save(const std::filesystem::path& path, const nb::bytes& document) {
 
 std::string equity_json(const Column<double>& equity, const Column<double>& close,
                         const Column<std::int64_t>& time, std::size_t held_from) {
-  return report::equity_json(span_of(equity), span_of(close), span_of(time), held_from);
+  return report::equity_json(values_of(equity), values_of(close), values_of(time), held_from);
 }
 
 std::string landscape_json(const std::vector<std::pair<std::string, std::vector<double>>>& grid,
@@ -40,7 +40,7 @@ std::string landscape_json(const std::vector<std::pair<std::string, std::vector<
                            std::string_view metric) {
   std::vector<Parameter> parameters;
   for (const auto& [name, levels] : grid) parameters.push_back({name, levels});
-  return report::landscape_json(parameters, span_of(places), span_of(values), metric);
+  return report::landscape_json(parameters, values_of(places), values_of(values), metric);
 }
 
 }  // namespace

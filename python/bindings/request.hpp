@@ -5,8 +5,8 @@
 #include <exception>
 #include <string_view>
 
+#include "base/stopwatch.hpp"
 #include "bindings.hpp"
-#include "core/stopwatch.hpp"
 #include "headroom/device.hpp"
 #include "headroom/error.hpp"
 

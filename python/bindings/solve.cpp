@@ -5,11 +5,11 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "core/execution.hpp"
-#include "core/share_tasks.hpp"
+#include "linear/any_solve.hpp"
+#include "linear/refine/ladder.hpp"
 #include "request.hpp"
-#include "solve/any_solve.hpp"
-#include "solve/ladder.hpp"
+#include "runtime/execution.hpp"
+#include "runtime/share_tasks.hpp"
 #include "solve_info.hpp"
 #include "stack.hpp"
 

@@ -1,6 +1,6 @@
 #include <nanobind/stl/string_view.h>
 
-#include "solve/sparse/any_sparse.hpp"
+#include "linear/sparse/any_sparse.hpp"
 #include "solve_info.hpp"
 #include "stack.hpp"
 

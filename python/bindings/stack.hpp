@@ -8,7 +8,7 @@
 #include <string>
 
 #include "arrays.hpp"
-#include "core/any_view.hpp"
+#include "base/any_view.hpp"
 
 namespace headroom::python {
 

@@ -9,6 +9,8 @@
 #include <span>
 
 #include "arrays.hpp"
+#include "backtest/market/bounds.hpp"
+#include "backtest/parameter.hpp"
 #include "choose.hpp"
 #include "clock.hpp"
 #include "headroom/trace.hpp"
@@ -16,8 +18,6 @@
 #include "lane.hpp"
 #include "payoff.hpp"
 #include "request.hpp"
-#include "sweep/bounds.hpp"
-#include "sweep/parameter.hpp"
 
 namespace headroom::python {
 namespace {

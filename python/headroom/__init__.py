@@ -1,21 +1,21 @@
 """Fast, checked linear solves, backtest sweeps and attention, on CPUs and NVIDIA GPUs."""
 
 from headroom import _native
-from headroom._attend import attend
-from headroom._decode import flash_attn_with_kvcache
-from headroom._drop_ins import flash_attn_func, flash_attn_varlen_func, scaled_dot_product_attention
+from headroom._attention.attend import attend
+from headroom._attention.decode import flash_attn_with_kvcache
+from headroom._attention.drop_ins import flash_attn_func, flash_attn_varlen_func, scaled_dot_product_attention
+from headroom._backtest.prices import read_prices
+from headroom._backtest.shards import merge, sweep_shard
+from headroom._backtest.sweep import sweep
+from headroom._backtest.trace import Trace, WalkForward, trace, walk_forward
 from headroom._errors import Error, InputError, MachineError, NoAnswerError, SingularError
 from headroom._lanes import Lane, split_lanes
+from headroom._linear.info import Attempt, SolveInfo
+from headroom._linear.solve import Factorization, factorize, solve
 from headroom._native import gpu_count, release_gpu_memory
 from headroom._payoff import Payoff, payoff
-from headroom._prices import read_prices
 from headroom._probe import Probe, ProbeComparison, compare_probes, probe, read_probe, write_probe
 from headroom._report import Report, report
-from headroom._shards import merge, sweep_shard
-from headroom._solve import Factorization, factorize, solve
-from headroom._solve_info import Attempt, SolveInfo
-from headroom._sweep import sweep
-from headroom._trace import Trace, WalkForward, trace, walk_forward
 
 __version__ = _native.version()
 

@@ -5,7 +5,7 @@ from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
 from headroom import _native
-from headroom._current_streams import in_loaded_libraries
+from headroom._arrays.current_streams import in_loaded_libraries
 from headroom._errors import InputError
 
 Split = Literal["standard", "fine", "large-clusters"]

@@ -8,17 +8,17 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from headroom import _native
-from headroom._attend import _bounds, packed_batch
-from headroom._attend_arrays import _export_heads
-from headroom._backtests import Setup
-from headroom._bars import Bars
+from headroom._arrays.frameworks import Array, framework_of, leading
+from headroom._attention.arrays import _export_heads
+from headroom._attention.attend import _bounds, packed_batch
+from headroom._backtest.backtests import Setup
+from headroom._backtest.bars import Bars
+from headroom._backtest.prices import bars_of
 from headroom._errors import InputError
-from headroom._frameworks import Array, framework_of, leading
 from headroom._lanes import Lane, visiting
-from headroom._prices import bars_of
+from headroom._linear.system import System, engine_matrix
 from headroom._reported import Reported
 from headroom._request import Place, Progress, requesting
-from headroom._system import System, engine_matrix
 
 _Study: TypeAlias = tuple[float, str | os.PathLike[str] | None]
 

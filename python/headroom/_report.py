@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from headroom import _native
+from headroom._backtest.report import is_sweep_table, sweep_fields
 from headroom._errors import InputError
 from headroom._reported import Reported, render
-from headroom._sweep_report import is_sweep_table, sweep_fields
 
 
 @dataclass(frozen=True)

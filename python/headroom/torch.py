@@ -11,12 +11,8 @@ import torch
 from torch import Tensor
 
 from headroom import _native
-from headroom._attend_arrays import Batch, Options
-from headroom._errors import InputError
-from headroom._frameworks import refuse_captured_check
-from headroom._padded import Scoring, attend_heads_first, broadcast
-from headroom._request import Place, Progress, make_request, requesting
-from headroom._tracers import (
+from headroom._arrays.frameworks import refuse_captured_check
+from headroom._arrays.tracers import (
     is_intercepted,
     is_virtual,
     refuse_gradients,
@@ -24,6 +20,10 @@ from headroom._tracers import (
     require_memory,
     resolved,
 )
+from headroom._attention.arrays import Batch, Options
+from headroom._attention.padded import Scoring, attend_heads_first, broadcast
+from headroom._errors import InputError
+from headroom._request import Place, Progress, make_request, requesting
 
 __all__: list[str] = []
 

@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from headroom._drop_ins import refuse_options
+from headroom._arrays.tracers import is_intercepted, is_virtual
+from headroom._attention.drop_ins import refuse_options
+from headroom._attention.masks import Band, bands_of, outline
+from headroom._attention.padded import Scoring, attend_bands, autocast, refuse_captured_mask
 from headroom._errors import InputError
 from headroom._extras import require
-from headroom._masks import Band, bands_of, outline
-from headroom._padded import Scoring, attend_bands, autocast, refuse_captured_mask
-from headroom._tracers import is_intercepted, is_virtual
 from headroom.torch import _attend_heads_first
 
 __all__: list[str] = []

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "core/execution.hpp"
+#include "runtime/execution.hpp"
 
 namespace headroom::io {
 namespace {

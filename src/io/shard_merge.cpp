@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "headroom/error.hpp"
-#include "io/input_file.hpp"
+#include "io/bytes/input_file.hpp"
 #include "io/shards.hpp"
 
 namespace headroom {

@@ -4,9 +4,9 @@
 #include <charconv>
 
 #include "headroom/error.hpp"
-#include "io/checkpoint_file.hpp"
-#include "io/output_file.hpp"
+#include "io/bytes/output_file.hpp"
 #include "io/shards.hpp"
+#include "io/stored/checkpoint_file.hpp"
 
 namespace headroom {
 namespace io {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "io/shard_file.hpp"
-#include "sweep/analysis/conclude.hpp"
+#include "backtest/analysis/conclude.hpp"
+#include "io/stored/shard_file.hpp"
 
 namespace headroom::io {
 

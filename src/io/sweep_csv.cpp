@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "core/time_zone.hpp"
-#include "io/timestamps.hpp"
+#include "base/time_zone.hpp"
+#include "io/text/timestamps.hpp"
 
 namespace headroom::io {
 namespace {

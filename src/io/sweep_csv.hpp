@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "headroom/trace.hpp"
-#include "io/csv_writer.hpp"
+#include "io/text/csv_writer.hpp"
 
 namespace headroom::io {
 

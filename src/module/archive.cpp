@@ -1,7 +1,7 @@
 // The module that links libarchive.
 #include <string_view>
 
-#include "io/libarchive.hpp"
+#include "io/bytes/libarchive.hpp"
 
 extern "C" __attribute__((visibility("default"))) const void* headroom_module_entry(const char* version) {
   static constexpr headroom::io::Libarchive kLibrary;

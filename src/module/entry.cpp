@@ -1,7 +1,7 @@
 // The one symbol that each CUDA module exports.
 #include <string_view>
 
-#include "core/cuda/exports.hpp"
+#include "runtime/cuda/exports.hpp"
 
 extern "C" __attribute__((visibility("default"))) const void* headroom_module_entry(const char* version,
                                                                                     const char* name) {

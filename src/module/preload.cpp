@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 
-#include "solve/cpu/openblas.hpp"
+#include "linear/dense/cpu/openblas.hpp"
 
 namespace headroom::linear::blas {
 namespace {

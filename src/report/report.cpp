@@ -5,7 +5,7 @@
 #include <map>
 
 #include "headroom/error.hpp"
-#include "io/output_file.hpp"
+#include "io/bytes/output_file.hpp"
 #include "report/pages/pages.hpp"
 
 namespace headroom::report {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "core/host_device.hpp"
+#include "base/host_device.hpp"
 #include "headroom/error.hpp"
 
 namespace headroom::report {

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <vector>
 
-#include "attend/check.hpp"
-#include "attend/generate.hpp"
+#include "attention/common/generate.hpp"
+#include "attention/forward/check.hpp"
 #include "divergence_order.hpp"
 #include "divergence_thread.hpp"
 

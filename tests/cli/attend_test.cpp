@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "attend/backends.hpp"
-#include "io/safetensors.hpp"
+#include "attention/forward/backends.hpp"
+#include "io/tensors/safetensors.hpp"
 #include "support/command.hpp"
 #include "support/scratch.hpp"
 

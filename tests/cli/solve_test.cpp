@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "headroom/io.hpp"
-#include "io/matrix_file.hpp"
+#include "io/matrix/matrix_file.hpp"
 #include "support/command.hpp"
 #include "support/machine.hpp"
 #include "support/scratch.hpp"

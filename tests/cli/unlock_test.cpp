@@ -3,9 +3,9 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "studies/unlock/chips.hpp"
 #include "support/command.hpp"
 #include "support/scratch.hpp"
+#include "tools/unlock/chips.hpp"
 
 namespace headroom::test {
 namespace {
@@ -140,13 +140,13 @@ TEST(UnlockCommand, RunsOnThisSystemAndRefusesAMissingOne) {
 }
 
 TEST(Chips, AreEligibleOnlyOnTheModulesList) {
-  using studies::chip_of;
+  using tools::chip_of;
   for (const unsigned id : {0x2230, 0x223f, 0x2438, 0x24b0, 0x24bb, 0x24fa, 0x2531, 0x2571, 0x2330, 0x20b2})
-    EXPECT_EQ(chip_of(id).eligibility, studies::Eligibility::kProfessional) << std::hex << id;
+    EXPECT_EQ(chip_of(id).eligibility, tools::Eligibility::kProfessional) << std::hex << id;
   for (const unsigned id : {0x2203, 0x2414, 0x2480, 0x24bf, 0x24e0, 0x2501, 0x2684, 0x28e1, 0x20c2})
-    EXPECT_EQ(chip_of(id).eligibility, studies::Eligibility::kEligible) << std::hex << id;
+    EXPECT_EQ(chip_of(id).eligibility, tools::Eligibility::kEligible) << std::hex << id;
   for (const unsigned id : {0x2420, 0x2460, 0x2520, 0x2560, 0x2717, 0x2808, 0x2820, 0x1e90, 0x2b85})
-    EXPECT_EQ(chip_of(id).eligibility, studies::Eligibility::kUnsupported) << std::hex << id;
+    EXPECT_EQ(chip_of(id).eligibility, tools::Eligibility::kUnsupported) << std::hex << id;
   EXPECT_EQ(chip_of(0x2520).name, "GA106");
   EXPECT_EQ(chip_of(0x1b80).name, "unknown");
 }

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "core/host_memory.hpp"
+#include "runtime/memory/host_memory.hpp"
 #include "targets.hpp"
 
 namespace headroom {

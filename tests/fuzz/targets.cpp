@@ -4,18 +4,18 @@
 #include <array>
 #include <cmath>
 
-#include "core/calibration.hpp"
+#include "backtest/market/generate.hpp"
+#include "backtest/planning/planner.hpp"
+#include "ceilings/text.hpp"
 #include "headroom/cluster.hpp"
 #include "headroom/io.hpp"
 #include "headroom/sparse.hpp"
 #include "headroom/trace.hpp"
-#include "io/batch_file.hpp"
-#include "io/npy.hpp"
-#include "io/probe_file.hpp"
-#include "io/shard_file.hpp"
-#include "probe/text.hpp"
-#include "sweep/generate.hpp"
-#include "sweep/planning/planner.hpp"
+#include "io/matrix/npy.hpp"
+#include "io/stored/probe_file.hpp"
+#include "io/stored/shard_file.hpp"
+#include "io/tensors/batch_file.hpp"
+#include "runtime/cost/calibration.hpp"
 
 namespace headroom::fuzz {
 namespace {

@@ -1,8 +1,8 @@
 if(NOT MPIEXEC_EXECUTABLE)
   return()
 endif()
-add_executable(headroom-mpi-tests failure_test.cpp ranks.cpp solve_test.cpp ../solve/spectra.cpp
-  ../io/archives.cpp ../support/machine.cpp ../support/scratch.cpp)
+add_executable(headroom-mpi-tests failure_test.cpp ranks.cpp solve_test.cpp ../linear/spectra.cpp
+  ../io/bytes/archives.cpp ../support/machine.cpp ../support/scratch.cpp)
 target_include_directories(headroom-mpi-tests PRIVATE ..)
 set_source_files_properties(ranks.cpp PROPERTIES COMPILE_DEFINITIONS HEADROOM_MPIRUN="${MPIEXEC_EXECUTABLE}")
 target_compile_options(headroom-mpi-tests PRIVATE -O0)

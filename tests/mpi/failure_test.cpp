@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "headroom/io.hpp"
+#include "linear/generate.hpp"
 #include "ranks.hpp"
-#include "solve/generate.hpp"
 
 namespace headroom::test {
 namespace {

@@ -4,13 +4,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "io/archives.hpp"
-#include "io/matrix_file.hpp"
+#include "io/bytes/archives.hpp"
+#include "io/matrix/matrix_file.hpp"
+#include "linear/any_solve.hpp"
+#include "linear/check/reference.hpp"
+#include "linear/generate.hpp"
+#include "linear/spectra.hpp"
 #include "ranks.hpp"
-#include "solve/any_solve.hpp"
-#include "solve/generate.hpp"
-#include "solve/reference.hpp"
-#include "solve/spectra.hpp"
 #include "support/machine.hpp"
 
 namespace headroom::test {

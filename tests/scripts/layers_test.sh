@@ -4,8 +4,8 @@ set -euo pipefail
 layers=$(dirname "$(readlink -f "$0")")/../../scripts/layers
 tree=$(mktemp -d)
 trap 'rm -rf "$tree"' EXIT
-mkdir -p "$tree"/{include,src/core,src/solve}
-printf '#include "%s"\n' core/a.hpp solve/b.hpp headroom/c.hpp >"$tree/src/solve/fine.cpp"
+mkdir -p "$tree"/{include,src/base,src/linear}
+printf '#include "%s"\n' base/a.hpp linear/b.hpp headroom/c.hpp >"$tree/src/linear/fine.cpp"
 "$layers" "$tree"
 
 # refuses FILE HEADER MESSAGE
@@ -20,8 +20,8 @@ refuses() {
   rm "$tree/$1"
 }
 
-refuses src/core/up.cpp solve/b.hpp src/core/up.cpp:1
-refuses src/solve/cpu/across.cpp sweep/job.hpp src/solve/cpu/across.cpp:1
-refuses src/solve/around.cpp ../io/npy.hpp src/solve/around.cpp:1
-refuses include/headroom/c.hpp core/a.hpp include/headroom/c.hpp:1
-refuses src/new/a.cpp core/a.hpp "no place"
+refuses src/base/up.cpp linear/b.hpp src/base/up.cpp:1
+refuses src/linear/cpu/across.cpp backtest/job.hpp src/linear/cpu/across.cpp:1
+refuses src/linear/around.cpp ../io/npy.hpp src/linear/around.cpp:1
+refuses include/headroom/c.hpp base/a.hpp include/headroom/c.hpp:1
+refuses src/new/a.cpp base/a.hpp "no place"

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/gpu_buffer.hpp"
 #include "headroom/error.hpp"
+#include "runtime/memory/gpu_buffer.hpp"
 
 namespace headroom::test {
 

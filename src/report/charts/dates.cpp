@@ -9,7 +9,7 @@
 namespace headroom::report {
 namespace {
 
-constexpr double kMostSteps = 6;
+constexpr double kMostDateSteps = 6;
 constexpr int kMinute = 60;
 constexpr int kHour = 60 * kMinute;
 constexpr int kDay = 24 * kHour;
@@ -47,7 +47,7 @@ std::vector<Tick> by_months(int step, double first, double last) {
 
 std::vector<Tick> date_ticks(double first, double last) {
   if (std::abs(first) > 1e11 || std::abs(last) > 1e11) return {};
-  const double least = (last - first) / kMostSteps;
+  const double least = (last - first) / kMostDateSteps;
   for (const int step : {1, 5, 15, 30, kMinute, 5 * kMinute, 15 * kMinute, 30 * kMinute, kHour, 3 * kHour,
                          6 * kHour, 12 * kHour, kDay, 2 * kDay, 4 * kDay, 7 * kDay, 14 * kDay}) {
     if (step >= least) return by_seconds(step, first, last);

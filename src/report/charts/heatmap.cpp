@@ -6,15 +6,15 @@
 #include <array>
 #include <cmath>
 
-#include "core/host_device.hpp"
+#include "base/host_device.hpp"
 #include "report/charts/canvas.hpp"
 
 namespace headroom::report {
 namespace {
 
 constexpr int kShades = 32;
-constexpr double kTop = Canvas::kBelowTitle + 22;
-constexpr double kHeight = 200;
+constexpr double kMapTop = Canvas::kBelowTitle + 22;
+constexpr double kMapHeight = 200;
 
 /// From dark violet to yellow. Lightness rises all the way, so it reads without colour vision too.
 std::string shade(int level) {
@@ -87,7 +87,8 @@ std::string Heatmap::svg() const {
   const std::vector<Tick> rows = ticks_of(y);
   double widest = 16;
   for (const Tick& tick : rows) widest = std::max(widest, Canvas::width_of(tick.label));
-  const Box box{Canvas::kEdge + widest + 6, kTop, Canvas::kWidth - Canvas::kEdge - 6, kTop + kHeight};
+  const Box box{Canvas::kEdge + widest + 6, kMapTop, Canvas::kWidth - Canvas::kEdge - 6,
+                kMapTop + kMapHeight};
   const Scale scale({.unit = unit, .tight = true}, cells);
 
   Canvas canvas(title);

@@ -1,0 +1,275 @@
+#include "sweep/sweep_flags.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "backtest/parameter.hpp"
+#include "base/units.hpp"
+#include "common/choice_flag.hpp"
+#include "common/same_file.hpp"
+#include "headroom/error.hpp"
+#include "io/bytes/output_file.hpp"
+#include "sweep/price_flags.hpp"
+
+namespace headroom::cli {
+namespace {
+
+double fraction_of(std::string_view flag, const std::string& text) {
+  if (const auto fraction = parse_fraction(text)) return *fraction;
+  throw InputError(
+      fmt::format("{} is a percentage or a fraction, as 0.045% or 0.00045, not '{}'", flag, text));
+}
+
+/// Any other name will do, but these promise what the file would not hold.
+void require_csv_name(const std::string& path) {
+  for (const char* ending :
+       {".parquet", ".feather", ".json", ".xlsx", ".npy", ".html", ".gz", ".zst", ".xz", ".bz2", ".zip"}) {
+    if (path.ends_with(ending))
+      throw InputError(fmt::format("cannot write {}: a sweep writes its tables as plain CSV", path));
+  }
+}
+
+void add_rules(CLI::App& command, SweepFlags& flags) {
+  command.option_defaults()->group("Rules");
+  auto* named = command.add_option("--strategy", flags.strategy_name,
+                                   "Built in, with parameter n: hma-hma3 or hma-hma3-mtf");
+  command.add_option("--timeframe", flags.timeframe, "The higher one of hma-hma3-mtf (default: 1h)")
+      ->needs(named);
+  command.add_option("--long", flags.own.long_rule, "When to be long, as 'hma3(n) > hma(m)'")
+      ->excludes(named);
+  command.add_option("--short", flags.own.short_rule, "When to be short")->excludes(named);
+  command.add_option("--exit-long", flags.own.exit_long, "When to close a long position")->excludes(named);
+  command.add_option("--exit-short", flags.own.exit_short, "When to close a short position")->excludes(named);
+  command.add_option("--param", flags.parameter_texts,
+                     "NAME=6,8,11 or NAME=start:stop[:step], stop included");
+  command.add_option("--where", flags.given.where, "Keep the combinations that meet this, as 'fast < slow'");
+  add_choice(command, "--rounding", flags.given.rounding, "Of lengths such as n/2 (default: floor)",
+             {{"floor", Rounding::kFloor}, {"nearest", Rounding::kNearest}});
+  command.add_option("--tz", flags.given.tz,
+                     "The zone of days and candles, as America/New_York (default: the prices' own)");
+  command.add_option("--session-start", flags.given.session_start,
+                     "The local time from which days and candles count (default: 00:00)");
+}
+
+void add_trading(CLI::App& command, SweepFlags& flags) {
+  command.option_defaults()->group("Trading");
+  command.add_option("--fee", flags.fee, "Per side, as 0.045% or 0.00045 (default: 0)");
+  add_choice(command, "--fill", flags.given.fill,
+             "Default: next-open where the prices have opens, else close",
+             {{"next-open", Fill::kNextOpen}, {"close", Fill::kClose}});
+  command.add_option("--slippage", flags.own.slippage,
+                     "On every fill: 0.01%, values as 0:0.05%:0.01%, or a parameter");
+  command.add_option("--stop-loss", flags.own.stop_loss,
+                     "From the entry price: 2%, values as 1%:5%:1%, or a parameter");
+  command.add_option("--take-profit", flags.own.take_profit, "From the entry price; likewise");
+  command.add_option("--trailing-stop", flags.own.trailing_stop,
+                     "From the best price since the entry; likewise");
+  command.add_option("--max-bars", flags.own.max_bars,
+                     "Exit at this many closes after the entry's signal; likewise");
+  command.add_option(
+      "--start", flags.given.start,
+      "Trade from a time, as 2023-06-01, from bar:200, or warm: once every row's rules are defined");
+  command.add_option("--end", flags.given.end, "Trade up to and with a time or a bar");
+  command
+      .add_option("--periods-per-year", flags.given.periods_per_year,
+                  "For sharpe and sortino (default: as counted in the prices)")
+      ->check(CLI::PositiveNumber);
+}
+
+void add_results(CLI::App& command, SweepFlags& flags) {
+  command.option_defaults()->group("Results");
+  command.add_option("--rank-by", flags.given.rank_by,
+                     "A column of the results, as sharpe (default: total_return)");
+  command.add_option("--min-trades", flags.given.min_trades, "Rank rows with fewer closed trades last");
+  const auto keep_top = [&flags](int rows) {
+    flags.given.top = rows;
+    flags.given.only_top = true;
+  };
+  command.add_option_function<int>("--top", keep_top, "Keep only this many of the best rows")
+      ->check(CLI::Range(1, 100'000'000));
+  names_output(command, command.add_option("-o,--output", flags.output,
+                                           "Write the table of results to this CSV file"));
+  names_output(command,
+               command.add_option("--trades", flags.trades, "Write the winner's trades to this CSV file"));
+  names_output(command, command.add_option("--equity", flags.equity,
+                                           "Write the winner's position and equity at each bar"));
+  command.add_option("--pick", flags.pick_texts, "Write this combination instead, as n=20,m=50")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+void add_studies(CLI::App& command, SweepFlags& flags) {
+  auto* walk =
+      command
+          .add_option("--walk-forward", flags.windows_text,
+                      "Test out of sample: a number of windows (default: 5), or TRAIN:TEST as 60d:15d")
+          ->expected(0, 1)
+          ->default_str("5")
+          ->excludes("--top", "--pick");
+  command.add_flag("--expanding", flags.expanding, "Start every training window at the first bar")
+      ->needs(walk);
+  command.add_flag("--each", flags.each, "Sweep each file, or each symbol of a column, on its own");
+}
+
+void add_spread(CLI::App& command, SweepFlags& flags) {
+  command.option_defaults()->group("Clusters");
+  command.add_option("--devices", flags.devices, "Share the grid among GPUs: all, or as gpu:0,gpu:1")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->excludes("--device", "--sms", "--walk-forward");
+  command.add_option("--lanes", flags.lanes, "Or among lanes of one GPU with these many SMs, as 64,64")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(1, 1'000'000))
+      ->excludes("--devices", "--sms", "--walk-forward");
+  command
+      .add_option("--shard", flags.shard, "Sweep one of N ranges of the grid into -o or --resume, for merge")
+      ->type_name("I/N")
+      ->each([](const std::string& text) { Shard::parse(text); })
+      ->excludes("--walk-forward", "--each", "--trades", "--equity", "--pick", "--report");
+  command.add_option("--resume", flags.resume, "Continue from this checkpoint, or start it")
+      ->type_name("FILE")
+      ->excludes("--walk-forward", "--each");
+}
+
+void add_replay(CLI::App& command, SweepFlags& flags) {
+  add_choice(command, "--check", flags.given.check, "Rows to replay on the reference (default: sample)",
+             {{"sample", Replay::kSample}, {"full", Replay::kFull}, {"off", Replay::kOff}});
+}
+
+void add_checks(CLI::App& command, SweepFlags& flags) {
+  command.option_defaults()->group("Checks");
+  add_replay(command, flags);
+  add_choice(command, "--precision", flags.given.precision, "Of the comparisons (default: fp64)",
+             {{"fp64", Precision::kFp64}, {"fp32", Precision::kFp32}});
+  const auto add_share = [&](const std::string& flag, double& target, const std::string& help) {
+    command.add_option_function<std::string>(
+        flag, [flag, &target](const std::string& text) { target = fraction_of(flag, text); }, help);
+  };
+  add_share("--gate-fills", flags.given.gate.moved_fills,
+            "The share of fills that fp32 may move (default: 0.1%)");
+  add_share("--gate-trades", flags.given.gate.trade_count,
+            "How much it may change the trade count (default: 0.1%)");
+  command.add_option("--gate-bps", flags.given.gate.pnl_bps,
+                     "And the profit a trade, in basis points (default: 1)");
+}
+
+}  // namespace
+
+void SweepFlags::add_to(CLI::App& command) {
+  command.add_option("prices", files, "CSV or JSON files, packed or not; several are joined by time");
+  common.add_to(command);
+  add_rules(command, *this);
+  add_trading(command, *this);
+  add_results(command, *this);
+  add_studies(command, *this);
+  add_checks(command, *this);
+  add_spread(command, *this);
+  add_price_flags(command, reading);
+}
+
+void SweepFlags::add_to_merge(CLI::App& command) {
+  command.add_option("shards", files, "The files of sweep --shard, in any order")->required();
+  command.add_option("--threads", common.threads, "CPU threads of the check (default: all cores)");
+  command.add_flag("--json", common.json, "Print one JSON object");
+  command.add_flag("--quiet", common.quiet, "Print no progress or warnings");
+  common.add_report_to(command);
+  add_results(command, *this);
+  add_replay(command, *this);
+}
+
+void SweepFlags::settle_files() {
+  // --param takes every word after it, and so the files too where they come last.
+  const auto is_no_file = [](const std::string& word) {
+    std::error_code unreadable;
+    return !std::filesystem::exists(word, unreadable);
+  };
+  const auto strays = std::ranges::stable_partition(parameter_texts, is_no_file);
+  files.insert(files.end(), strays.begin(), strays.end());
+  parameter_texts.erase(strays.begin(), strays.end());
+  // So does --walk-forward without its value.
+  if (files.empty() && !is_no_file(windows_text))
+    files.push_back(std::exchange(windows_text, std::to_string(Windows{}.count)));
+  if (files.empty()) throw InputError("name at least one file of prices (see --help)");
+  if (resume == "-") throw InputError("standard output cannot be a checkpoint: name a file for --resume");
+  if (!shard.empty() && output.empty() == resume.empty())
+    throw InputError("--shard writes one file: name it with -o, or with --resume");
+  if (!shard.empty() && output.ends_with(".csv"))
+    throw InputError(fmt::format("cannot write {}: a shard is no CSV file; merge writes the table", output));
+  require_outputs("the prices");
+}
+
+void SweepFlags::require_outputs(std::string_view input) const {
+  if (!pick_texts.empty() && trades.empty() && equity.empty())
+    throw InputError("--pick needs --trades or --equity");
+  std::vector<std::string> written;
+  for (const std::string& path : {output, trades, equity}) {
+    if (path.empty()) continue;
+    const auto is_path = [&](const std::string& other) { return is_same_file(other, path); };
+    for (const std::string& file : files) require_spared(file, std::string(input), path);
+    require_spared(resume, "the checkpoint", path);
+    if (std::ranges::any_of(written, is_path))
+      throw InputError(fmt::format("{} is named for two tables", path));
+    require_csv_name(path);
+    io::require_writable(written.emplace_back(path));
+  }
+}
+
+Strategy SweepFlags::strategy() const {
+  if (strategy_name.empty()) return own;
+  const Strategy named = Strategy::named(strategy_name, timeframe);
+  if (parameter_texts.empty())
+    throw InputError(fmt::format("{} needs values for n, as in --param n=6:200", strategy_name));
+  return {named.long_rule, named.short_rule,  named.exit_long, named.exit_short, own.stop_loss,
+          own.take_profit, own.trailing_stop, own.slippage,    own.max_bars};
+}
+
+std::vector<Parameter> SweepFlags::parameters() const {
+  backtest::require_small_grid(parameter_texts);
+  std::vector<Parameter> parsed(parameter_texts.size());
+  std::ranges::transform(parameter_texts, parsed.begin(), Parameter::parse);
+  return parsed;
+}
+
+std::vector<Parameter> SweepFlags::picked(std::vector<Parameter> all) const {
+  for (const std::string& text : pick_texts) {
+    const Parameter pick = Parameter::parse(text);
+    std::erase_if(all, [&](const Parameter& parameter) { return parameter.name == pick.name; });
+    all.push_back(pick);
+  }
+  return all;
+}
+
+SweepOptions SweepFlags::options() const {
+  SweepOptions options = given;
+  options.fee = fraction_of("--fee", fee);
+  common.apply_to(options, "sweeping");
+  if (!lanes.empty()) options.device = {};  // It names the GPU to split.
+  return options;
+}
+
+Spread SweepFlags::spread() const {
+  Spread spread{.resume = resume};
+  if (devices == std::vector<std::string>{"all"}) {
+    // Without any, gpu:0 has the library say why.
+    for (int index = 0; index < std::max(1, gpu_count()); ++index)
+      spread.devices.push_back(Device::gpu(index));
+  } else {
+    for (const std::string& name : devices) spread.devices.push_back(Device::parse(name));
+  }
+  std::vector<LaneRequest> requests;
+  for (const int sms : lanes) requests.push_back({.sms = sms});
+  if (!requests.empty()) spread.lanes = split_lanes(requests, {.device = Device::parse(common.device)});
+  return spread;
+}
+
+Windows SweepFlags::windows() const {
+  Windows windows = Windows::parse(windows_text);
+  windows.expanding = expanding;
+  return windows;
+}
+
+}  // namespace headroom::cli

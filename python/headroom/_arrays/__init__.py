@@ -1,0 +1,1 @@
+"""Arrays of NumPy, PyTorch, JAX and others, as the library takes them."""

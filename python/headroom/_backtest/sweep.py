@@ -1,0 +1,213 @@
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headroom import _native
+from headroom._arrays.tracers import eagerly
+from headroom._backtest.backtests import Options, Setup, labels
+from headroom._backtest.bars import Bars
+from headroom._backtest.prices import bars_by_symbol, bars_of
+from headroom._backtest.report import Source, remember
+from headroom._backtest.spread import Devices, File, native_spread, sweep_here, sweep_on
+from headroom._errors import InputError, NoAnswerError, warn
+from headroom._extras import require
+from headroom._lanes import Lane
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from typing_extensions import Unpack
+
+_METRICS = np.dtype([(name, np.int64 if name == "trades" else np.float64) for name in _native.METRICS])
+
+
+@overload
+def sweep(
+    prices: Any,
+    strategy: str | None = ...,
+    *,
+    top: int | None = ...,
+    each: bool = ...,
+    as_frame: Literal[True] = ...,
+    devices: Devices = ...,
+    lanes: Iterable[Lane] | None = ...,
+    resume: File | None = ...,
+    client: Any = ...,
+    **options: "Unpack[Options]",
+) -> "pd.DataFrame": ...
+@overload
+def sweep(
+    prices: Any,
+    strategy: str | None = ...,
+    *,
+    top: int | None = ...,
+    as_frame: Literal[False],
+    devices: Devices = ...,
+    lanes: Iterable[Lane] | None = ...,
+    resume: File | None = ...,
+    client: Any = ...,
+    **options: "Unpack[Options]",
+) -> NDArray[np.void]: ...
+@eagerly
+def sweep(
+    prices: Any,
+    strategy: str | None = None,
+    *,
+    top: int | None = None,
+    each: bool = False,
+    as_frame: bool = True,
+    devices: Devices = None,
+    lanes: Iterable[Lane] | None = None,
+    resume: File | None = None,
+    client: Any = None,
+    **options: "Unpack[Options]",
+) -> Any:
+    """Backtest a rule for every combination of its parameters.
+
+    Args:
+        prices: A DataFrame or Series, a vector of closes, a mapping of columns, or one or more paths of
+            CSV, Parquet or Feather files.
+        strategy: "hma-hma3", or "hma-hma3-mtf" with `timeframe`, in place of your own rules.
+        top: Keep only this many rows, the best by `rank_by` first.
+        each: Sweep each symbol on its own: of several paths, a symbol column, or a mapping to prices.
+        as_frame: False returns a structured NumPy array, and needs no pandas.
+        devices, lanes: Share the grid among GPUs ("all", or as ["gpu:0", "gpu:1"]), or among lanes.
+        resume: A checkpoint, which is continued if it exists, and else started.
+        client: A `dask.distributed.Client`, whose workers share the grid.
+
+    Keyword Args:
+        long, short, exit_long, exit_short: Rules, such as "ema(n) crosses_above sma(m)@1h".
+        params: The values of each name: numbers, or text such as "6:200:2", whose stop is included.
+        where: Keeps the combinations that meet it, such as "fast < slow".
+        rounding: How lengths such as n/2 become whole: "floor" or "nearest".
+        tz, session_start: The zone of days and candles, by default the prices' own, and the time from
+            which they count.
+        fee: Per side: a fraction of the traded value, or text such as "0.045%".
+        fill: "next-open" or "close". The default is the next open where there are opens.
+        stop_loss, take_profit, trailing_stop, slippage: A fraction, text such as "2%", a parameter's name,
+            or several values to sweep.
+        max_bars: An exit signal at this many closes after the entry's. It can be swept likewise.
+        start, end: The account's first and last time, or bar. Indicators still see the bars before.
+            `start="warm"` is the first bar on which the rules of every row are defined.
+        periods_per_year: For the Sharpe and Sortino ratios. By default it is counted in the prices.
+        rank_by: The metric that names the winner, by default "total_return".
+        min_trades: Rows with fewer closed trades rank last, as do those that never took a position.
+        check: Which rows are replayed on the reference: "sample", "full" or "off". A mismatch raises
+            `NoAnswerError`.
+        precision: "fp32" must pass a gate: `gate_fills` (0.1%), `gate_trades` (0.1%) and `gate_bps` (1).
+        columns, symbol, adjust, file_tz, date_order, decimal, duplicates, bad_prices: As in `read_prices`.
+        device, lane, threads, progress: As in `solve`.
+
+    Returns:
+        A row of metrics for each combination, indexed by the parameters. `attrs` says what happened.
+    """
+    require_pandas("sweep", as_frame)
+    kept = checked_top(top)
+    if each and not as_frame:
+        raise InputError("each=True gives a DataFrame, so it cannot go with as_frame=False")
+    if each and resume is not None:
+        raise InputError("a checkpoint holds one sweep, so resume cannot go with each=True")
+    here = {"devices": devices, "lanes": lanes, "lane": options.get("lane"), "resume": resume}
+    if client is not None and (clashes := [name for name, value in here.items() if value is not None]):
+        raise InputError(f"{clashes[0]} is for a sweep in this process, so it cannot go with a client")
+    setup = Setup(strategy, options)
+    run = (
+        partial(sweep_here, native_spread(devices, lanes, resume))
+        if client is None
+        else partial(sweep_on, client)
+    )
+
+    def table_of(bars: Bars) -> Table:
+        return Table(bars, setup, run(bars, setup, kept))
+
+    if each:
+        return _sweep_each(bars_by_symbol(prices, options), table_of)
+    return table_of(bars_of(prices, options)).warned().remembered(as_frame)
+
+
+def require_pandas(function: str, as_frame: bool) -> None:
+    if as_frame:
+        require("pandas", f"{function}, without as_frame=False,", "pandas")
+
+
+def checked_top(top: int | None) -> int:
+    """0 keeps every row."""
+    if top is not None and not (isinstance(top, int | np.integer) and 0 < top < 2**63):
+        raise InputError(f"top is a positive whole number, not {top!r}")
+    return int(top or 0)
+
+
+class Table:
+    def __init__(self, bars: Bars, setup: Setup, swept: "_native._Swept") -> None:
+        rows, grid, places, best, facts = swept
+        self._metrics = rows.view(_METRICS)
+        self._levels = {name: labels(values) for name, values in grid.items()}
+        self._places = places
+        winner = {name: value.astype(self._levels[name].dtype).item() for name, value in best.items()}
+        self._facts = {**setup.facts(bars, facts), "best": winner}
+        self._warnings = facts["notes"]
+        self.source = Source(bars, setup, self._facts)
+
+    def warned(self, prefix: str = "") -> "Table":
+        for note in self._warnings:
+            warn(prefix + note)
+        if idle := self._facts["idle_combinations"]:
+            share = f"{idle} of {self._facts['combinations']} combinations"
+            text = f"{prefix}{share} never took a position in these {self._facts['bars']} bars"
+            warn(text)
+        return self
+
+    def remembered(self, as_frame: bool) -> Any:
+        rows = self.frame() if as_frame else self.records()
+        remember(rows, {None: self.source})
+        return rows
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        table = pd.DataFrame({name: self._metrics[name] for name in _native.METRICS})
+        if self._levels:
+            names = list(self._levels)
+            index = (
+                pd.MultiIndex.from_arrays(list(self._parameters().values()), names=names)
+                if self._places.size
+                else pd.MultiIndex.from_product(list[Any](self._levels.values()), names=names)
+            )
+            table.index = index if len(names) > 1 else index.get_level_values(0)
+        table.attrs.update(self._facts)
+        return table
+
+    def records(self) -> NDArray[np.void]:
+        columns = self._parameters() | {name: self._metrics[name] for name in _native.METRICS}
+        records = np.empty(self._metrics.size, [(name, column.dtype) for name, column in columns.items()])
+        for name, column in columns.items():
+            records[name] = column
+        return records
+
+    def _parameters(self) -> dict[str, Any]:
+        if not self._levels:
+            return {}
+        places = self._places if self._places.size else np.arange(self._metrics.size)
+        choices = np.unravel_index(places, [level.size for level in self._levels.values()])
+        return {name: level[at] for (name, level), at in zip(self._levels.items(), choices, strict=True)}
+
+
+def _sweep_each(symbols: Mapping[Any, Bars], table_of: Callable[[Bars], Table]) -> "pd.DataFrame":
+    import pandas as pd
+
+    tables = {}
+    sources: dict[Any, Source] = {}
+    for symbol, own in symbols.items():
+        try:
+            swept = table_of(own).warned(f"{symbol}: ")
+        except (InputError, NoAnswerError) as error:
+            raise type(error)(f"{symbol}: {error}") from None
+        tables[symbol] = swept.frame()
+        if len(sources) < _native.CHARTED_SYMBOLS:
+            sources[symbol] = swept.source
+    joined: pd.DataFrame = pd.concat(tables, names=["symbol"])
+    joined.attrs = {"symbols": {symbol: table.attrs for symbol, table in tables.items()}}
+    remember(joined, sources)
+    return joined

@@ -1,0 +1,144 @@
+// Vector routines of the tile kernel: the exponential, conversions and transposition. Highway includes this
+// file once for each instruction set, hence the guard that toggles.
+#if defined(HEADROOM_ATTEND_VECTORS) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEADROOM_ATTEND_VECTORS
+#undef HEADROOM_ATTEND_VECTORS
+#else
+#define HEADROOM_ATTEND_VECTORS
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numbers>
+
+#include "attention/common/element.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace headroom::attention::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::CappedTag<float, 16>;
+using Vector = hn::Vec<Floats>;
+using Index = std::ptrdiff_t;
+
+constexpr Floats kFloats;
+constexpr Index kLanes = hn::MaxLanes(kFloats);
+
+/// 2^x for x <= 0. Tiny results become zero, as subnormals would slow the products; NaN stays.
+HWY_INLINE Vector power_of_two(Vector x) {
+  constexpr double kLn2 = std::numbers::ln2;
+  constexpr int kDegree = 7;
+  const auto negligible = hn::Lt(x, hn::Set(kFloats, -80.0F));
+  const Vector safe = hn::IfThenZeroElse(negligible, x);
+  // The sum keeps the nearest integer in its low bits, already biased as an exponent is.
+  const Vector rounder = hn::Set(kFloats, 0x1.8p23F + 127);
+  const Vector whole = hn::Add(safe, rounder);
+  const Vector fraction = hn::Sub(safe, hn::Sub(whole, rounder));
+  static constexpr auto kTaylor = [] {
+    std::array<double, kDegree + 1> terms{1};
+    for (std::size_t k = 1; k < terms.size(); ++k) {
+      terms[k] = terms[k - 1] * kLn2 / static_cast<double>(k);
+    }
+    return terms;
+  }();
+  Vector series = hn::Set(kFloats, static_cast<float>(kTaylor[kDegree]));
+#pragma GCC unroll 8
+  for (int k = kDegree - 1; k >= 0; --k) {
+    series = hn::MulAdd(series, fraction, hn::Set(kFloats, static_cast<float>(kTaylor[k])));
+  }
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), whole));
+  return hn::IfThenZeroElse(negligible, hn::Mul(series, hn::BitCast(kFloats, exponent)));
+}
+
+template <class Element>
+void widen_vectors(const void* source, Index count, float* target) {
+  const hn::Rebind<Element, Floats> narrow;
+  for (Index i = 0; i < count; i += kLanes) {
+    const auto elements = hn::LoadU(narrow, static_cast<const Element*>(source) + i);
+    hn::StoreU(hn::PromoteTo(kFloats, elements), kFloats, target + i);
+  }
+}
+
+/// Highway's FP16 conversion loses infinities and NaN where it is not one instruction.
+constexpr bool kHasFloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
+inline void widen(ElementType type, const void* source, Index count, float* target) {
+  Index done = count / kLanes * kLanes;
+  if (type == ElementType::kFloat32) {
+    for (Index i = 0; i < done; i += kLanes) {
+      hn::StoreU(hn::LoadU(kFloats, static_cast<const float*>(source) + i), kFloats, target + i);
+    }
+  } else if (type == ElementType::kBFloat16) {
+    widen_vectors<hwy::bfloat16_t>(source, done, target);
+  } else if (kHasFloat16) {
+    widen_vectors<hwy::float16_t>(source, done, target);
+  } else {
+    done = 0;
+  }
+  for (Index i = done; i < count; ++i) {
+    target[i] = load_element(type, source, i);
+  }
+}
+
+inline void narrow(ElementType type, const float* source, Index count, void* target) {
+  if (type == ElementType::kBFloat16) {
+#pragma omp simd
+    for (Index i = 0; i < count; ++i) {
+      static_cast<std::uint16_t*>(target)[i] = to_bfloat16(source[i]);
+    }
+    return;
+  }
+  if (type == ElementType::kFloat32) {
+    std::copy_n(source, count, static_cast<float*>(target));
+    return;
+  }
+  Index done = 0;
+  if (kHasFloat16) {
+    const hn::Rebind<hwy::float16_t, Floats> halves;
+    for (; done + kLanes <= count; done += kLanes) {
+      hn::StoreU(hn::DemoteTo(halves, hn::LoadU(kFloats, source + done)), halves,
+                 static_cast<hwy::float16_t*>(target) + done);
+    }
+  }
+  for (Index i = done; i < count; ++i) {
+    store_element(type, target, i, source[i]);
+  }
+}
+
+HWY_INLINE void transpose_four(const float* source, Index source_pitch, float* target, Index target_pitch) {
+#if HWY_TARGET == HWY_SCALAR
+  for (Index i = 0; i < 16; ++i) target[i % 4 * target_pitch + i / 4] = source[i / 4 * source_pitch + i % 4];
+#else
+  const hn::Full128<float> four;
+  hn::Vec128<float> rows[4];
+  for (Index i = 0; i < 4; ++i) rows[i] = hn::LoadU(four, source + i * source_pitch);
+  const auto even_low = hn::InterleaveLower(four, rows[0], rows[2]);
+  const auto even_high = hn::InterleaveUpper(four, rows[0], rows[2]);
+  const auto odd_low = hn::InterleaveLower(four, rows[1], rows[3]);
+  const auto odd_high = hn::InterleaveUpper(four, rows[1], rows[3]);
+  hn::StoreU(hn::InterleaveLower(four, even_low, odd_low), four, target);
+  hn::StoreU(hn::InterleaveUpper(four, even_low, odd_low), four, target + target_pitch);
+  hn::StoreU(hn::InterleaveLower(four, even_high, odd_high), four, target + 2 * target_pitch);
+  hn::StoreU(hn::InterleaveUpper(four, even_high, odd_high), four, target + 3 * target_pitch);
+#endif
+}
+
+/// Works in blocks of 4 x 4, so both sides need room for whole blocks.
+inline void transpose(const float* source, Index source_pitch, Index rows, Index columns, float* target,
+                      Index target_pitch) {
+  for (Index row = 0; row < rows; row += 4) {
+    for (Index column = 0; column < columns; column += 4) {
+      transpose_four(source + row * source_pitch + column, source_pitch, target + column * target_pitch + row,
+                     target_pitch);
+    }
+  }
+}
+
+}  // namespace headroom::attention::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,134 @@
+#include "attention/decoding/cuda/launch.hpp"
+
+#include "attention/decoding/cuda/piece.cuh"
+#include "attention/decoding/plan.hpp"
+#include "runtime/cuda/calls.hpp"
+#include "runtime/memory/gpu_buffer.hpp"
+
+namespace headroom::attention::decoding {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kMostBlocks = 1 << 16;
+
+/// For one block, whose threads each take a run of sequences.
+__device__ void count_steps(const Job& job, const Plan& plan) {
+  __shared__ std::int64_t run_steps[kThreads];
+  const auto sequences = static_cast<int>(job.q.entries);
+  const std::int64_t run = ceil_div(sequences, kThreads);
+  const int begin = within(threadIdx.x * run, 0, sequences);
+  const int end = within(begin + run, 0, sequences);
+  std::int64_t steps = 0;
+  for (int sequence = begin; sequence < end; ++sequence) steps += steps_of(job, sequence);
+  run_steps[threadIdx.x] = steps;
+  __syncthreads();
+  if (threadIdx.x == 0) plan.starts[0] = 0;
+  if (begin == end) return;
+  steps = 0;
+  for (unsigned earlier = 0; earlier < threadIdx.x; ++earlier) steps += run_steps[earlier];
+  for (int sequence = begin; sequence < end; ++sequence) {
+    steps += steps_of(job, sequence);
+    plan.starts[sequence + 1] = steps;
+  }
+}
+
+__device__ void append_token(const Job& job, std::int64_t sequence, std::int64_t token) {
+  const Slot slot = slot_of(job, sequence, cached_keys(job, sequence) + token);
+  if (slot.page < 0) return;
+  const auto chunks = static_cast<unsigned>(job.q.dim / kChunkElements);
+  for (unsigned i = threadIdx.x; i < job.new_k.heads * chunks; i += kThreads) {
+    const auto copy = [&](const Entries& source, const EntriesView<void>& cache) {
+      reinterpret_cast<uint4*>(row_at(job.type, cache, slot.page, slot.token, i / chunks))[i % chunks] =
+          reinterpret_cast<const uint4*>(row_at(job.type, source, sequence, token, i / chunks))[i % chunks];
+    };
+    copy(job.new_k, job.k_cache);
+    copy(job.new_v, job.v_cache);
+  }
+}
+
+/// Block 0 plans while the others append.
+__global__ void __launch_bounds__(kThreads) plan_and_append(const __grid_constant__ Job job, Plan plan) {
+  if (blockIdx.x == 0) {
+    count_steps(job, plan);
+    return;
+  }
+  for (std::int64_t i = blockIdx.x - 1; i < job.q.entries * job.new_k.tokens; i += gridDim.x - 1) {
+    append_token(job, i / job.new_k.tokens, i % job.new_k.tokens);
+  }
+}
+
+template <class Element, int kDim>
+__global__ void __launch_bounds__(kLanes) attend_pieces(const __grid_constant__ Job job, Plan plan) {
+  extern __shared__ uint4 shared[];
+  const auto ring = static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
+  for_each_piece(job, plan, static_cast<int>(blockIdx.x),
+                 [&](const Piece& piece) { attend_piece<Element, kDim>(job, piece, ring); });
+}
+
+/// A thread to two elements.
+__global__ void __launch_bounds__(kThreads) merge_rows(const __grid_constant__ Job job, Plan plan) {
+  const std::int64_t row_pairs = job.q.dim / 2;
+  for (std::int64_t i = std::int64_t{blockIdx.x} * kThreads + threadIdx.x; i < row_count(job) * row_pairs;
+       i += std::int64_t{gridDim.x} * kThreads) {
+    const auto pair = static_cast<int>(i % row_pairs);
+    float values[2];
+    const MergedRow merged = merge_row(job, plan, i / row_pairs, 2 * pair, 2, values);
+    reinterpret_cast<std::uint32_t*>(merged.out)[pair] = job.type == ElementType::kFloat16
+                                                             ? ptx::pack<__half>(values[0], values[1])
+                                                             : ptx::pack<__nv_bfloat16>(values[0], values[1]);
+    if (pair == 0 && job.lse != nullptr) job.lse[i / row_pairs] = merged.lse;
+  }
+}
+
+struct Variant {
+  void (*kernel)(Job, Plan);
+  int shared_bytes;
+};
+
+template <int kDim>
+Variant variant_for(ElementType type) {
+  return {.kernel = type == ElementType::kFloat16 ? attend_pieces<__half, kDim>
+                                                  : attend_pieces<__nv_bfloat16, kDim>,
+          .shared_bytes = Ring<kDim>::kBytes};
+}
+
+Variant variant_for(const Job& job) {
+  if (job.q.dim <= 64) return variant_for<64>(job.type);
+  return job.q.dim <= 128 ? variant_for<128>(job.type) : variant_for<kLargestGpuDim>(job.type);
+}
+
+// The limit belongs to the current context, so it is raised on every call and not remembered.
+int reserve_workers(const Variant& variant) {
+  cuda::check(
+      cudaFuncSetAttribute(variant.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, variant.shared_bytes),
+      "reserving shared memory for decoding");
+  int per_sm = 0;
+  cuda::check(
+      cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, variant.kernel, kLanes, variant.shared_bytes),
+      "sizing the grid for decoding");
+  return per_sm;
+}
+
+}  // namespace
+
+void launch(const Job& job, const GpuQueue& queue) {
+  const Variant variant = variant_for(job);
+  const int shares = share_count(job, queue.sm_count * reserve_workers(variant));
+  const std::int64_t start_count = job.q.entries + 1;
+  const DeviceBuffer<std::int64_t> scratch(queue, start_count + partial_floats(job, shares) / 2);
+  const Plan plan{.shares = shares,
+                  .starts = scratch.data(),
+                  .partials = reinterpret_cast<float*>(scratch.data() + start_count)};
+  cudaStream_t stream = cuda::stream_of(queue);
+  const int appending = within(job.q.entries * job.new_k.tokens, 0, kMostBlocks);
+  plan_and_append<<<1 + appending, kThreads, 0, stream>>>(job, plan);
+  cuda::check_launch("appending to the cache");
+  if (row_count(job) == 0) return;
+  variant.kernel<<<shares * workers_per_share(job), kLanes, variant.shared_bytes, stream>>>(job, plan);
+  cuda::check_launch("decoding");
+  const int merging = within(ceil_div(row_count(job) * job.q.dim / 2, kThreads), 1, kMostBlocks);
+  merge_rows<<<merging, kThreads, 0, stream>>>(job, plan);
+  cuda::check_launch("merging decoded rows");
+}
+
+}  // namespace headroom::attention::decoding

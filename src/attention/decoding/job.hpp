@@ -1,0 +1,97 @@
+// A validated call as plain data, and where its keys lie. Lengths and page numbers are never trusted.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "base/host_device.hpp"
+#include "headroom/decode.hpp"
+
+namespace headroom::attention::decoding {
+
+using Entries = EntriesView<const void>;
+
+struct Job {
+  ElementType type = ElementType::kBFloat16;
+  Entries q;
+  EntriesView<void> k_cache;
+  EntriesView<void> v_cache;
+  Entries new_k;
+  Entries new_v;
+  EntriesView<void> out;
+  float* lse = nullptr;
+  const std::int32_t* lengths = nullptr;
+  const std::int32_t* table = nullptr;  ///< Null for a contiguous cache.
+  int table_width = 1;
+  int capacity = 0;     ///< The keys that a sequence has room for.
+  int group = 1;        ///< Query heads to a key head.
+  AttendWindow window;  ///< A causal mask has a `right` of 0.
+  float scale = 1;
+  float softcap = 0;
+};
+
+/// Throws InputError for bad shapes, strides or options, and for bad lengths and pages that are on the host.
+Job make_job(const DecodeBatch& batch, const DecodeOutput& output, const AttendOptions& options);
+
+/// Keys from `begin` up to, and without, `end`.
+struct KeyRange {
+  int begin = 0;
+  int end = 0;
+};
+
+HEADROOM_HOST_DEVICE inline int within(std::int64_t value, int low, int high) {
+  if (value < low) return low;
+  return value > high ? high : static_cast<int>(value);
+}
+
+HEADROOM_HOST_DEVICE inline int cached_keys(const Job& job, std::int64_t sequence) {
+  return within(job.lengths[sequence], 0, job.capacity);
+}
+
+/// Whether the length is not negative, and leaves room for the new keys.
+HEADROOM_HOST_DEVICE inline bool fits(const Job& job, std::int64_t sequence) {
+  return job.lengths[sequence] >= 0 && job.lengths[sequence] + job.new_k.tokens <= job.capacity;
+}
+
+/// With the new ones.
+HEADROOM_HOST_DEVICE inline int key_count(const Job& job, std::int64_t sequence) {
+  return within(cached_keys(job, sequence) + job.new_k.tokens, 0, job.capacity);
+}
+
+/// What a query sees of its sequence's `keys`.
+HEADROOM_HOST_DEVICE inline KeyRange keys_seen(const Job& job, int keys, int query) {
+  const std::int64_t place = keys - job.q.tokens + query;
+  return {.begin = job.window.left < 0 ? 0 : within(place - job.window.left, 0, keys),
+          .end = job.window.right < 0 ? keys : within(place + job.window.right + 1, 0, keys)};
+}
+
+/// What the sequence's queries see between them. Nothing else of it is read.
+HEADROOM_HOST_DEVICE inline KeyRange keys_read(const Job& job, std::int64_t sequence) {
+  const int keys = key_count(job, sequence);
+  return {.begin = keys_seen(job, keys, 0).begin, .end = keys};
+}
+
+struct Slot {
+  int page = -1;  ///< Negative when the cache has no such slot.
+  int token = 0;
+};
+
+HEADROOM_HOST_DEVICE inline Slot slot_of(const Job& job, std::int64_t sequence, std::int64_t key) {
+  if (key >= job.capacity) return {};
+  const auto index = static_cast<int>(key);
+  if (job.table == nullptr) return {.page = static_cast<int>(sequence), .token = index};
+  const auto page_size = static_cast<int>(job.k_cache.tokens);
+  const int page = job.table[sequence * job.table_width + index / page_size];
+  return {.page = page < job.k_cache.entries ? page : -1, .token = index % page_size};
+}
+
+template <class Void>
+HEADROOM_HOST_DEVICE auto* row_at(ElementType type, const EntriesView<Void>& view, std::int64_t entry,
+                                  std::int64_t token, std::int64_t head) {
+  using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
+  const std::int64_t offset = entry * view.entry_stride + token * view.token_stride + head * view.head_stride;
+  return static_cast<Byte*>(view.data) + offset * (type == ElementType::kFloat32 ? 4 : 2);
+}
+
+}  // namespace headroom::attention::decoding

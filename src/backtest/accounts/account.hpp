@@ -1,0 +1,205 @@
+// One account over one stretch, starting from equity 1. It works per trade, not per bar: between
+// two fills equity is a straight line in the price, so the extreme closes give the extreme marks.
+#pragma once
+
+#include <cmath>
+
+#include "backtest/accounts/extremes.hpp"
+#include "backtest/accounts/positions.hpp"
+#include "backtest/accounts/stretch.hpp"
+#include "backtest/bits.hpp"
+#include "backtest/plan.hpp"
+#include "base/host_device.hpp"
+
+namespace headroom::backtest {
+
+/// What an account has seen since it started from equity 1.
+struct Tally {
+  double peak = 1;
+  double low = 1;
+  double worst = 1;
+  double first_day = 1;  ///< Equity at the first close of a day.
+  double day_start = 1;  ///< Equity at the last.
+  DailyReturns days;
+  TradeTotals trades;
+  bool closes_day = false;
+  bool ruined = false;
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE Stretch stretch(double equity, double open_profit,
+                                                     const Holding& holding) const {
+    return {.log_growth = std::log(equity),
+            .log_low = std::log(low),
+            .log_below_peak = std::log(equity / peak),
+            .log_first_day = std::log(first_day),
+            .log_open_day = ruined ? 0 : std::log(equity / day_start),
+            .worst = worst,
+            .open_profit = ruined ? 0 : open_profit,
+            .days = days,
+            .trades = trades,
+            .holding = holding,
+            .closes_day = closes_day,
+            .ruined = ruined};
+  }
+};
+
+/// At that bar's close, with the entry's fee.
+HEADROOM_HOST_DEVICE inline double open_profit(const Market& market, double side, double entry_price,
+                                               int bar) {
+  return side == 0 ? 0 : side * (market.close[greater(bar, 0)] / entry_price - 1) - market.fee;
+}
+
+class Account {
+ public:
+  /// `worst` is a drawdown ratio already reached: shallower falls need no look.
+  HEADROOM_HOST_DEVICE Account(const Market& market, const Holding& holding, int first_bar, double worst,
+                               double slippage)
+      : market_(market),
+        entry_scale_(1 / (1 + market.fee)),
+        slippage_(slippage),
+        tally_{.worst = worst},
+        marked_(first_bar) {
+    hold(holding.side, slipped(market.fill_price[holding.entry_bar], holding.side));
+    units_ = 1 / (anchor_ + (side_ * market.close[greater(first_bar - 1, 0)]));
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE bool ruined() const { return tally_.ruined; }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE double entry_price() const { return entry_price_; }
+
+  /// Whether the stretch should end here, before equity drifts out of the range of a double.
+  [[nodiscard]] HEADROOM_HOST_DEVICE bool far_from_start() const {
+    constexpr double kFar = 1e50;
+    return tally_.peak > kFar || trough_ < 1 / kFar;
+  }
+
+  /// Marks the closes up to, and without, bar `end`. They lie in the run that `table` describes.
+  HEADROOM_HOST_DEVICE void mark_until(int end, const Extremes* table) {
+    const int count = end - marked_;
+    if (count == 0) {
+      return;
+    }
+    const int step = marked_ & (kRunBars - 1);
+    const Extremes closes = extremes_between(table, step, step + count);
+    const double at_low = equity_at(closes.low);
+    const double at_high = equity_at(closes.high);
+    if (mark_at_once(lesser(at_low, at_high), greater(at_low, at_high))) {
+      tally_.trades.exposed_bars += side_ != 0 ? count : 0;
+      marked_ = end;
+    } else {
+      mark_each_until(end);
+    }
+  }
+
+  HEADROOM_HOST_DEVICE void fill(double price, int side) {
+    double equity = units_;
+    if (side_ != 0) {
+      const double exit = slipped(price, -side_);
+      tally_.trades.add((side_ * ((exit / entry_price_) - 1)) - (2 * market_.fee));
+      equity = units_ * (anchor_ + ((side_ - market_.fee) * exit));
+    }
+    tally_.ruined = equity <= 0;
+    hold(side, slipped(price, side));
+    units_ = side == 0 ? equity : equity * (entry_scale_ / entry_price_);
+  }
+
+  /// Ends a day at the last marked bar.
+  HEADROOM_HOST_DEVICE void close_day() {
+    const double equity = last_mark();
+    if (tally_.closes_day) {
+      tally_.days.add((equity / tally_.day_start) - 1);
+    } else {
+      tally_.first_day = equity;
+    }
+    tally_.day_start = equity;
+    tally_.closes_day = true;
+  }
+
+  HEADROOM_HOST_DEVICE Stretch finish(const Holding& holding) {
+    if (tally_.ruined) {
+      trough_ = 0;
+      close_day();
+    }
+    settle_trough();
+    return tally_.stretch(last_mark(), open_profit(market_, side_, entry_price_, marked_ - 1), holding);
+  }
+
+ private:
+  /// The direction is 1 to buy and -1 to sell.
+  [[nodiscard]] HEADROOM_HOST_DEVICE double slipped(double price, double direction) const {
+    return price * (1 + direction * slippage_);
+  }
+
+  /// Equity is units * price when long, units * (2 * entry - price) when short, and units when flat.
+  HEADROOM_HOST_DEVICE void hold(int side, double price) {
+    side_ = side;
+    entry_price_ = price;
+    anchor_ = side == 0 ? 1 : (1 - side_) * price;
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE double equity_at(double price) const {
+    return units_ * (anchor_ + (side_ * price));
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE double last_mark() const {
+    return tally_.ruined ? 0 : equity_at(market_.close[marked_ - 1]);
+  }
+
+  /// Declines where the order of the marks matters: at ruin, and around a new peak when the fall
+  /// from it could be the deepest so far.
+  HEADROOM_HOST_DEVICE bool mark_at_once(double low, double high) {
+    if (low <= 0) {
+      return false;
+    }
+    if (high <= tally_.peak) {
+      trough_ = lesser(trough_, low);
+      return true;
+    }
+    if (low < tally_.worst * high) {
+      return false;
+    }
+    tally_.low = lesser(tally_.low, low);
+    raise_peak(high);
+    return true;
+  }
+
+  HEADROOM_HOST_DEVICE void mark_each_until(int end) {
+    for (; marked_ < end; ++marked_) {
+      const double equity = equity_at(market_.close[marked_]);
+      if (equity <= 0) {
+        tally_.ruined = true;
+        return;
+      }
+      if (equity > tally_.peak) {
+        raise_peak(equity);
+      }
+      trough_ = lesser(trough_, equity);
+      tally_.trades.exposed_bars += static_cast<int>(side_ != 0);
+    }
+  }
+
+  HEADROOM_HOST_DEVICE void raise_peak(double equity) {
+    settle_trough();
+    tally_.peak = equity;
+    trough_ = equity;
+  }
+
+  HEADROOM_HOST_DEVICE void settle_trough() {
+    tally_.low = lesser(tally_.low, trough_);
+    if (trough_ < tally_.worst * tally_.peak) {
+      tally_.worst = trough_ / tally_.peak;
+    }
+  }
+
+  const Market& market_;  ///< Not a copy, so that it stays in a GPU's constant memory.
+  double entry_scale_;
+  double slippage_;
+  double side_ = 0;
+  double entry_price_ = 0;
+  double anchor_ = 1;
+  double units_ = 1;
+  double trough_ = 1;  ///< The lowest mark since the peak; not yet in the tally.
+  Tally tally_;
+  int marked_;  ///< The first bar that is not marked yet.
+};
+
+}  // namespace headroom::backtest

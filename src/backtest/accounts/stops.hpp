@@ -1,0 +1,193 @@
+// The trade walk with stops or a time exit. What a stop does depends on the entry, so time cannot be cut into
+// pieces, and the positions are no longer a function of the bits alone. Quiet bars are still skipped, by a
+// table of their ranges.
+#pragma once
+
+#include "backtest/accounts/walk.hpp"
+
+namespace headroom::backtest {
+
+/// What a combination remembers beside its holding.
+struct Watch {
+  double best = 0;   ///< The furthest price in the position's favour, times its side.
+  int deadline = 0;  ///< The bar at whose close the time is up; 0 for none.
+  // After a stop, until that side's entry has been false.
+  bool long_blocked = false;
+  bool short_blocked = false;
+};
+
+/// One combination over one word. Prices are multiplied by the side, so that higher is always better.
+class StopWalk {
+ public:
+  HEADROOM_HOST_DEVICE StopWalk(const TileWalk& walk, const Terms& terms, const WordSpan& span,
+                                Holding& holding, Watch& watch, Account& account)
+      : market_(walk.market),
+        terms_(terms),
+        span_(span),
+        ranges_(span.closes + walk.tile.runs * kRunExtremes),
+        holding_(holding),
+        watch_(watch),
+        account_(account) {}
+
+  HEADROOM_HOST_DEVICE void walk(const Signals& signals) {
+    const Sides calls = signals.calls();
+    const int last = latest_bar(span_.bars);
+    for (int bar = 0; bar <= last && !account_.ruined(); ++bar) {
+      if (holding_.side == holding_.wanted) {
+        const Word ahead =
+            (changes(signals, calls) | due() | span_.pauses | Word{1} << last) & ~first_bars(bar);
+        bar = holding_.side == 0 ? earliest_bar(ahead) : first_touch(bar, earliest_bar(ahead));
+      } else {
+        fill(bar);
+      }
+      if (holding_.side != 0) try_stops(bar);
+      judge(signals, calls, bar);
+      if (!market_.fills_next_bar && holding_.wanted != holding_.side) fill(bar);
+      if (has_bar(span_.pauses, bar) && mark_until(bar + 1) && has_bar(span_.day_ends, bar))
+        account_.close_day();
+    }
+  }
+
+ private:
+  static constexpr double kNoLevel = 1e300;
+
+  /// The bars at whose close the wanted side or a block changes.
+  [[nodiscard]] HEADROOM_HOST_DEVICE Word changes(const Signals& signals, const Sides& calls) const {
+    const Word free_longs = watch_.long_blocked ? ~signals.entries.longs : 0;
+    const Word free_shorts = watch_.short_blocked ? ~signals.entries.shorts : 0;
+    const Word frees = free_longs | free_shorts;
+    if (holding_.wanted > 0) return frees | calls.shorts | signals.exits.longs;
+    if (holding_.wanted < 0) return frees | calls.longs | signals.exits.shorts;
+    return frees | (watch_.long_blocked ? 0 : calls.longs) | (watch_.short_blocked ? 0 : calls.shorts);
+  }
+
+  /// The deadline, if it lies in this word.
+  [[nodiscard]] HEADROOM_HOST_DEVICE Word due() const {
+    const auto bar = static_cast<unsigned>(watch_.deadline - span_.first_bar);
+    return watch_.deadline != 0 && bar < kWordBars ? Word{1} << bar : 0;
+  }
+
+  HEADROOM_HOST_DEVICE void judge(const Signals& signals, const Sides& calls, int bar) {
+    watch_.long_blocked = watch_.long_blocked && has_bar(signals.entries.longs, bar);
+    watch_.short_blocked = watch_.short_blocked && has_bar(signals.entries.shorts, bar);
+    const int before = holding_.wanted;
+    const bool time_is_up = before != 0 && span_.first_bar + bar == watch_.deadline;
+    int called = calls.at(bar);
+    if (time_is_up) {
+      // As an exit rule would, it cancels its own side's entry.
+      const Word opposite = before > 0 ? signals.entries.shorts & ~signals.exits.shorts
+                                       : signals.entries.longs & ~signals.exits.longs;
+      called = has_bar(opposite, bar) ? -before : 0;
+    }
+    if (called != 0 && !(called > 0 ? watch_.long_blocked : watch_.short_blocked)) {
+      holding_.wanted = called;
+      if (called != before && terms_.max_bars > 0)
+        watch_.deadline = span_.first_bar + bar + static_cast<int>(terms_.max_bars);
+    } else if (time_is_up || has_bar(before > 0 ? signals.exits.longs : signals.exits.shorts, bar)) {
+      holding_.wanted = 0;
+    }
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE Extremes signed_range(int begin, int end) const {
+    const int step = span_.first_bar & (kRunBars - 1);
+    const Extremes range = extremes_between(ranges_, step + begin, step + end);
+    return holding_.side > 0 ? range : Extremes{.low = -range.high, .high = -range.low};
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE double level(double from, double change, double otherwise) const {
+    return change == 0 ? otherwise : from * (1 + holding_.side * change);
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE double stop_level(double best) const {
+    return greater(level(holding_.side * account_.entry_price(), -terms_.stop_loss, -kNoLevel),
+                   level(best, -terms_.trailing_stop, -kNoLevel));
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE double target_level() const {
+    return level(holding_.side * account_.entry_price(), terms_.take_profit, kNoLevel);
+  }
+
+  /// A price that ties with a level has reached it.
+  HEADROOM_HOST_DEVICE static bool reaches(double gap, double level) {
+    return gap <= kTieBand * std::abs(level);
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE bool may_touch(const Extremes& range, double best) const {
+    const double stop = stop_level(best);
+    const double target = target_level();
+    return reaches(range.low - stop, stop) || reaches(target - range.high, target);
+  }
+
+  /// The first bar before `end` that touches a level, or else `end`. It halves a span that might hold one.
+  HEADROOM_HOST_DEVICE int first_touch(int bar, int end) {
+    for (int count = end - bar; bar < end; count = lesser(count, end - bar)) {
+      const Extremes range = signed_range(bar, bar + count);
+      const double best = greater(watch_.best, range.high);
+      if (!may_touch(range, count == 1 ? watch_.best : best)) {
+        watch_.best = best;
+        bar += count;
+      } else if (count == 1) {
+        break;
+      } else {
+        count /= 2;
+      }
+    }
+    return bar;
+  }
+
+  HEADROOM_HOST_DEVICE void try_stops(int bar) {
+    const Extremes range = signed_range(bar, bar + 1);
+    if (!may_touch(range, watch_.best)) {
+      watch_.best = greater(watch_.best, range.high);
+      return;
+    }
+    const int side = holding_.side;
+    if (mark_until(bar)) account_.fill(side * exit_price(span_.first_bar + bar, range), 0);
+    (side > 0 ? watch_.long_blocked : watch_.short_blocked) = true;
+    holding_.side = holding_.wanted = 0;
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE double exit_price(int bar, const Extremes& range) const {
+    const double stop = stop_level(watch_.best);
+    const double target = target_level();
+    if (market_.open != nullptr) {
+      const double open = holding_.side * market_.open[bar];
+      if (reaches(open - stop, stop) || reaches(target - open, target)) return open;
+    }
+    // Without an open, a bar that lies wholly past a level has gapped.
+    return reaches(range.low - stop, stop) ? lesser(stop, range.high) : greater(target, range.low);
+  }
+
+  HEADROOM_HOST_DEVICE void fill(int bar) {
+    holding_.side = holding_.wanted;
+    holding_.entry_bar = span_.first_bar + bar;
+    if (mark_until(bar)) account_.fill(market_.fill_price[holding_.entry_bar], holding_.side);
+    watch_.best = holding_.side * account_.entry_price();
+  }
+
+  /// False once the account is ruined.
+  HEADROOM_HOST_DEVICE bool mark_until(int bar) {
+    if (!account_.ruined()) account_.mark_until(span_.first_bar + bar, span_.closes);
+    return !account_.ruined();
+  }
+
+  const Market& market_;
+  const Terms& terms_;
+  const WordSpan& span_;
+  const Extremes* ranges_;
+  Holding& holding_;
+  Watch& watch_;
+  Account& account_;
+};
+
+HEADROOM_HOST_DEVICE inline void walk_with_stops(const TileWalk& walk, int combination, Watch* watches) {
+  const Terms terms = walk.terms_of(combination);
+  Watch watch = watches[combination];
+  walk.walk_with(combination, 0,
+                 [&](const Signals& signals, const WordSpan& span, Holding& holding, Account& account) {
+                   StopWalk(walk, terms, span, holding, watch, account).walk(signals);
+                 });
+  watches[combination] = watch;
+}
+
+}  // namespace headroom::backtest

@@ -1,0 +1,139 @@
+// What a stretch of time did to an account. Stretches join, so time can be walked in pieces.
+#pragma once
+
+#include <cmath>
+
+#include "backtest/accounts/positions.hpp"
+#include "backtest/bits.hpp"
+#include "backtest/plan.hpp"
+#include "base/host_device.hpp"
+#include "headroom/sweep.hpp"
+
+namespace headroom::backtest {
+
+/// Welford's moments: a sum of squares would cancel when fees make every day alike.
+struct DailyReturns {
+  double count = 0;
+  double mean = 0;
+  double squared_deviations = 0;
+  double squared_losses = 0;
+
+  HEADROOM_HOST_DEVICE void add(double value) {
+    const double loss = lesser(value, 0.0);
+    join({.count = 1, .mean = value, .squared_deviations = 0, .squared_losses = loss * loss});
+  }
+
+  HEADROOM_HOST_DEVICE void join(const DailyReturns& other) {
+    if (other.count == 0) {
+      return;
+    }
+    const double gap = other.mean - mean;
+    const double shift = gap * other.count / (count + other.count);
+    squared_deviations += other.squared_deviations + (gap * shift * count);
+    squared_losses += other.squared_losses;
+    mean += shift;
+    count += other.count;
+  }
+};
+
+struct TradeTotals {
+  double gains = 0;
+  double losses = 0;
+  int closed = 0;
+  int won = 0;
+  int exposed_bars = 0;
+
+  HEADROOM_HOST_DEVICE void add(double profit) {
+    gains += greater(profit, 0.0);
+    losses -= lesser(profit, 0.0);
+    closed += 1;
+    won += static_cast<int>(profit > 0);
+  }
+
+  HEADROOM_HOST_DEVICE void join(const TradeTotals& other) {
+    gains += other.gains;
+    losses += other.losses;
+    closed += other.closed;
+    won += other.won;
+    exposed_bars += other.exposed_bars;
+  }
+};
+
+/// Ratios of equity are kept as logarithms, which neither underflow nor overflow.
+struct Stretch {
+  double log_growth = 0;      ///< End over start.
+  double log_low = 0;         ///< Lowest mark over start.
+  double log_below_peak = 0;  ///< End over highest mark.
+  double log_first_day = 0;   ///< First close of a day over start.
+  double log_open_day = 0;    ///< End over last close of a day, or over start where there is none.
+  double worst = 1;           ///< The least ratio of a mark to the peak before it.
+  double open_profit = 0;     ///< Of the trade that is open at the end.
+  DailyReturns days;          ///< The days that lie wholly inside.
+  TradeTotals trades;
+  Holding holding;  ///< At the end.
+  bool closes_day = false;
+  bool ruined = false;
+
+  /// The empty stretch before the first bar, where the first day starts.
+  HEADROOM_HOST_DEVICE static Stretch opening() {
+    Stretch start;
+    start.closes_day = true;
+    return start;
+  }
+
+  HEADROOM_HOST_DEVICE void join(const Stretch& next) {
+    if (ruined) {
+      return;
+    }
+    worst = lesser(lesser(worst, next.worst), std::exp(log_below_peak + next.log_low));
+    log_low = lesser(log_low, log_growth + next.log_low);
+    log_below_peak = lesser(log_below_peak + next.log_growth, next.log_below_peak);
+    log_growth += next.log_growth;
+    join_days(next);
+    trades.join(next.trades);
+    open_profit = next.open_profit;
+    holding = next.holding;
+    ruined = next.ruined;
+  }
+
+ private:
+  HEADROOM_HOST_DEVICE void join_days(const Stretch& next) {
+    if (!next.closes_day) {
+      log_open_day += next.log_open_day;
+      return;
+    }
+    if (closes_day) {
+      days.add(std::expm1(log_open_day + next.log_first_day));
+    } else {
+      log_first_day = log_open_day + next.log_first_day;
+    }
+    days.join(next.days);
+    log_open_day = next.log_open_day;
+    closes_day = true;
+  }
+};
+
+HEADROOM_HOST_DEVICE inline double ratio_or_nan(double numerator, double denominator, double least = 0) {
+  return denominator > least ? numerator / denominator : static_cast<double>(NAN);
+}
+
+/// The metrics of a stretch that covers every bar.
+HEADROOM_HOST_DEVICE inline Metrics metrics_of(const Stretch& whole, const Market& market) {
+  const DailyReturns& days = whole.days;
+  const TradeTotals& trades = whole.trades;
+  const double yearly_mean = days.mean * std::sqrt(market.periods_per_year);
+  const double deviation = std::sqrt(ratio_or_nan(days.squared_deviations, days.count - 1));
+  const double downside = std::sqrt(ratio_or_nan(days.squared_losses, days.count));
+  return {.trades = trades.closed,
+          .pnl_sum_pct = 100 * (trades.gains - trades.losses),
+          .total_return = std::expm1(whole.log_growth),
+          .max_drawdown = 1 - whole.worst,
+          .sharpe = ratio_or_nan(yearly_mean, deviation, kLeastDeviation),
+          .sortino = ratio_or_nan(yearly_mean, downside, kLeastDeviation),
+          .win_rate = ratio_or_nan(trades.won, trades.closed),
+          .profit_factor = ratio_or_nan(trades.gains, trades.losses),
+          .exposure = static_cast<double>(trades.exposed_bars) / (market.bars - market.first_bar),
+          .open_pnl_pct = 100 * whole.open_profit};
+}
+
+}  // namespace headroom::backtest

@@ -1,0 +1,202 @@
+// The trade walk over one tile, one piece of one combination at a time.
+//
+// With a single piece, `walk` carries the combination's history on. With several, `survey` and `open_piece`
+// find the position that each starts in, they are walked side by side, and `join_group` and `join` chain
+// them.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+
+#include "backtest/accounts/account.hpp"
+#include "backtest/accounts/extremes.hpp"
+#include "backtest/accounts/positions.hpp"
+#include "backtest/accounts/stretch.hpp"
+#include "backtest/bits.hpp"
+#include "backtest/plan.hpp"
+#include "backtest/tile.hpp"
+#include "base/host_device.hpp"
+
+namespace headroom::backtest {
+
+/// The bars of one word.
+struct WordSpan {
+  int first_bar;
+  Word bars;  ///< Those that exist.
+  Word day_ends;
+  Word pauses;  ///< Where the closes must be marked: a day ends, or the run that `closes` covers.
+  const Extremes* closes;
+};
+
+/// In the memory of the device that walks.
+struct WalkBuffers {
+  const Word* planes = nullptr;
+  const Extremes* extremes = nullptr;
+  const Combination* combinations = nullptr;
+  const Terms* terms = nullptr;
+  Stretch* histories = nullptr;  ///< From the first bar to this tile, one for each combination.
+  Stretch* pieces = nullptr;     ///< [piece][combination]
+  Passage* passages = nullptr;   ///< Likewise.
+};
+
+struct TileWalk : WalkBuffers {
+  Market market;
+  TileShape shape;
+  Tile tile;
+  int combination_count = 0;
+  int terms_stride = 0;
+  Style style = Style::kOneSided;
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE bool is_split() const { return shape.pieces > 1; }
+  [[nodiscard]] HEADROOM_HOST_DEVICE int piece_runs() const { return ceil_div(tile.runs, shape.pieces); }
+  [[nodiscard]] HEADROOM_HOST_DEVICE int piece_count() const { return ceil_div(tile.runs, piece_runs()); }
+  [[nodiscard]] HEADROOM_HOST_DEVICE int task_count() const { return piece_count() * combination_count; }
+  [[nodiscard]] HEADROOM_HOST_DEVICE int group_task_count() const {
+    return ceil_div(piece_count(), group_pieces()) * combination_count;
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE int end_run(int piece) const {
+    return lesser((piece + 1) * piece_runs(), tile.runs);
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE SignalReader signals_of(int combination) const {
+    return {planes, shape, combinations[combination], style};
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE const Terms& terms_of(int combination) const {
+    return terms[combination * terms_stride];
+  }
+
+  /// The stretch that the walk of a piece extends.
+  [[nodiscard]] HEADROOM_HOST_DEVICE Stretch& so_far(int combination, int piece) const {
+    return is_split() ? pieces[piece * combination_count + combination] : histories[combination];
+  }
+
+  HEADROOM_HOST_DEVICE void survey(int task) const {
+    const SignalReader signals = signals_of(task % combination_count);
+    const int piece = task / combination_count;
+    Passage passage;
+    for (int word = piece * piece_runs() * kRunWords; word < end_run(piece) * kRunWords; ++word) {
+      const int bar = tile.first_bar(0) + word * kWordBars;
+      const Signals loaded = signals.load(word, bar);
+      for (Holding& holding : passage.ends) advance(loaded, bar, market.fills_next_bar, holding);
+    }
+    passages[task] = passage;
+  }
+
+  /// Looks back only as far as the last piece that forgets, which is seldom far.
+  HEADROOM_HOST_DEVICE void open_piece(int task) const {
+    const int combination = task % combination_count;
+    const int piece = task / combination_count;
+    const Passage* own = passages + combination;
+    int from = greater(piece - 1, 0);
+    while (from > 0 && !own[from * combination_count].forgets()) --from;
+    Stretch start{.worst = histories[combination].worst, .holding = histories[combination].holding};
+    for (; from < piece; ++from) {
+      start.holding = own[from * combination_count].after(start.holding, tile.first_bar(from * piece_runs()));
+    }
+    pieces[task] = start;
+  }
+
+  HEADROOM_HOST_DEVICE void walk(int combination, int piece) const {
+    walk_with(combination, piece,
+              [&](const Signals& signals, const WordSpan& span, Holding& holding, Account& account) {
+                walk_word(advance(signals, span.first_bar, market.fills_next_bar, holding), span, account);
+              });
+  }
+
+  /// Hands each word of a piece to `walk_one`, and starts a new account before one leaves the range of a
+  /// double.
+  template <class WalkOne>
+  HEADROOM_HOST_DEVICE void walk_with(int combination, int piece, const WalkOne& walk_one) const {
+    const SignalReader signals = signals_of(combination);
+    Stretch& walked = so_far(combination, piece);
+    int run = piece * piece_runs();
+    const int end = end_run(piece);
+    while (run < end && !walked.ruined) {
+      Holding holding = walked.holding;
+      Account account(market, holding, tile.first_bar(run), walked.worst, terms_of(combination).slippage);
+      for (; run < end && !account.ruined() && !account.far_from_start(); ++run) {
+        const int end_bar = lesser(tile.first_bar(run + 1), market.bars);
+        int word = run * kRunWords;
+        for (int bar = tile.first_bar(run); bar < end_bar && !account.ruined(); bar += kWordBars, ++word) {
+          walk_one(signals.load(word, bar), span_of(word), holding, account);
+        }
+      }
+      walked.join(account.finish(holding));
+    }
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE WordSpan span_of(int word) const {
+    const int first_bar = tile.first_bar(0) + word * kWordBars;
+    const Word bars = first_bars(market.bars - first_bar);
+    const Word day_ends = market.day_ends[first_bar / kWordBars];
+    const Word end_of_run = word % kRunWords == kRunWords - 1 ? Word{1} << (kWordBars - 1) : 0;
+    return {first_bar, bars, day_ends, (day_ends | end_of_run) & bars,
+            extremes + word / kRunWords * kRunExtremes};
+  }
+
+  /// Chains the pieces of one group into its first.
+  HEADROOM_HOST_DEVICE void join_group(int task) const {
+    const int combination = task % combination_count;
+    const int first = task / combination_count * group_pieces();
+    chain(so_far(combination, first), combination, first + 1, lesser(first + group_pieces(), piece_count()),
+          1);
+  }
+
+  HEADROOM_HOST_DEVICE void join(int combination) const {
+    chain(histories[combination], combination, 0, piece_count(), group_pieces());
+  }
+
+ private:
+  /// Joining in two rounds is shortest with this many pieces in a group.
+  [[nodiscard]] HEADROOM_HOST_DEVICE int group_pieces() const {
+    return static_cast<int>(std::sqrt(static_cast<double>(piece_count())));
+  }
+
+  HEADROOM_HOST_DEVICE void chain(Stretch& head, int combination, int first, int end, int stride) const {
+    Stretch whole = head;
+    for (int piece = first; piece < end; piece += stride) whole.join(so_far(combination, piece));
+    head = whole;
+  }
+
+  HEADROOM_HOST_DEVICE void walk_word(const PositionWord& position, const WordSpan& span,
+                                      Account& account) const {
+    Word fills = position.fills & span.bars;
+    Word pauses = span.pauses;
+    while ((fills | pauses) != 0) {
+      // On a bar with both, the fill comes first, since the close is marked in the new position.
+      const int bar = earliest_bar(fills | pauses);
+      const bool is_fill = has_bar(fills, bar);
+      account.mark_until(span.first_bar + bar + (is_fill ? 0 : 1), span.closes);
+      if (account.ruined()) {
+        return;
+      }
+      if (is_fill) {
+        fills &= fills - 1;
+        account.fill(market.fill_price[span.first_bar + bar], position.held.at(bar));
+        if (account.ruined()) {
+          return;
+        }
+      } else {
+        pauses &= pauses - 1;
+        if (has_bar(span.day_ends, bar)) {
+          account.close_day();
+        }
+      }
+    }
+  }
+};
+
+inline TileWalk plan_walk(const Plan& plan, const Market& market, const Tile& tile,
+                          const WalkBuffers& buffers) {
+  return {buffers,
+          market,
+          plan.shape(),
+          tile,
+          static_cast<int>(plan.combinations.size()),
+          plan.terms.size() > 1 ? 1 : 0,
+          plan.style};
+}
+
+}  // namespace headroom::backtest

@@ -1,0 +1,138 @@
+#include "backtest/analysis/check.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "backtest/analysis/drift.hpp"
+#include "backtest/driver.hpp"
+#include "backtest/reference/metrics.hpp"
+#include "backtest/reference/naive.hpp"
+#include "backtest/reference/signals.hpp"
+#include "base/random.hpp"
+#include "runtime/share_tasks.hpp"
+
+namespace headroom::backtest {
+namespace {
+
+constexpr std::size_t kSampledRows = 12;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+double metric_error(std::string_view name, double found, double reference, double rounding) {
+  if (found == reference || (std::isnan(found) && std::isnan(reference))) return 0;
+  if (name == "trades" || !std::isfinite(found) || !std::isfinite(reference)) return kInfinity;
+  double scale = std::max(1.0, std::abs(reference));
+  // A ratio beyond a million divides by a deviation that is mostly rounding: its reciprocal is compared.
+  if (name == "sharpe" || name == "sortino") scale *= std::max(1.0, 1e-6 * scale);
+  return std::abs(found - reference) / (scale + rounding / kMetricBound);
+}
+
+std::array<double, Metrics::kNames.size()> metric_errors(const Metrics& found, const Metrics& reference,
+                                                         const Metrics& rounding) {
+  auto errors = found.values();
+  const auto expected = reference.values();
+  for (std::size_t i = 0; i < errors.size(); ++i)
+    errors[i] = metric_error(Metrics::kNames[i], errors[i], expected[i], rounding.values()[i]);
+  return errors;
+}
+
+/// What rounding may do to the ratios. A return is a quotient of equities, so it is rounded as a number near
+/// 1 is, however small it comes out. On nearly flat prices that is no longer small beside the deviation.
+Metrics rounding_of(const Market& market, const Ledger& ledger, const Metrics& metrics) {
+  constexpr double kRoundingOfAReturn = 1e-14;
+  const auto of_ratio = [&](double ratio, double deviation) {
+    return std::isfinite(ratio)
+               ? kRoundingOfAReturn * (std::sqrt(market.periods_per_year) + std::abs(ratio)) / deviation
+               : 0;
+  };
+  const Deviations deviations = deviations_of(daily_returns(market, ledger));
+  return {.sharpe = of_ratio(metrics.sharpe, deviations.of_all),
+          .sortino = of_ratio(metrics.sortino, deviations.downside)};
+}
+
+struct Replayed {
+  Metrics expected;
+  Metrics rounding;
+  bool borderline = false;
+  RowDrift drift;
+};
+
+Replayed replayed(const Job& job, const Ledger& ledger) {
+  const Metrics expected = reference_metrics(job.market(), ledger);
+  return {expected, rounding_of(job.market(), ledger, expected)};
+}
+
+std::string describe_mismatch(const Job& job, const Row& found, const Replayed& replay) {
+  const Metrics& reference = replay.expected;
+  const auto errors = metric_errors(found.metrics, reference, replay.rounding);
+  const auto worst = std::ranges::max_element(errors) - errors.begin();
+  std::string text = fmt::format("{} is {}, but the reference gives {}", Metrics::kNames[worst],
+                                 found.metrics.values()[worst], reference.values()[worst]);
+  const std::vector<double> values = job.values(found.row);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    text += fmt::format("{} {}={}", i == 0 ? ", for" : "", job.grid().parameters()[i].name, values[i]);
+  }
+  return text;
+}
+
+/// In FP32, and where rounding decides a tie, the kernels' signals may differ from the reference's. The row
+/// is then held to the reference's trading on those signals.
+Replayed replay(const Job& job, const Row& found, const Checkpoint& checkpoint) {
+  const BarSignals signals =
+      reference_signals(job, job.values(found.row), [&](double /*share*/) { checkpoint(); });
+  const Ledger ledger = reference_trades(job, signals, found.row);
+  const Replayed exact = replayed(job, ledger);
+  const bool narrow = job.precision() == Precision::kFp32;
+  if (!narrow && metrics_error(found.metrics, exact.expected, exact.rounding) <= kMetricBound) return exact;
+  const BarSignals own = kernel_signals(job, found.row);
+  const auto agree = [](std::uint8_t reference, std::uint8_t kernels) {
+    return reference == kernels || (reference & kBorderline) != 0;
+  };
+  if (!narrow && !std::ranges::equal(signals, own, agree)) return exact;
+  const Ledger own_ledger = reference_trades(job, own, found.row);
+  const Replayed held = replayed(job, own_ledger);
+  return {held.expected, held.rounding, !narrow, drift_between(ledger, own_ledger)};
+}
+
+}  // namespace
+
+double metrics_error(const Metrics& found, const Metrics& reference, const Metrics& rounding) {
+  return std::ranges::max(metric_errors(found, reference, rounding));
+}
+
+std::vector<std::size_t> sample_rows(std::size_t row_count) {
+  std::set<std::size_t> rows{0, row_count - 1};
+  for (std::size_t part = 0; part < kSampledRows; ++part) {
+    rows.insert((part * row_count + random_bits(row_count, part) % row_count) / kSampledRows);
+  }
+  return {rows.begin(), rows.end()};
+}
+
+SweepCheck check_rows(const Job& job, std::span<const Row> rows, const Drift& gate,
+                      const Execution& execution) {
+  std::vector<Replayed> replays(rows.size());
+  share_tasks(rows.size(), reference_threads(job, execution), execution,
+              [&](std::size_t i, int /*thread*/, const Checkpoint& checkpoint) {
+                replays[i] = replay(job, rows[i], checkpoint);
+              });
+  SweepCheck check{.rows = rows.size(), .bound = kMetricBound};
+  RowDrift drift;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const double error = metrics_error(rows[i].metrics, replays[i].expected, replays[i].rounding);
+    check.error = std::max(check.error, error);
+    check.borderline_rows += replays[i].borderline ? 1 : 0;
+    drift.join(replays[i].drift);
+    if (!(error <= check.bound) && check.mismatch.empty())
+      check.mismatch = describe_mismatch(job, rows[i], replays[i]);
+  }
+  if (job.precision() == Precision::kFp32 && !rows.empty()) check.drift = drift.shares();
+  if (check.drift && check.mismatch.empty()) check.mismatch = describe_excess(*check.drift, gate);
+  check.passed = check.mismatch.empty();
+  return check;
+}
+
+}  // namespace headroom::backtest

@@ -1,0 +1,72 @@
+#include "backtest/analysis/collector.hpp"
+
+#include <algorithm>
+
+#include "backtest/analysis/check.hpp"
+#include "runtime/memory/host_memory.hpp"
+
+namespace headroom::backtest {
+
+Collector::Collector(const Grid& grid, const SweepOptions& options)
+    : grid_(grid),
+      replay_(options.check),
+      only_top_(options.only_top),
+      keeps_all_(!only_top_ || replay_ == Replay::kFull),
+      ranking_(options),
+      sample_(sample_rows(grid.size())) {
+  if (!keeps_all_) return;
+  constexpr double kWorthAsking = 1e8;  // Asking reads several files.
+  const auto bytes = static_cast<double>(grid.size() * sizeof(Metrics));
+  if (bytes > kWorthAsking) require_host_memory(bytes, "the table of results");
+  result_.rows.reserve(grid.size());
+}
+
+std::span<Metrics> Collector::room(std::size_t count) {
+  result_.rows.resize((keeps_all_ ? result_.rows.size() : 0) + count);
+  return std::span(result_.rows).last(count);
+}
+
+void Collector::take(std::span<const Metrics> filled) {
+  const std::size_t first = result_.combinations;
+  result_.combinations += filled.size();
+  ranking_.offer(first, filled);
+  for (const std::size_t row : sample_) {
+    if (row >= first && row < result_.combinations) sampled_.push_back({row, filled[row - first]});
+  }
+  for (const Metrics& row : filled) {
+    result_.total_trades += row.trades;
+    result_.idle_combinations += is_idle(row) ? 1 : 0;
+    trials_.add(row.sharpe);
+  }
+}
+
+std::vector<Row> Collector::rows_to_replay() const {
+  constexpr std::size_t kBestRows = 10;
+  std::vector<Row> rows;
+  if (replay_ == Replay::kFull) {
+    for (const Metrics& metrics : result_.rows) rows.push_back({rows.size(), metrics});
+  }
+  if (replay_ != Replay::kSample) return rows;
+  rows = ranking_.best();
+  rows.resize(std::min(rows.size(), kBestRows));
+  for (const Row& row : sampled_) {
+    if (std::ranges::count(rows, row.row, &Row::row) == 0) rows.push_back(row);
+  }
+  return rows;
+}
+
+SweepResult Collector::result() && {
+  result_.params = grid_.parameters();
+  if (only_top_) result_.rows = std::vector<Metrics>();
+  for (const Row& best : ranking_.best()) {
+    result_.ranking.push_back(only_top_ ? result_.rows.size() : best.row);
+    if (!only_top_) continue;
+    result_.rows.push_back(best.metrics);
+    result_.places.push_back(grid_.place(best.row));
+  }
+  for (std::size_t row = 0; !only_top_ && grid_.is_pruned() && row < grid_.size(); ++row)
+    result_.places.push_back(grid_.place(row));
+  return std::move(result_);
+}
+
+}  // namespace headroom::backtest

@@ -1,0 +1,39 @@
+// Takes a sweep's rows as they come, and keeps only those that the result or the check needs.
+#pragma once
+
+#include <vector>
+
+#include "backtest/analysis/guards.hpp"
+#include "backtest/analysis/ranking.hpp"
+#include "backtest/driver.hpp"
+
+namespace headroom::backtest {
+
+class Collector final : public RowSink {
+ public:
+  /// Throws InputError for an unknown metric, and MachineError if the rows do not fit.
+  Collector(const Grid& grid, const SweepOptions& options);
+
+  std::span<Metrics> room(std::size_t count) override;
+  void take(std::span<const Metrics> filled) override;
+
+  [[nodiscard]] std::vector<Row> rows_to_replay() const;
+  [[nodiscard]] std::size_t winner() const { return ranking_.best().front().row; }
+  [[nodiscard]] const Trials& trials() const { return trials_; }
+
+  /// The rows, their ranking and their totals.
+  SweepResult result() &&;
+
+ private:
+  const Grid& grid_;
+  Replay replay_;
+  bool only_top_;
+  bool keeps_all_;
+  Ranking ranking_;
+  std::vector<std::size_t> sample_;
+  std::vector<Row> sampled_;
+  Trials trials_;
+  SweepResult result_;
+};
+
+}  // namespace headroom::backtest

@@ -1,0 +1,107 @@
+#include "backtest/analysis/guards.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <numeric>
+
+#include "backtest/driver.hpp"
+#include "backtest/planning/warm_up.hpp"
+#include "backtest/reference/metrics.hpp"
+
+namespace headroom::backtest {
+namespace {
+
+double normal_tail(double z) { return std::erfc(z / std::numbers::sqrt2) / 2; }
+
+double point_with_tail(double tail) {
+  double low = -40;
+  double high = 40;
+  for (int halving = 0; halving < 64; ++halving) {
+    const double middle = (low + high) / 2;
+    (normal_tail(middle) > tail ? low : high) = middle;
+  }
+  return low;
+}
+
+/// The expected largest of that many standard normal values.
+double expected_best(double trials) {
+  using std::numbers::egamma;
+  return trials < 2 ? 0
+                    : (1 - egamma) * point_with_tail(1 / trials) +
+                          egamma * point_with_tail(1 / (trials * std::numbers::e));
+}
+
+/// Takes out the returns' regression on the market's, and leaves the intercept in.
+std::vector<double> net_of_market(std::vector<double> returns, std::span<const double> market) {
+  const double mean = std::accumulate(market.begin(), market.end(), 0.0) / static_cast<double>(market.size());
+  double covariance = 0;
+  double variance = 0;
+  for (std::size_t day = 0; day < returns.size(); ++day) {
+    covariance += (market[day] - mean) * returns[day];
+    variance += (market[day] - mean) * (market[day] - mean);
+  }
+  const bool moves = std::sqrt(variance / static_cast<double>(market.size())) > kLeastDeviation;
+  for (std::size_t day = 0; day < returns.size() && moves; ++day)
+    returns[day] -= covariance / variance * market[day];
+  return returns;
+}
+
+}  // namespace
+
+void Trials::add(double sharpe) {
+  count += 1;
+  if (std::isnan(sharpe)) return;
+  rated += 1;
+  sum += sharpe;
+  squares += sharpe * sharpe;
+}
+
+double Trials::deviation() const {
+  return rated < 2 ? 0 : std::sqrt(std::max(0.0, squares - sum * sum / rated) / (rated - 1));
+}
+
+double deflated_sharpe(std::span<const double> returns, double trials, double deviation) {
+  const auto count = static_cast<double>(returns.size());
+  const double mean = std::accumulate(returns.begin(), returns.end(), 0.0) / count;
+  const auto moment = [&](int power) {
+    return std::accumulate(returns.begin(), returns.end(), 0.0,
+                           [&](double sum, double r) { return sum + std::pow(r - mean, power); }) /
+           count;
+  };
+  const double variance = moment(2);
+  if (!(std::sqrt(variance) > kLeastDeviation)) return std::numeric_limits<double>::quiet_NaN();
+  const double sharpe = mean / std::sqrt(variance * count / (count - 1));
+  const double skew = moment(3) / std::pow(variance, 1.5);
+  const double kurtosis = moment(4) / (variance * variance);
+  const double error = std::sqrt((1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe * sharpe) / (count - 1));
+  return normal_tail((deviation * expected_best(trials) - sharpe) / error);
+}
+
+Guards guards_for(const Job& job, std::size_t winner, const Trials& trials) {
+  const Market& market = job.market();
+  const std::vector<double> values = job.values(winner);
+  const BarSignals signals = kernel_signals(job, winner);
+  // A winner may enter before all its rules are defined, and the market's rise from there is no skill either.
+  const auto entry =
+      std::ranges::find_if(signals, [](auto bar) { return (bar & (kGoLong | kGoShort)) != 0; });
+  int held_from = first_defined_bar(job, values);
+  if (entry != signals.end()) held_from = std::min(held_from, static_cast<int>(entry - signals.begin()));
+  held_from = held_from == kNever ? market.first_bar : std::max(held_from, market.first_bar);
+  Ledger held = buy_and_hold(market, held_from, job.terms().terms(values).slippage);
+  Guards guards{.buy_and_hold = reference_metrics(market, held),
+                .held_from = static_cast<std::size_t>(held_from)};
+
+  const std::vector<double> returns = daily_returns(market, reference_trades(job, signals, winner));
+  // The same days as the winner's, which may start earlier and end in ruin.
+  held.log_equity.insert(held.log_equity.begin(), held_from - market.first_bar, 0.0);
+  held.first_bar = market.first_bar;
+  std::vector<double> market_returns = daily_returns(market, held);
+  market_returns.resize(returns.size());
+  guards.deflated_sharpe = deflated_sharpe(net_of_market(returns, market_returns), trials.count,
+                                           trials.deviation() / std::sqrt(market.periods_per_year));
+  return guards;
+}
+
+}  // namespace headroom::backtest

@@ -1,0 +1,59 @@
+#include "backtest/analysis/ranking.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <utility>
+
+#include "headroom/error.hpp"
+
+namespace headroom::backtest {
+
+Ranking::Ranking(const SweepOptions& options)
+    : metric_(std::ranges::find(Metrics::kNames, options.rank_by) - Metrics::kNames.begin()),
+      cost_sign_(options.rank_by == "max_drawdown" ? 1 : -1),
+      length_(options.top),
+      min_trades_(options.min_trades) {
+  if (metric_ == Metrics::kNames.size()) {
+    throw InputError(fmt::format("cannot rank by '{}'; the metrics are {}", options.rank_by,
+                                 fmt::join(Metrics::kNames, ", ")));
+  }
+  if (length_ == 0) throw InputError("the ranking needs at least one row");
+  if (min_trades_ < 0)
+    throw InputError(fmt::format("the least number of trades is 0 or more, not {}", min_trades_));
+}
+
+void Ranking::offer(std::size_t first_row, std::span<const Metrics> rows) {
+  const auto better = std::bind_front(&Ranking::is_better, this);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (kept_.size() == length_) {
+      if (cost(rows[i]) >= cost(kept_.front().metrics)) continue;
+      std::ranges::pop_heap(kept_, better);
+      kept_.pop_back();
+    }
+    kept_.push_back({first_row + i, rows[i]});
+    std::ranges::push_heap(kept_, better);
+  }
+}
+
+std::vector<Row> Ranking::best() const {
+  std::vector<Row> rows = kept_;
+  std::ranges::sort_heap(rows, std::bind_front(&Ranking::is_better, this));
+  return rows;
+}
+
+std::pair<bool, double> Ranking::cost(const Metrics& metrics) const {
+  const double value = metrics.values()[metric_];
+  return {is_idle(metrics) || metrics.trades < min_trades_,
+          std::isnan(value) ? std::numeric_limits<double>::infinity() : cost_sign_ * value};
+}
+
+bool Ranking::is_better(const Row& a, const Row& b) const {
+  return std::pair(cost(a.metrics), a.row) < std::pair(cost(b.metrics), b.row);
+}
+
+}  // namespace headroom::backtest

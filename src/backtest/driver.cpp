@@ -1,0 +1,163 @@
+#include "backtest/driver.hpp"
+
+#include <algorithm>
+#include <future>
+
+#include "backtest/planning/axes.hpp"
+#include "backtest/planning/planner.hpp"
+#include "runtime/modules.hpp"
+#include "runtime/share_tasks.hpp"
+
+namespace headroom::backtest {
+namespace {
+
+/// Moves a timeframe's tile on once the bars read past its end.
+void keep_candles_ahead(const Feed& feed, const Plan& plan, int axis, const Tile& bars, Tile& current,
+                        Kernels& kernels) {
+  const Axis& candles = feed.axes()[axis];
+  const Tile read = candles_read(candles, feed.market().bars, bars);
+  if (read.first_run + read.runs <= current.first_run + current.runs) return;
+  current = {.first_run = read.first_run,
+             .runs = std::min(plan.axes[axis].shape.runs, ceil_div(candles.rows, kRunBars) - read.first_run),
+             .shift = read.first_run - current.first_run};
+  kernels.compute_series(axis, current);
+}
+
+/// Starts every tile of a batch up to its signals, and hands it to `then`. `report` hears the finished share
+/// while the next tile is not yet started.
+void signal_tiles(const Feed& feed, const Plan& plan, Kernels& kernels, const auto& report,
+                  const auto& then) {
+  const int runs = ceil_div(feed.market().bars, kRunBars);
+  const int tile_runs = plan.shape().runs;
+  std::vector<Tile> candles(plan.axes.size());
+  kernels.begin(plan);
+  for (int first_run = 0; first_run < runs; first_run += tile_runs) {
+    if (first_run > 0) kernels.wait();
+    report(static_cast<double>(first_run) / runs);
+    const Tile tile{
+        .first_run = first_run, .runs = std::min(tile_runs, runs - first_run), .shift = tile_runs};
+    for (int axis = 1; axis < std::ssize(candles); ++axis)
+      keep_candles_ahead(feed, plan, axis, tile, candles[axis], kernels);
+    kernels.compute_series(0, tile);
+    // A crossing on the account's first bar reads the bar before it.
+    if (tile.first_bar(tile.runs) < feed.market().first_bar) continue;
+    kernels.compare(tile);
+    if (!plan.logic.gates.empty()) kernels.run_logic(tile);
+    then(tile);
+  }
+}
+
+void start_tiles(const Feed& feed, const Plan& plan, Kernels& kernels, const auto& report) {
+  signal_tiles(feed, plan, kernels, report, [&](const Tile& tile) { kernels.walk(tile); });
+}
+
+}  // namespace
+
+bool runs_apart(const Grid& grid, Device device) {
+  std::size_t values = 0;
+  for (const Parameter& parameter : grid.parameters()) values += parameter.values.size();
+  return !device.is_gpu() && grid.size() <= 2 * values;
+}
+
+std::size_t part_rows(const Grid& grid) {
+  constexpr std::size_t kMostParts = 256;
+  constexpr std::size_t kLeastRows = 8;  // One vector of the walk.
+  return round_up(ceil_div(grid.size(), kMostParts), kLeastRows);
+}
+
+void run_apart(const Job& job, const Execution& execution, Range range, std::span<Metrics> rows) {
+  const std::size_t length = part_rows(job.grid());
+  const std::size_t first_part = range.first / length;
+  std::vector<std::unique_ptr<Kernels>> own_kernels(execution.threads);
+  const auto run_part = [&](std::size_t index, int thread, const Checkpoint& checkpoint) {
+    auto& kernels = own_kernels[thread];
+    if (!kernels) kernels = make_cpu_kernels(job.market(), job.feed().axes(), 1);
+    const std::size_t part = first_part + index;
+    const std::size_t end = std::min(job.grid().size(), (part + 1) * length);
+    for (std::size_t first = part * length; first < std::min(end, range.end);) {
+      Plan plan = plan_batch(job, first, {.batch_combinations = end - first, .batch_bytes = 32 << 20});
+      const Range batch{first, first + plan.combinations.size()};
+      const Range wanted = batch.within(range);
+      first = batch.end;
+      if (wanted.size() == 0) continue;
+      if (wanted.size() < batch.size()) plan = plan_slice(job, wanted, plan.shape());
+      run_plan(
+          job, plan, *kernels, [&](double /*share*/) { checkpoint(); },
+          rows.subspan(wanted.first - range.first, wanted.size()));
+    }
+  };
+  share_tasks(ceil_div(range.end, length) - first_part, execution.threads, execution, run_part);
+}
+
+void run_plan(const Job& job, const Plan& plan, Kernels& kernels, const std::function<void(double)>& report,
+              std::span<Metrics> rows) {
+  start_tiles(job.feed(), plan, kernels, report);
+  kernels.finish(rows);
+}
+
+std::unique_ptr<Kernels> make_kernels(const Feed& feed, const Execution& execution) {
+  if (execution.device.is_gpu())
+    return from_module<GpuKernelSource>().make(feed.market(), feed.axes(), execution.queue);
+  return make_cpu_kernels(feed.market(), feed.axes(), execution.threads);
+}
+
+void run_grid(const Job& job, Kernels& kernels, const Capacity& capacity, const Execution& execution,
+              RowSink& sink) {
+  const std::size_t total = job.grid().size();
+  const auto ahead = capacity.plans_ahead ? std::launch::async : std::launch::deferred;
+  std::future<Plan> next;
+  std::span<Metrics> rows;
+  for (std::size_t first = 0; first < total; first += rows.size()) {
+    const Plan plan = next.valid() ? next.get() : plan_batch(job, 0, capacity);
+    const std::size_t count = plan.combinations.size();
+    if (first + count < total) {
+      next = std::async(ahead, [&, row = first + count] { return plan_batch(job, row, capacity); });
+    }
+    // Ranking the last rows and touching fresh pages take the host as long as a GPU needs for a few tiles.
+    constexpr std::size_t kRowsWorthAThread = 1 << 14;
+    auto room = std::async(count >= kRowsWorthAThread ? ahead : std::launch::deferred, [&] {
+      sink.take(rows);
+      return sink.room(count);
+    });
+    start_tiles(job.feed(), plan, kernels, [&](double share) {
+      execution.report((static_cast<double>(first) + share * static_cast<double>(count)) /
+                       static_cast<double>(total));
+    });
+    rows = room.get();
+    kernels.finish(rows);
+  }
+  sink.take(rows);
+}
+
+void run_job(const Job& job, const Execution& execution, RowSink& sink) {
+  if (runs_apart(job.grid(), execution.device)) {
+    const std::span<Metrics> rows = sink.room(job.grid().size());
+    run_apart(job, execution, {0, rows.size()}, rows);
+    return sink.take(rows);
+  }
+  const auto kernels = make_kernels(job.feed(), execution);
+  run_grid(job, *kernels, kernels->capacity(), execution, sink);
+}
+
+BarSignals kernel_signals(const Job& job, std::size_t row) {
+  const Plan plan = plan_batch(job, row, {.batch_combinations = 1});
+  const auto kernels = make_cpu_kernels(job.market(), job.feed().axes(), 1);
+  BarSignals signals(job.market().bars);
+  const auto read_tile = [&](const Tile& tile) {
+    const SignalReader reader = kernels->signals_of(0);
+    for (int word = 0; word < tile.runs * kRunWords; ++word) {
+      const int first = tile.first_bar(0) + word * kWordBars;
+      Signals bits = reader.load(word, first);
+      if (plan.style != Style::kWithExits) bits.exits = {};
+      for (int bar = 0; bar < std::min(kWordBars, job.market().bars - first); ++bar) {
+        signals[first + bar] =
+            has_bar(bits.entries.longs, bar) * kGoLong + has_bar(bits.entries.shorts, bar) * kGoShort +
+            has_bar(bits.exits.longs, bar) * kExitLong + has_bar(bits.exits.shorts, bar) * kExitShort;
+      }
+    }
+  };
+  signal_tiles(job.feed(), plan, *kernels, [](double /*share*/) {}, read_tile);
+  return signals;
+}
+
+}  // namespace headroom::backtest

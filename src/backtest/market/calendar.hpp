@@ -1,0 +1,56 @@
+// Cuts bars into days and candles by the local clock.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/time_zone.hpp"
+
+namespace headroom::backtest {
+
+/// The seconds in "30s", "5m", "1h", "1d" or "1w".
+std::optional<std::int64_t> parse_duration(std::string_view text);
+
+/// The same, but past a day it must be whole days.
+std::optional<std::int64_t> parse_timeframe(std::string_view text);
+
+class Calendar {
+ public:
+  struct Days {
+    std::vector<int> starts;  ///< The first bar of each session that has any.
+    double per_year = 0;      ///< NaN without any.
+  };
+
+  /// In nanoseconds: from `begin` up to, and without, `end`.
+  struct Period {
+    std::int64_t begin;
+    std::int64_t end;
+  };
+
+  /// A zone, if given, overrides the prices' clock. Throws InputError for an unknown one, or a session start
+  /// that is no time of day.
+  Calendar(const PriceClock& clock, std::string_view time_zone, std::string_view session_start);
+
+  /// For people.
+  [[nodiscard]] const std::string& zone_name() const { return zone_name_; }
+  [[nodiscard]] Days days(std::span<const std::int64_t> times) const;
+  /// A year, a month or a day of sessions, or one moment: "2023", "2023-06", "2023-06-01", "2023-06-01
+  /// 09:30", or the last with an offset.
+  [[nodiscard]] std::optional<Period> period(std::string text) const;
+
+  /// The first bar of each candle that has any. It depends on no later bar.
+  [[nodiscard]] std::vector<int> candle_starts(std::span<const std::int64_t> times,
+                                               std::int64_t seconds) const;
+
+ private:
+  TimeZone zone_;
+  std::string zone_name_;
+  std::int64_t
+      session_start_;  ///< In seconds from midnight; negative for one that opens the next day's session.
+};
+
+}  // namespace headroom::backtest

@@ -1,0 +1,54 @@
+// Packs the series that one comparison of a rule takes into blocks, each distinct pair once.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "backtest/plan.hpp"
+
+namespace headroom::backtest {
+
+class Comparisons {
+ public:
+  /// New blocks take their index from `block_count`, which all comparisons of a plan share.
+  Comparisons(int& block_count, bool has_edges) : block_count_(&block_count), has_edges_(has_edges) {}
+
+  /// The plane on which `left` is above `right`; the next one says that it is below.
+  int plane(int left, int upper, int right);
+
+  [[nodiscard]] bool has_edges() const { return has_edges_; }
+
+  /// In an order that keeps blocks with common series together.
+  void append_to(std::vector<Block>& blocks) const;
+
+ private:
+  /// The series on one side, numbered as they first appear. Each kBlockSide in a row are a group.
+  class Side {
+   public:
+    int rank(int series);
+    [[nodiscard]] int member(int group, int place) const;
+
+   private:
+    std::vector<int> ranks_;
+    std::vector<int> members_;
+  };
+
+  using Groups = std::pair<int, int>;
+
+  int block(Groups groups);
+
+  int* block_count_;
+  bool has_edges_;
+  Side left_;
+  Side upper_;
+  Side right_;
+  std::vector<std::pair<Groups, int>> blocks_;
+  std::unordered_map<std::int64_t, int> known_;
+  Groups last_groups_{-1, -1};
+  int last_block_ = 0;
+};
+
+}  // namespace headroom::backtest

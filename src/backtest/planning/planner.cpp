@@ -1,0 +1,191 @@
+#include "backtest/planning/planner.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "backtest/accounts/extremes.hpp"
+#include "backtest/planning/axes.hpp"
+#include "backtest/planning/circuit.hpp"
+#include "backtest/planning/comparisons.hpp"
+#include "backtest/rules/lowering.hpp"
+
+namespace headroom::backtest {
+namespace {
+
+/// One side of a comparison. It remembers its series for each choice of the parameters it depends on, so
+/// that a combination costs a table look-up.
+class Operand {
+ public:
+  struct Form {
+    bool has_edges = false;
+    /// Whether the close is taken off first, which leaves FP32's digits for the difference.
+    bool centred = false;
+  };
+
+  struct Places {
+    int low = -1;
+    int high = -1;
+    int first_defined = 0;
+  };
+
+  Operand(const Value& value, const Job& job, Form form) : value_(&value), job_(&job), form_(form) {
+    constexpr std::size_t kMostRemembered = 1 << 16;
+    std::size_t count = 1;
+    for (const std::size_t parameter : value.parameters) {
+      strides_.emplace_back(parameter, count);
+      count *= job.grid().parameters()[parameter].values.size();
+    }
+    if (count <= kMostRemembered) known_.resize(count);
+  }
+
+  Places places(const Choice& choice, Axes& axes) {
+    if (known_.empty()) return expand(choice, axes);
+    std::size_t at = 0;
+    for (const auto& [parameter, stride] : strides_) at += choice[parameter] * stride;
+    if (known_[at].low < 0) known_[at] = expand(choice, axes);
+    return known_[at];
+  }
+
+ private:
+  Places expand(const Choice& choice, Axes& axes) const {
+    const Quantity x =
+        Lowering{axes, job_->grid().values(choice), job_->rounding(), job_->market().bars}.lower(*value_);
+    SeriesGraph& bars = axes.bars();
+    const bool narrow = job_->precision() == Precision::kFp32;
+    const auto place = [&](double band) {
+      if (!form_.has_edges && !narrow) return bars.place(x.value);
+      const Weighted offset{form_.centred ? -1.0 : 0.0, bars.column(Column::kClose)};
+      return bars.place(bars.edge(x.value, x.size(), form_.has_edges ? band : 0, offset, narrow));
+    };
+    return {place(-kTieBand), place(kTieBand), bars.first_defined(x.value)};
+  }
+
+  const Value* value_;
+  const Job* job_;
+  Form form_;
+  std::vector<std::pair<std::size_t, std::size_t>> strides_;
+  std::vector<Places> known_;
+};
+
+/// One pair of the circuit, and where the current combination finds it.
+struct Channel {
+  Operand left;
+  Operand right;
+  Comparisons comparisons;
+  int plane = 0;
+  int first_defined = 0;
+};
+
+class Planner {
+ public:
+  Planner(const Job& job, const Capacity& capacity, std::size_t most)
+      : job_(job),
+        capacity_(capacity),
+        circuit_(job.rules()),
+        axes_(job.feed()),
+        is_direct_(circuit_.is_direct()),
+        sweeps_terms_(!job.terms().parameters().empty()) {
+    plan_.style = job.style();
+    plan_.has_stops = job.terms().has_stops() || job.terms().has_time_exit();
+    plan_.narrow = job.precision() == Precision::kFp32;
+    plan_.combinations.reserve(most);
+    if (!is_direct_) plan_.logic = circuit_.logic();
+    plan_.logic.first_bar = job.market().first_bar;
+    for (const auto& [left, right] : circuit_.pairs()) {
+      const bool has_edges = plan_.narrow || left.cancels;
+      const bool centred = plan_.narrow && left.near_price && right.near_price;
+      channels_.push_back(
+          {{left, job, {has_edges, centred}}, {right, job, {false, centred}}, {block_count_, has_edges}});
+    }
+  }
+
+  void add(const Choice& choice) {
+    for (Channel& channel : channels_) {
+      const Operand::Places left = channel.left.places(choice, axes_);
+      const Operand::Places right = channel.right.places(choice, axes_);
+      channel.plane = channel.comparisons.plane(left.low, left.high, right.low);
+      channel.first_defined = std::max(left.first_defined, right.first_defined);
+    }
+    if (sweeps_terms_ || plan_.terms.empty())
+      plan_.terms.push_back(job_.terms().terms(job_.grid().values(choice)));
+    if (is_direct_) return plan_.combinations.push_back({direct_condition(0), direct_condition(1)});
+    for (const Channel& channel : channels_) {
+      plan_.logic.wiring.push_back(channel.plane);
+      plan_.logic.wiring.push_back(channel.first_defined);
+    }
+    plan_.combinations.emplace_back();
+  }
+
+  [[nodiscard]] bool is_full() const {
+    return axes_.fixed_bytes() + run_bytes() * capacity_.least_runs > capacity_.batch_bytes;
+  }
+
+  Plan complete() && {
+    for (const bool has_edges : {false, true}) {
+      plan_.plain_blocks = plan_.blocks.size();
+      for (const Channel& channel : channels_) {
+        if (channel.comparisons.has_edges() == has_edges) channel.comparisons.append_to(plan_.blocks);
+      }
+    }
+    const auto count = static_cast<int>(plan_.combinations.size());
+    for (int i = 0; i < count && !is_direct_; ++i) {
+      const int plane = plan_.compared_planes() + i * plan_.logic.rules;
+      plan_.combinations[i] = {{.plane = plane, .first_defined = 0},
+                               {.plane = plane + 1, .first_defined = 0}};
+    }
+    plan_.axes = axes_.schedule(tile_runs());
+    if (!plan_.has_stops)
+      plan_.axes[0].shape.pieces = std::clamp(capacity_.walk_tasks / count, 1, plan_.shape().runs);
+    return std::move(plan_);
+  }
+
+ private:
+  [[nodiscard]] Condition direct_condition(int rule) const {
+    const std::vector<Gate>& gates = circuit_.gates(rule);
+    if (gates.empty()) return {};
+    const Channel& channel = channels_[gates[0].index];
+    return {.plane = channel.plane + (gates[0].below ? 1 : 0),
+            .first_defined = std::max(channel.first_defined, job_.market().first_bar),
+            .negated = gates[0].negated};
+  }
+
+  [[nodiscard]] std::size_t run_bytes() const {
+    const std::size_t planes =
+        std::size_t{kBlockPlanes} * block_count_ + plan_.logic.rules * plan_.combinations.size();
+    return axes_.run_bytes() + planes * kRunWords * sizeof(Word) +
+           table_count(1, plan_.has_stops) * kRunExtremes * sizeof(Extremes);
+  }
+
+  [[nodiscard]] int tile_runs() const {
+    const int affordable = static_cast<int>(capacity_.tile_bytes / run_bytes());
+    const int runs = std::max(capacity_.least_runs, affordable - (affordable % capacity_.run_multiple));
+    return std::min(runs, round_up(ceil_div(job_.market().bars, kRunBars), kRunAlignment));
+  }
+
+  const Job& job_;
+  Capacity capacity_;
+  Circuit circuit_;
+  Axes axes_;
+  bool is_direct_;
+  bool sweeps_terms_;
+  int block_count_ = 0;
+  std::vector<Channel> channels_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan plan_batch(const Job& job, std::size_t first_row, const Capacity& capacity) {
+  const std::size_t most = std::min(capacity.batch_combinations, job.grid().size() - first_row);
+  Planner planner(job, capacity, most);
+  Choice choice = job.grid().choice(first_row);
+  planner.add(choice);
+  for (std::size_t row = first_row + 1; row < first_row + most && !planner.is_full(); ++row) {
+    job.grid().advance(choice, row);
+    planner.add(choice);
+  }
+  return std::move(planner).complete();
+}
+
+}  // namespace headroom::backtest

@@ -1,0 +1,103 @@
+// Collects the series of one axis, each distinct one once. Only those that a comparison needs get a place.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "backtest/plan.hpp"
+#include "backtest/rules/calculus.hpp"
+
+namespace headroom::backtest {
+
+class SeriesGraph final : public Calculus {
+ public:
+  explicit SeriesGraph(int rows) : rows_(rows) {}
+
+  Node column(Column column) override { return column_at(column_slot(column)); }
+  Node constant(double value) override;
+  Node sum(const std::vector<Weighted>& terms) override;
+  Node combine(Operation operation, Node a, Node b) override;
+  Node window(Window window, Node x, int length) override;
+  Node filter(Node x, const std::vector<double>& weights) override;
+  Node smooth(Node x, int length, double pace) override;
+  Node lag(Node x, int bars) override;
+  Node skip(Node x, int count) override { return starting_at(x, first_defined(x) + count); }
+
+  /// A smoothing that skips undefined values, before it is hidden for having seen too few.
+  struct Running {
+    Node state;
+    Node count;
+  };
+  Running running_mean(Node x, int length, double pace);
+  /// x, undefined where `count` is under `least`.
+  Node once_counted(Node x, Node count, int least);
+  /// Whether it may be undefined after its start.
+  [[nodiscard]] bool has_gaps(Node x) const { return definitions_[view_of(x).definition].has_gaps; }
+
+  Node column_at(int slot);
+  Node starting_at(Node x, int row);
+  /// `now`, plus `past` of the candle before each bar's, from bar `first` on.
+  Node gather(Weighted now, int frame, SeriesGraph& candles, Node past, int first);
+  Node splice(Node before, Node after, int row);
+  /// value + band * max(|value|, |size|) + offset
+  Node edge(Node value, Node size, double band, Weighted offset, bool narrow);
+
+  /// kNever if it lies past the last row.
+  [[nodiscard]] int first_defined(Node x) const { return view_of(x).first; }
+
+  /// Its index in the tile.
+  int place(Node x) { return place_definition(view_of(x).definition); }
+
+  [[nodiscard]] std::size_t placed_count() const { return placed_.size(); }
+  [[nodiscard]] std::size_t weight_count() const { return weights_.size(); }
+  [[nodiscard]] int halo() const { return round_up(history_runs_, kRunAlignment); }
+
+  /// All but the number of runs.
+  [[nodiscard]] SeriesPlan schedule() const;
+
+ private:
+  /// A definition, and where it starts to count.
+  struct View {
+    int definition;
+    int first;
+  };
+
+  struct Definition {
+    Series series;  ///< Its terms name definitions.
+    bool has_gaps = false;
+    int slot = -1;
+  };
+
+  struct Placed {
+    Series series;
+    int stage;
+  };
+
+  struct InOrder {
+    bool operator()(const Series& a, const Series& b) const;
+  };
+
+  [[nodiscard]] View view_of(Node x) const { return views_[static_cast<std::size_t>(x)]; }
+  [[nodiscard]] Series reading(Series series, const std::vector<Weighted>& terms) const;
+  [[nodiscard]] int latest_start(const std::vector<Weighted>& terms) const;
+  Node define(const Series& series, int first);
+  [[nodiscard]] bool may_have_gaps(const Series& series) const;
+  Node node_for(int definition, int first);
+  int place_definition(int definition);
+  void keep_history(int slot, int runs);
+
+  int rows_;
+  int history_runs_ = 0;
+  std::vector<View> views_;
+  std::map<std::pair<int, int>, Node> known_views_;
+  std::vector<Definition> definitions_;
+  std::map<Series, int, InOrder> known_definitions_;
+  std::vector<Placed> placed_;
+  std::vector<double> weights_;
+  std::map<std::vector<double>, int> known_weights_;
+  std::array<SeriesGraph*, kMostTimeframes> candles_{};
+};
+
+}  // namespace headroom::backtest

@@ -1,0 +1,16 @@
+// The rules of one combination, judged bar by bar from the definitions in docs/rules.md.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "backtest/job.hpp"
+#include "backtest/signals/bar_signals.hpp"
+
+namespace headroom::backtest {
+
+/// With long windows this takes minutes, so `report` hears the finished share, and may throw to stop it.
+BarSignals reference_signals(const Job& job, const std::vector<double>& values,
+                             const std::function<void(double)>& report = {});
+
+}  // namespace headroom::backtest

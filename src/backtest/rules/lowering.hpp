@@ -1,0 +1,29 @@
+// Expresses the values of a rule in the calculus, for one combination of the parameters.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backtest/rules/calculus.hpp"
+#include "backtest/rules/rule.hpp"
+
+namespace headroom::backtest {
+
+struct Quantity {
+  Node value;
+  /// For a value that cancels: a series as large as its terms, up to the sign.
+  std::optional<Node> terms;
+
+  [[nodiscard]] Node size() const { return terms.value_or(value); }
+};
+
+struct Lowering {
+  BarCalculus& bars;
+  std::vector<double> values;  ///< Of the parameters.
+  Rounding rounding;
+  int bar_count;
+
+  [[nodiscard]] Quantity lower(const Value& value) const;
+};
+
+}  // namespace headroom::backtest

@@ -1,0 +1,72 @@
+// A rule whose names are resolved: what the planner and the reference both start from.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "backtest/rules/indicators.hpp"
+#include "backtest/signals/primitives.hpp"
+
+namespace headroom::backtest {
+
+struct Value {
+  enum class Kind : std::uint8_t {
+    kNumber,
+    kParameter,
+    kColumn,
+    kIndicator,  ///< Its operands are the source, then the arguments.
+    kLag,
+    kTimeframe,
+    kClosedTimeframe,
+    kAdd,
+    kSubtract,
+    kMultiply,
+    kDivide,
+    kAbs,
+    kMin,
+    kMax,
+    kSqrt,
+  };
+
+  Kind kind = Kind::kNumber;
+  double number = 0;
+  std::size_t index = 0;  ///< Of a parameter, column or timeframe.
+  const Indicator* indicator = nullptr;
+  std::vector<Value> operands;
+
+  std::set<std::size_t> parameters;  ///< All that it depends on.
+  std::string spelling;              ///< Equal values are spelled alike.
+  bool is_series = false;
+  bool near_price = false;
+  bool cancels = false;   ///< It holds a sum, so it ties by the size of the terms and not by its own.
+  bool has_gaps = false;  ///< It may be undefined even after its start.
+
+  /// For one that is no series, given the values of all parameters.
+  [[nodiscard]] double scalar(const std::vector<double>& values) const;
+};
+
+Value number_value(double number);
+
+struct Rule {
+  enum class Kind : std::uint8_t { kAbove, kBelow, kAnd, kOr, kNot };
+
+  Kind kind = Kind::kAbove;
+  bool a_bar_ago = false;
+  bool is_crossing = false;
+  std::vector<Value> sides;  ///< Of a comparison.
+  std::vector<Rule> operands;
+
+  /// For one that compares no series. Empty where it hangs on a value that is undefined.
+  [[nodiscard]] std::optional<bool> holds(const std::vector<double>& values) const;
+  /// Whether it can be true, or if `negated` false, only on the bar of a crossing.
+  [[nodiscard]] bool is_event(bool negated = false) const;
+};
+
+/// Long, short, exit-long and exit-short, in that order wherever there are four.
+inline constexpr int kRules = 4;
+
+}  // namespace headroom::backtest

@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "backtest/analysis/windows.hpp"
+#include "backtest/market/bounds.hpp"
+#include "backtest/reference/metrics.hpp"
+#include "backtest/reference/signals.hpp"
+#include "headroom/trace.hpp"
+#include "runtime/execution.hpp"
+
+namespace headroom {
+namespace backtest {
+namespace {
+
+void join(SweepCheck& all, const SweepCheck& next) {
+  if (all.passed) all.mismatch = next.mismatch;
+  all.passed = all.passed && next.passed;
+  all.rows += next.rows;
+  all.borderline_rows += next.borderline_rows;
+  all.error = std::max(all.error, next.error);
+  all.bound = next.bound;
+  if (!next.drift) return;
+  const Drift so_far = all.drift.value_or(Drift{});
+  all.drift = {std::max(so_far.moved_fills, next.drift->moved_fills),
+               std::max(so_far.trade_count, next.drift->trade_count),
+               std::max(so_far.pnl_bps, next.drift->pnl_bps)};
+}
+
+constexpr double kSweepingShare = 0.9;
+
+void train(const PricesView& prices, const Strategy& strategy, const std::vector<Parameter>& params,
+           const SweepOptions& options, WalkForward& result) {
+  SweepOptions each = options;
+  each.top = 1;
+  each.only_top = true;
+  each.guards = false;
+  for (Fold& fold : result.folds) {
+    const auto done = static_cast<double>(&fold - result.folds.data());
+    if (options.progress) {
+      each.progress = [&, done](double share) {
+        return options.progress(kSweepingShare * (done + share) / static_cast<double>(result.folds.size()));
+      };
+    }
+    each.start = bar_text(fold.train_begin);
+    each.end = bar_text(fold.test_begin - 1);
+    const SweepResult swept = sweep(prices, strategy, params, each);
+    fold.winner = swept.pick(0);
+    fold.in_sample = swept.rows[0];
+    result.device = swept.device;
+    result.seconds += swept.seconds;
+    join(result.check, swept.check);
+  }
+}
+
+std::vector<double> values_of(const Fold& fold) {
+  std::vector<double> values;
+  for (const Parameter& parameter : fold.winner) values.push_back(parameter.values[0]);
+  return values;
+}
+
+/// Each winner's rules see all the history before its window, and none of what follows a bar.
+BarSignals joined_signals(const Job& whole, const std::vector<Fold>& folds, const Execution& reporter) {
+  std::map<std::vector<double>, std::vector<const Fold*>> by_winner;
+  for (const Fold& fold : folds) by_winner[values_of(fold)].push_back(&fold);
+  BarSignals joined(whole.market().bars);
+  double done = 0;
+  for (const auto& [values, won] : by_winner) {
+    const BarSignals signals = reference_signals(whole, values, [&](double share) {
+      reporter.report(kSweepingShare +
+                      (1 - kSweepingShare) * (done + share) / static_cast<double>(by_winner.size()));
+    });
+    ++done;
+    for (const Fold* fold : won)
+      std::copy_n(&signals[fold->test_begin], fold->test_end - fold->test_begin, &joined[fold->test_begin]);
+  }
+  return joined;
+}
+
+void record_test_returns(const Ledger& ledger, std::vector<Fold>& folds) {
+  double before = 0;
+  for (Fold& fold : folds) {
+    const double after =
+        ledger.log_equity[std::min(fold.test_end - folds[0].test_begin, ledger.log_equity.size()) - 1];
+    fold.test_return = std::isinf(before) ? 0 : std::expm1(after - before);
+    before = after;
+  }
+}
+
+}  // namespace
+}  // namespace backtest
+
+WalkForward walk_forward(const PricesView& prices, const Strategy& strategy,
+                         const std::vector<Parameter>& params, const Windows& windows,
+                         const SweepOptions& options) {
+  using namespace backtest;
+  const Job whole(prices, strategy, params, options);
+  WalkForward result{.combinations = whole.grid().size(), .fill = whole.fill(), .setting = whole.setting()};
+  const std::size_t offset = result.setting.first_bar;
+  result.folds = cut_folds(slice(prices, offset, result.setting.end_bar), windows);
+  for (Fold& fold : result.folds) {
+    for (std::size_t* bar : {&fold.train_begin, &fold.test_begin, &fold.test_end}) *bar += offset;
+  }
+  // Every window has the year of the whole series.
+  SweepOptions common = options;
+  common.periods_per_year = prices.time.empty() ? 0 : result.setting.periods_per_year;
+  train(prices, strategy, params, common, result);
+
+  const Execution reporter{.progress = options.progress};
+  const BarSignals signals = joined_signals(whole, result.folds, reporter);
+  std::vector<Leg> legs;
+  for (const Fold& fold : result.folds)
+    legs.push_back({fold.test_begin, whole.terms().terms(values_of(fold))});
+  common.start = bar_text(result.folds[0].test_begin);
+  const Job tested(prices, strategy, result.folds[0].winner, common);
+  const Market& market = tested.market();
+  Ledger ledger = reference_trades(tested, signals, legs);
+  record_test_returns(ledger, result.folds);
+  result.out_of_sample = trace_of(market, std::move(ledger));
+  result.buy_and_hold =
+      reference_metrics(market, buy_and_hold(market, market.first_bar, legs[0].terms.slippage));
+  reporter.report(1);
+  return result;
+}
+
+}  // namespace headroom

@@ -1,0 +1,48 @@
+// Attention's input and output as safetensors files.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "headroom/attend.hpp"
+#include "io/tensors/safetensors.hpp"
+#include "runtime/memory/host_memory.hpp"
+
+namespace headroom::io {
+
+/// Holds `q`, `k` and `v`. Packed ones come with `cu_seqlens_q` and `cu_seqlens_k`, or one `cu_seqlens` for
+/// both. Padded ones have four dimensions, and may come with `seqlens_q`, `seqlens_k` or `seqlens`.
+class BatchFile {
+ public:
+  /// Throws InputError unless it is a valid batch whose sequences hold only finite numbers.
+  BatchFile(const std::filesystem::path& path, bool pads_left);
+  BatchFile(const BatchFile&) = delete;
+  BatchFile& operator=(const BatchFile&) = delete;
+  ~BatchFile() = default;
+
+  [[nodiscard]] const AttendBatch& batch() const { return batch_; }
+  /// The batch lies in the file itself, so call this after using it.
+  void require_unchanged() const { file_.require_unchanged(); }
+  /// Writes `out` and `lse`, which must be on the host and have no gaps, in the layout of this batch.
+  void write_answer(const std::filesystem::path& path, const AttendOutput& output) const;
+
+ private:
+  [[nodiscard]] bool is_padded() const { return file_.at("q").shape.size() == 4; }
+  HeadsView<const void> view_of(const std::string& name);
+  void read_offsets();
+  void read_padding();
+  void validate() const;
+
+  SafetensorsFile file_;
+  std::vector<HostBuffer<std::byte>> aligned_copies_;
+  std::vector<std::int32_t> cu_seqlens_q_;
+  std::vector<std::int32_t> cu_seqlens_k_;
+  std::vector<std::int32_t> seqlens_q_;
+  std::vector<std::int32_t> seqlens_k_;
+  AttendBatch batch_;
+};
+
+}  // namespace headroom::io

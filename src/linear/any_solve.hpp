@@ -1,0 +1,43 @@
+// What the public functions do, for types known only at run time. B and X share a type, which is complex if
+// A's is, and sets the precision of the answer. A is read as it is stored.
+#pragma once
+
+#include <memory>
+
+#include "base/any_view.hpp"
+#include "headroom/solve.hpp"
+#include "runtime/cost/work.hpp"
+
+namespace headroom::linear {
+
+class Solver;
+
+/// Throws InputError unless B and X suit a matrix of this order and type.
+void require_matching(std::int64_t n, EntryType type, const AnyView& b, const AnyView& x);
+
+/// A dense solve as the cost model counts it.
+Work work_of(std::int64_t n, EntryType type, std::int64_t right_hand_sides, Factor factor);
+
+/// A null solver stands for a system with no unknowns.
+SolveInfo solve_with(Solver* solver, Device device, const AnyView& b, const AnyOutput& x,
+                     const SolveCall& call, double setup_seconds);
+
+SolveInfo solve_any(const AnyView& a, const AnyView& b, const AnyOutput& x, const SolveOptions& options);
+
+class AnyFactorization {
+ public:
+  AnyFactorization(const AnyView& a, const SolveOptions& options);
+
+  [[nodiscard]] SolveInfo solve_into(const AnyView& b, const AnyOutput& x, const SolveCall& call) const;
+  [[nodiscard]] const SolveInfo& info() const { return info_; }
+
+ private:
+  struct Spare;
+
+  AnyView a_;
+  std::shared_ptr<Solver> solver_;  ///< Null for a system with no unknowns.
+  std::shared_ptr<Spare> spare_;    ///< Only beside factors on a GPU that `auto` chose.
+  SolveInfo info_;
+};
+
+}  // namespace headroom::linear

@@ -1,0 +1,48 @@
+// When an answer is good enough, and when a matrix is singular.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "base/random.hpp"
+#include "linear/views.hpp"
+
+namespace headroom::linear {
+
+constexpr double kRoundoff = 0x1p-53;
+constexpr double kSingularCondition = 0x1p53;
+
+/// Of an answer in FP32 or in FP64.
+constexpr double answer_roundoff(bool single) { return single ? 0x1p-24 : kRoundoff; }
+
+/// At full accuracy x has settled once a correction is this small beside it, and its error is then within
+/// twice that, and one rounding.
+constexpr double settled_change(bool single) { return 2 * answer_roundoff(single); }
+constexpr double settled_error(bool single) { return 2 * settled_change(single) + answer_roundoff(single); }
+
+/// An answer needs |r| <= tolerance * |A| * |x| in norm, on the caller's system and on the equilibrated one.
+/// Each equation needs |r| <= tolerance * (|A||x| + |b|) too, where n is the most terms that one has.
+inline double tolerance(Index n, bool single = false) {
+  return std::max(std::sqrt(static_cast<double>(n)), 8.0) * answer_roundoff(single);
+}
+
+/// What Accuracy::kBackward asks of an FP32 answer before it is rounded. Its residual is exact enough to need
+/// no room that grows with n.
+constexpr double kSingleTolerance = 4 * answer_roundoff(true);
+
+/// Aiming below the rule leaves room for the rounding in the residual itself, so that an exact check agrees.
+constexpr double kAim = 0.5;
+
+/// The probe is a random right-hand side that is refined beside the caller's. A singular matrix has a null
+/// vector u with u.r = u.probe whatever x is, so the residual falls below this once in a million matrices.
+inline double probe_goal(Index n) { return 1e-6 / std::sqrt(static_cast<double>(n)); }
+
+inline std::vector<double> probe(Index n) {
+  constexpr std::uint64_t kSeed = 0x70726f6265;
+  std::vector<double> entries(n);
+  for (Index i = 0; i < n; ++i) entries[i] = random_uniform(kSeed, i);
+  return entries;
+}
+
+}  // namespace headroom::linear

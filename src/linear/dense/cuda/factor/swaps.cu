@@ -1,0 +1,83 @@
+#include "linear/dense/cuda/factor/swaps.hpp"
+
+#include "runtime/cuda/calls.hpp"
+
+namespace headroom::linear::gpu {
+namespace {
+
+constexpr int kThreads = 256;
+
+__device__ Index own_index() { return Index{blockIdx.x} * kThreads + threadIdx.x; }
+
+__global__ void count_up(int* values, Index count) {
+  if (const Index i = own_index(); i < count) values[i] = static_cast<int>(i);
+}
+
+// A lower row that rises is always replaced by one of the top rows. So this launch writes only lower rows and
+// the scratch, the next only top rows, and every row moves at once.
+template <class Word>
+__global__ void lift_rows(MatrixView<Word> rows, const int* origins, Word* lifted) {
+  const Index column = own_index();
+  const int source = origins[blockIdx.y];
+  if (column >= rows.columns || source == blockIdx.y) return;
+  const Word rising = rows(source, column);
+  if (source >= gridDim.y) rows(source, column) = rows(origins[source], column);
+  lifted[blockIdx.y * rows.columns + column] = rising;
+}
+
+template <class Word>
+__global__ void place_rows(MatrixView<Word> rows, const int* origins, const Word* lifted) {
+  const Index column = own_index();
+  if (column >= rows.columns || origins[blockIdx.y] == blockIdx.y) return;
+  rows(blockIdx.y, column) = lifted[blockIdx.y * rows.columns + column];
+}
+
+template <class Word>
+void permute(cudaStream_t stream, MatrixView<Word> rows, const int* origins, Index width, float* scratch) {
+  if (rows.columns == 0) return;
+  const dim3 grid(ceil_div(rows.columns, kThreads), width);
+  lift_rows<<<grid, kThreads, 0, stream>>>(rows, origins, reinterpret_cast<Word*>(scratch));
+  place_rows<<<grid, kThreads, 0, stream>>>(rows, origins, reinterpret_cast<const Word*>(scratch));
+  cuda::check_launch("swapping rows");
+}
+
+template <class T>
+__device__ void swap_in_column(T* column, Index stride, const int* pivots) {
+  for (int i = 0; i < kTile; ++i) {
+    const T top = column[i * stride];
+    column[i * stride] = column[(pivots[i] - 1) * stride];
+    column[(pivots[i] - 1) * stride] = top;
+  }
+}
+
+__global__ void swap_beside_tile_kernel(Rows rows, int first, const int* pivots, int* origins) {
+  const Index column = own_index();
+  if (column == first) swap_in_column(origins, 1, pivots);
+  if (column < rows.columns && column / kTile != first / kTile)
+    swap_in_column(&rows(0, column), rows.row_stride, pivots);
+}
+
+}  // namespace
+
+void reset_origins(cudaStream_t stream, int* origins, Index count) {
+  count_up<<<ceil_div(count, kThreads), kThreads, 0, stream>>>(origins, count);
+  cuda::check_launch("numbering rows");
+}
+
+void permute_rows(cudaStream_t stream, Rows rows, const int* origins, Index width, float* scratch) {
+  const MatrixView<float4> quads{reinterpret_cast<float4*>(rows.data), rows.rows, rows.columns / 4,
+                                 rows.row_stride / 4, 1};
+  permute(stream, quads, origins, width, scratch);
+}
+
+void permute_order(cudaStream_t stream, int* order, const int* origins, Index width, float* scratch) {
+  permute(stream, row_major(order, width, 1), origins, width, scratch);
+}
+
+void swap_beside_tile(cudaStream_t stream, Rows rows, int first, const int* pivots, int* origins) {
+  swap_beside_tile_kernel<<<ceil_div(rows.columns, kThreads), kThreads, 0, stream>>>(rows, first, pivots,
+                                                                                     origins);
+  cuda::check_launch("swapping rows");
+}
+
+}  // namespace headroom::linear::gpu

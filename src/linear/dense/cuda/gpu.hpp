@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cublas_v2.h>
+#include <cusolverDn.h>
+
+#include <memory>
+
+#include "runtime/cuda/calls.hpp"
+
+namespace headroom::linear::gpu {
+
+using cuda::check;
+void check(cublasStatus_t status, const char* operation);
+void check(cusolverStatus_t status, const char* operation);
+
+/// A queue, with cuBLAS and cuSOLVER handles that work on it. Handles take milliseconds to make, so they are
+/// borrowed from a pool.
+class Gpu {
+ public:
+  explicit Gpu(const GpuQueue& queue);
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+  ~Gpu();
+
+  void use_stream(Stream stream);
+
+  [[nodiscard]] const GpuQueue& queue() const { return queue_; }
+  [[nodiscard]] cudaStream_t stream() const { return cuda::stream_of(queue_); }
+  [[nodiscard]] cublasHandle_t blas() const;
+  [[nodiscard]] cusolverDnHandle_t solver() const;
+
+  struct Handles;
+
+ private:
+  void aim_handles() const;
+
+  GpuQueue queue_;
+  std::unique_ptr<Handles> handles_;
+};
+
+}  // namespace headroom::linear::gpu

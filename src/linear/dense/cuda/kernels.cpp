@@ -1,0 +1,173 @@
+#include "linear/kernels.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "linear/dense/cuda/factor/factors.hpp"
+#include "linear/dense/cuda/passes.hpp"
+#include "linear/dense/cuda/vectors.hpp"
+#include "runtime/cuda/exports.hpp"
+#include "runtime/memory/gpu_buffer.hpp"
+
+namespace headroom::linear::gpu {
+namespace {
+
+class GpuKernels final : public Kernels {
+ public:
+  explicit GpuKernels(const GpuQueue& queue) : gpu_(queue) {}
+
+  [[nodiscard]] Device device() const override { return Device::gpu(gpu_.queue().device); }
+
+  void use_stream(Stream stream) override {
+    const auto scope = enter();
+    gpu_.use_stream(stream);
+  }
+
+  void finish() override { gpu_runtime().synchronize(gpu_.queue()); }
+
+  void require_memory(const AnyView& a, Factor factor, double other_bytes) override {
+    const Index n = real_rows(a);
+    const double bytes = factor == Factor::kFp64
+                             ? sizeof(double) * static_cast<double>(n) * static_cast<double>(n)
+                             : low_factor_bytes(n, factor);
+    require_gpu_memory(device().index, bytes + other_bytes,
+                       fmt::format("a solve with {} factors of order {}", to_string(factor), a.rows));
+  }
+
+  std::shared_ptr<double> allocate(Index count) override {
+    // Returned on the stream of that time, which is the one that last used it.
+    return {static_cast<double*>(allocate_on_gpu(gpu_.queue(), count * sizeof(double))),
+            [this](double* memory) { gpu_runtime().release(gpu_.queue(), memory); }};
+  }
+
+  void copy_bytes(const void* from, void* to, Index bytes) override {
+    gpu_runtime().copy(gpu_.queue(), to, from, bytes);
+  }
+
+  void convert(const AnyView& from, const AnyOutput& to, double sign) override {
+    const auto scope = enter();
+    convert_real(gpu_.stream(), from, to, sign);
+  }
+
+  void scale(const ScaledView& from, MatrixView<double> to) override {
+    const auto scope = enter();
+    gpu::scale(gpu_.stream(), from, to);
+  }
+
+  void max_norms(View x, bool complex, const double* weights, double* norms) override {
+    const auto scope = enter();
+    gpu::max_norms(gpu_.stream(), x, complex, weights, norms);
+  }
+
+  void take_magnitudes(const AnyView& from, Block to) override {
+    const auto scope = enter();
+    gpu::take_magnitudes(gpu_.stream(), from, to);
+  }
+
+  void componentwise_errors(const ComponentwiseRows& rows, ComponentwiseError* errors) override {
+    const auto scope = enter();
+    gpu::componentwise_errors(gpu_.stream(), rows, errors);
+  }
+
+  void drop_below(const double* limits, Block x) override {
+    const auto scope = enter();
+    gpu::drop_below(gpu_.stream(), limits, x);
+  }
+
+  void subtract_from(View b, Block y) override {
+    const auto scope = enter();
+    gpu::subtract_from(gpu_.stream(), b, y);
+  }
+
+  void combine(Block first, int count, const double* coefficients, Block x) override {
+    const auto scope = enter();
+    gpu::combine(gpu_.stream(), first, count, coefficients, x);
+  }
+
+  void orthonormalize(Block first, int index, double* coefficients, Index stride) override {
+    const auto scope = enter();
+    gpu::orthonormalize(gpu_.stream(), first, index, coefficients, stride);
+  }
+
+  void row_magnitudes(const AnyView& a, const double* weights, double* maxima, double* sums) override {
+    const auto scope = enter();
+    gpu::row_magnitudes(gpu_.stream(), a, weights, maxima, sums, pass_scratch(real_rows(a)));
+  }
+
+  void multiply(const AnyView& a, View x, Block y) override {
+    const auto scope = enter();
+    if (x.columns <= kPassWidth || a.type != EntryType::of<double>()) {
+      for (Index first = 0; first < x.columns; first += kPassWidth) {
+        const Index count = std::min<Index>(kPassWidth, x.columns - first);
+        multiply_narrow(gpu_.stream(), a, columns_of(x, first, count), columns_of(y, first, count),
+                        pass_scratch(y.rows));
+      }
+      return;
+    }
+    const bool plain = is_column_major(a);
+    const double one = 1;
+    const double zero = 0;
+    check(cublasDgemm_64(gpu_.blas(), plain ? CUBLAS_OP_N : CUBLAS_OP_T, CUBLAS_OP_N, y.rows, y.columns,
+                         a.columns, &one, a.as<double>().data, plain ? a.column_stride : a.row_stride, x.data,
+                         x.rows, &zero, y.data, y.column_stride),
+          "a residual");
+  }
+
+  void multiply_with_sizes(const AnyView& a, View x, Block y, Block sizes) override {
+    const auto scope = enter();
+    for (Index first = 0; first < x.columns; first += kPassWidth) {
+      const Index count = std::min<Index>(kPassWidth, x.columns - first);
+      gpu::multiply_with_sizes(gpu_.stream(), a, columns_of(x, first, count), columns_of(y, first, count),
+                               columns_of(sizes, first, count), pass_scratch(y.rows));
+    }
+  }
+
+  void multiply_doubled(const AnyView& a, View x, Block y) override {
+    const auto scope = enter();
+    gpu::multiply_doubled(gpu_.stream(), a, x, y, pass_scratch(real_rows(a)));
+  }
+
+  std::unique_ptr<Factors> factor_cholesky(const ScaledView& a, Factor factor,
+                                           const Report& report) override {
+    const auto scope = enter();
+    return factor_low(gpu_, a, Decomposition::kCholesky, factor, report);
+  }
+
+  std::unique_ptr<Factors> factor_lu(const ScaledView& a, Factor factor, const Report& report) override {
+    const auto scope = enter();
+    return factor == Factor::kFp64 ? factor_fp64(gpu_, a, report)
+                                   : factor_low(gpu_, a, Decomposition::kLu, factor, report);
+  }
+
+  std::unique_ptr<Factors> factor_unpivoted_lu(const ScaledView& a, Factor factor,
+                                               const Report& report) override {
+    const auto scope = enter();
+    return factor_low(gpu_, a, Decomposition::kUnpivotedLu, factor, report);
+  }
+
+ private:
+  [[nodiscard]] cuda::DeviceScope enter() const { return cuda::DeviceScope(gpu_.queue().device); }
+
+  double* pass_scratch(Index rows) {
+    if (std::cmp_less(scratch_.size(), pass_scratch_size(rows)))
+      scratch_ = DeviceBuffer<double>(gpu_.queue(), pass_scratch_size(rows));
+    return scratch_.data();
+  }
+
+  Gpu gpu_;
+  DeviceBuffer<double> scratch_;
+};
+
+class Source final : public GpuKernelSource {
+ public:
+  [[nodiscard]] std::unique_ptr<Kernels> open(const Execution& execution) const override {
+    return std::make_unique<GpuKernels>(execution.queue);
+  }
+};
+
+const cuda::Export<GpuKernelSource, Source> kSource;
+
+}  // namespace
+}  // namespace headroom::linear::gpu

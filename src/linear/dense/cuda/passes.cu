@@ -1,0 +1,209 @@
+// Each pass folds every row into a few numbers. Where rows run along memory a warp owns four of them; where
+// columns do, a thread owns one row of a strip of columns, and a second launch merges the strips in order.
+#include "linear/dense/cuda/passes.hpp"
+
+#include "base/host_device.hpp"
+#include "linear/doubled.hpp"
+#include "runtime/cuda/calls.hpp"
+
+namespace headroom::linear::gpu {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kWarp = 32;
+constexpr int kRowsPerWarp = 4;
+constexpr int kRowsPerBlock = kRowsPerWarp * kThreads / kWarp;
+
+struct Outputs {
+  double* first;
+  double* second;  ///< May be null.
+  __device__ void store(Index row, double2 value) const {
+    first[row] = value.x;
+    if (second != nullptr) second[row] = value.y;
+  }
+};
+
+struct TwoPairs {
+  double2 values;
+  double2 sizes;
+};
+
+struct TwoOutputs {
+  Outputs values;
+  Outputs sizes;
+  __device__ void store(Index row, TwoPairs state) const {
+    values.store(row, state.values);
+    sizes.store(row, state.sizes);
+  }
+};
+
+Outputs outputs_of(Block y) { return {y.data, y.columns > 1 ? &y(0, 1) : nullptr}; }
+
+__device__ double2 shuffle_xor(double2 pair, int distance) {
+  return {__shfl_xor_sync(~0U, pair.x, distance), __shfl_xor_sync(~0U, pair.y, distance)};
+}
+
+__device__ TwoPairs shuffle_xor(TwoPairs state, int distance) {
+  return {shuffle_xor(state.values, distance), shuffle_xor(state.sizes, distance)};
+}
+
+struct Magnitudes {
+  using State = double2;
+  const double* weights;
+  __device__ double2 operand(Index j) const { return {weights == nullptr ? 1 : __ldg(weights + j), 0}; }
+  __device__ static double2 merge(double2 left, double2 right) {
+    return {fmax(left.x, right.x), left.y + right.y};
+  }
+  __device__ static double2 add(double2 state, double entry, double2 weight) {
+    const double magnitude = fabs(entry) * weight.x;
+    return merge(state, {magnitude, magnitude});
+  }
+};
+
+struct Products {
+  using State = double2;
+  const double* first;
+  const double* second;
+  __device__ double2 operand(Index j) const { return {__ldg(first + j), __ldg(second + j)}; }
+  __device__ static double2 merge(double2 left, double2 right) {
+    return {left.x + right.x, left.y + right.y};
+  }
+  __device__ static double2 add(double2 state, double entry, double2 x) {
+    return {fma(entry, x.x, state.x), fma(entry, x.y, state.y)};
+  }
+};
+
+struct ProductsWithSizes : Products {
+  using State = TwoPairs;
+  __device__ static State merge(State left, State right) {
+    return {Products::merge(left.values, right.values), Products::merge(left.sizes, right.sizes)};
+  }
+  __device__ static State add(State state, double entry, double2 x) {
+    return {Products::add(state.values, entry, x),
+            Products::add(state.sizes, fabs(entry), {fabs(x.x), fabs(x.y)})};
+  }
+};
+
+struct DoubledProduct {
+  using State = double2;
+  const double* x;
+  __device__ double2 operand(Index j) const { return {__ldg(x + j), 0}; }
+  __device__ static double2 merge(double2 left, double2 right) {
+    const Doubled sum = Doubled{left.x, left.y} + Doubled{right.x, right.y};
+    return {sum.high, sum.low};
+  }
+  __device__ static double2 add(double2 state, double entry, double2 operand) {
+    const Doubled product = exact_product(entry, operand.x);
+    return merge(state, {product.high, product.low});
+  }
+};
+
+// A real entry is read once, and need not stay in the cache. `offset` is its place in memory.
+template <class T>
+__device__ double read(const MatrixView<const T>& a, Index /*i*/, Index /*j*/, Index offset) {
+  return __ldcs(a.data + offset);
+}
+
+template <class Form>
+__device__ double read(const Form& a, Index i, Index j, Index /*offset*/) {
+  return a(i, j);
+}
+
+template <class Entries, class Fold, class Out>
+__global__ void __launch_bounds__(kThreads) fold_along_memory(Entries a, Fold fold, Out outputs) {
+  const int lane = static_cast<int>(threadIdx.x) % kWarp;
+  const Index top = Index{blockIdx.x} * kRowsPerBlock + Index{threadIdx.x / kWarp} * kRowsPerWarp;
+  Index rows[kRowsPerWarp];
+  typename Fold::State states[kRowsPerWarp] = {};
+#pragma unroll
+  for (int r = 0; r < kRowsPerWarp; ++r) rows[r] = std::min(top + r, a.rows - 1);
+#pragma unroll 4
+  for (int j = lane; j < a.columns; j += kWarp) {
+    const double2 operand = fold.operand(j);
+#pragma unroll
+    for (int r = 0; r < kRowsPerWarp; ++r)
+      states[r] = Fold::add(states[r], read(a, rows[r], j, rows[r] * a.row_stride + j), operand);
+  }
+#pragma unroll
+  for (int r = 0; r < kRowsPerWarp; ++r) {
+    for (int distance = kWarp / 2; distance > 0; distance /= 2)
+      states[r] = Fold::merge(states[r], shuffle_xor(states[r], distance));
+    if (lane == 0 && top + r < a.rows) outputs.store(top + r, states[r]);
+  }
+}
+
+template <class Entries, class Fold>
+__global__ void __launch_bounds__(kThreads)
+    fold_across_memory(Entries a, Fold fold, typename Fold::State* strips) {
+  constexpr int kInFlight = 8;
+  const Index row = Index{blockIdx.x} * kThreads + threadIdx.x;
+  if (row >= a.rows) return;
+  const Index end = a.columns * (blockIdx.y + 1) / kPassStrips;
+  Index j = a.columns * blockIdx.y / kPassStrips;
+  typename Fold::State state{};
+  for (; j + kInFlight <= end; j += kInFlight) {
+    double entries[kInFlight];
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) entries[k] = read(a, row, j + k, row + (j + k) * a.column_stride);
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) state = Fold::add(state, entries[k], fold.operand(j + k));
+  }
+  for (; j < end; ++j) state = Fold::add(state, a(row, j), fold.operand(j));
+  strips[blockIdx.y * a.rows + row] = state;
+}
+
+template <class Fold, class Out>
+__global__ void merge_strips(const typename Fold::State* strips, Index rows, Out outputs) {
+  const Index row = Index{blockIdx.x} * kThreads + threadIdx.x;
+  if (row >= rows) return;
+  typename Fold::State state{};
+#pragma unroll
+  for (int strip = 0; strip < kPassStrips; ++strip) state = Fold::merge(state, strips[strip * rows + row]);
+  outputs.store(row, state);
+}
+
+template <class Entries, class Fold, class Out>
+void fold_entries(cudaStream_t stream, Entries a, bool by_columns, Fold fold, Out outputs, double* scratch) {
+  if (by_columns) {
+    auto* strips = reinterpret_cast<typename Fold::State*>(scratch);
+    const auto blocks = static_cast<unsigned>(ceil_div(a.rows, kThreads));
+    fold_across_memory<<<dim3(blocks, kPassStrips), kThreads, 0, stream>>>(a, fold, strips);
+    merge_strips<Fold><<<blocks, kThreads, 0, stream>>>(strips, a.rows, outputs);
+  } else {
+    fold_along_memory<<<ceil_div(a.rows, kRowsPerBlock), kThreads, 0, stream>>>(a, fold, outputs);
+  }
+  cuda::check_launch("a pass over the matrix");
+}
+
+template <class Fold, class Out>
+void fold_rows(cudaStream_t stream, const AnyView& a, Fold fold, Out outputs, double* scratch) {
+  visit_real_form(a,
+                  [&](auto form) { fold_entries(stream, form, is_column_major(a), fold, outputs, scratch); });
+}
+
+}  // namespace
+
+void row_magnitudes(cudaStream_t stream, const AnyView& a, const double* weights, double* maxima,
+                    double* sums, double* scratch) {
+  const auto fold = [&](auto entries) {
+    fold_entries(stream, entries, is_column_major(a), Magnitudes{weights}, Outputs{maxima, sums}, scratch);
+  };
+  if (!a.type.is_complex) return a.visit_real(fold);
+  a.type.is_single ? fold(Moduli<float>{real_form<float>(a)}) : fold(Moduli<double>{real_form<double>(a)});
+}
+
+void multiply_doubled(cudaStream_t stream, const AnyView& a, View x, Block y, double* scratch) {
+  fold_rows(stream, a, DoubledProduct{x.data}, outputs_of(y), scratch);
+}
+
+void multiply_narrow(cudaStream_t stream, const AnyView& a, View x, Block y, double* scratch) {
+  fold_rows(stream, a, Products{x.data, &x(0, x.columns - 1)}, outputs_of(y), scratch);
+}
+
+void multiply_with_sizes(cudaStream_t stream, const AnyView& a, View x, Block y, Block sizes,
+                         double* scratch) {
+  fold_rows(stream, a, ProductsWithSizes{{x.data, &x(0, x.columns - 1)}},
+            TwoOutputs{outputs_of(y), outputs_of(sizes)}, scratch);
+}
+
+}  // namespace headroom::linear::gpu

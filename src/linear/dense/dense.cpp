@@ -1,0 +1,75 @@
+#include "linear/dense/dense.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace headroom::linear {
+
+DenseCoefficients::DenseCoefficients(Kernels& kernels, const AnyView& a)
+    : kernels_(kernels), copy_(kernels), scratch_(kernels), products_(kernels) {
+  Resident resident = make_resident(kernels, a, copy_);
+  a_ = resident.matrix;
+  rows_from_upload_ = std::move(resident.rows);
+}
+
+Magnitudes DenseCoefficients::magnitudes(Side side, const double* weights) {
+  if (rows_from_upload_ && side == Side::kPlain && weights == nullptr) return *rows_from_upload_;
+  const Index n = real_rows(a_);
+  double* results = scratch_.reserve(2 * n);
+  kernels_.row_magnitudes(oriented(side), weights, results, results + n);
+  const auto both = download(kernels_, results, 2 * n);
+  return {.maxima = {both.begin(), both.begin() + n}, .sums = {both.begin() + n, both.end()}};
+}
+
+std::vector<double> DenseCoefficients::diagonal() {
+  AnyView diagonal = a_.columns_from(0, 1);
+  diagonal.row_stride += a_.column_stride;
+  return entries_of(diagonal);
+}
+
+std::vector<double> DenseCoefficients::column(Side side, Index index) {
+  return entries_of(oriented(side).columns_from(index, 1));
+}
+
+std::vector<double> DenseCoefficients::entries_of(const AnyView& column) {
+  const Block packed = scratch_.blocks(real_rows(a_), 1);
+  load(kernels_, column, packed);
+  return download(kernels_, packed.data, packed.rows);
+}
+
+void DenseCoefficients::multiply(Side side, View x, Block y) { products_.multiply(oriented(side), x, y); }
+
+void DenseCoefficients::multiply_with_sizes(Side side, View x, Block y, Block sizes) {
+  products_.multiply_with_sizes(oriented(side), x, y, sizes);
+}
+
+void DenseCoefficients::multiply_doubled(Side side, View x, Block y) {
+  kernels_.multiply_doubled(oriented(side), x, y);
+}
+
+std::unique_ptr<Coefficients> DenseCoefficients::scaled_copy(const std::vector<double>& rows,
+                                                             const std::vector<double>& columns) {
+  Array storage(kernels_);
+  const AnyOutput copy = as_numbers(storage.blocks(real_rows(a_), a_.columns), a_.type.is_complex);
+  Array row_scales(kernels_);
+  Array column_scales(kernels_);
+  row_scales.assign(rows);
+  column_scales.assign(columns);
+  for (Index part = 0; part < a_.type.parts(); ++part)
+    kernels_.scale({a_.part(part), row_scales.data(), column_scales.data()}, copy.part(part).as<double>());
+  auto scaled = std::make_unique<DenseCoefficients>(kernels_, copy);
+  scaled->copy_ = std::move(storage);
+  return scaled;
+}
+
+void DenseCoefficients::require_memory(Factor factor) { kernels_.require_memory(a_, factor, 0); }
+
+std::unique_ptr<Factors> DenseCoefficients::factor(const Rung& rung, Scaling scaling, const Report& report) {
+  const ScaledView a{oriented(rung.side), scaling.rows, scaling.columns};
+  if (rung.decomposition == Decomposition::kCholesky) return kernels_.factor_cholesky(a, rung.factor, report);
+  if (rung.decomposition == Decomposition::kUnpivotedLu)
+    return kernels_.factor_unpivoted_lu(a, rung.factor, report);
+  return kernels_.factor_lu(a, rung.factor, report);
+}
+
+}  // namespace headroom::linear

@@ -1,0 +1,40 @@
+#include "linear/dense/dense_products.hpp"
+
+#include <algorithm>
+
+namespace headroom::linear {
+namespace {
+
+constexpr Index kMostStreamedColumns = 8;
+
+}  // namespace
+
+// BLAS takes one type throughout, so the matrix becomes real FP64 a few rows at a time.
+void DenseProducts::multiply_by_bands(const AnyView& a, View x, Block y, const auto& fill_band) {
+  const Index parts = a.type.parts();
+  const Index height = std::clamp<Index>(y.rows / 32, 128, 1024) / parts;
+  for (Index top = 0; top < a.rows; top += height) {
+    const Index rows = std::min(height, a.rows - top);
+    const Block band = band_.blocks(rows * parts, x.rows);
+    fill_band(a.block(top, 0, rows, a.columns), band);
+    kernels_.multiply(band, x, part(y, top * parts, 0, band.rows, y.columns));
+  }
+}
+
+void DenseProducts::multiply(const AnyView& a, View x, Block y) {
+  if (a.type == EntryType::of<double>() || x.columns <= kMostStreamedColumns)
+    return kernels_.multiply(a, x, y);
+  multiply_by_bands(a, x, y,
+                    [&](const AnyView& rows, Block band) { kernels_.scale({.matrix = rows}, band); });
+}
+
+void DenseProducts::multiply_with_sizes(const AnyView& a, View x, Block y, Block sizes) {
+  if (x.columns <= kMostStreamedColumns) return kernels_.multiply_with_sizes(a, x, y, sizes);
+  multiply(a, x, y);
+  const Block magnitudes = magnitudes_.blocks(x.rows, x.columns);
+  kernels_.take_magnitudes(x, magnitudes);
+  multiply_by_bands(a, magnitudes, sizes,
+                    [&](const AnyView& rows, Block band) { kernels_.take_magnitudes(rows, band); });
+}
+
+}  // namespace headroom::linear

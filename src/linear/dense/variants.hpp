@@ -1,0 +1,21 @@
+#pragma once
+
+#include "linear/dense/blocking.hpp"
+#include "linear/views.hpp"
+
+namespace headroom::linear {
+
+/// Departures from the GPU factorization's method, which tests and benchmarks take to show what it buys.
+struct Variants {
+  bool sums_in_fp16 = false;  ///< For `fp16` products.
+  Index smallest_look_ahead_order = 8192;
+  /// In multiplications. Below it, FP32 takes less time than packing would.
+  Index smallest_packed_product = Index{1} << 27U;
+  Index least_strip_rows = 0;  ///< Gives a small matrix the strips of a tall one.
+  int most_cluster_blocks = kMostClusterBlocks;
+};
+
+/// The calling thread's.
+Variants& variants();
+
+}  // namespace headroom::linear

@@ -1,0 +1,15 @@
+// Cholesky factors, for a matrix that looks positive definite. The look need not be right: residuals come
+// from the matrix itself, so a wrong guess only costs an attempt.
+#pragma once
+
+#include <memory>
+
+#include "linear/refine/system.hpp"
+
+namespace headroom::linear {
+
+/// Null when a pivot is not positive.
+std::unique_ptr<Factors> factor_positive_definite(Kernels& kernels, const System& system, const Rung& rung,
+                                                  const Report& report);
+
+}  // namespace headroom::linear

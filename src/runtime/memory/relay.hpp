@@ -1,0 +1,36 @@
+// A large copy that crosses a link in stages, through a ring of buffers that many threads fill or empty.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "runtime/cost/regimes.hpp"
+
+namespace headroom {
+
+struct Ring {
+  static constexpr std::size_t kSlots = 8;
+
+  std::byte* memory = nullptr;
+  std::size_t slot_bytes = kStageBytes;
+  std::size_t piece_bytes = std::size_t{64} << 10U;  ///< What a thread takes at once. It divides a slot.
+  std::size_t next_slot = 0;  ///< A copy starts where the last ended, whose stages may still be travelling.
+
+  [[nodiscard]] std::size_t bytes() const { return kSlots * slot_bytes; }
+  [[nodiscard]] std::byte* slot(std::size_t index) const { return memory + index * slot_bytes; }
+};
+
+/// Called on the caller's thread alone, since a stream's handle may mean another stream on another thread.
+struct Link {
+  /// Starts to move a slot's bytes to or from that offset at the far end.
+  std::function<void(std::size_t slot, std::size_t offset, std::size_t bytes)> start;
+  /// Whether the slot's last move is over, which may be one of an earlier copy.
+  std::function<bool(std::size_t slot)> is_idle;
+};
+
+/// Returns once the last stage is on its way.
+void relay_out(Ring& ring, const Link& link, const std::byte* from, std::size_t bytes);
+
+void relay_in(Ring& ring, const Link& link, std::byte* to, std::size_t bytes);
+
+}  // namespace headroom

@@ -1,0 +1,95 @@
+#include "runtime/memory/relay.hpp"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cstring>
+#include <random>
+#include <stdexcept>
+#include <vector>
+
+namespace headroom {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+/// Moves a slot's bytes only after it has been asked about a few times, so that touching one early shows.
+class LateLink {
+ public:
+  Ring ring{.slot_bytes = 256, .piece_bytes = 64};
+
+  LateLink() { ring.memory = slots_.data(); }
+
+  Link to(Bytes& far) {
+    return link([this, &far](std::size_t slot, std::size_t offset, std::size_t bytes) {
+      std::memcpy(&far[offset], ring.slot(slot), bytes);
+    });
+  }
+
+  Link from(const Bytes& far) {
+    return link([this, &far](std::size_t slot, std::size_t offset, std::size_t bytes) {
+      std::memcpy(ring.slot(slot), &far[offset], bytes);
+    });
+  }
+
+  void drain() {
+    for (std::size_t slot = 0; slot < Ring::kSlots; ++slot) finish(slot);
+  }
+
+ private:
+  Link link(const decltype(Link::start)& move) {
+    return {.start =
+                [this, move](std::size_t slot, std::size_t offset, std::size_t bytes) {
+                  EXPECT_FALSE(pending_.at(slot));
+                  pending_.at(slot) = [=] { move(slot, offset, bytes); };
+                },
+            .is_idle =
+                [this](std::size_t slot) {
+                  if (random_() % 4 == 0) finish(slot);
+                  return !pending_.at(slot);
+                }};
+  }
+
+  void finish(std::size_t slot) {
+    if (const auto move = std::exchange(pending_.at(slot), nullptr)) move();
+  }
+
+  Bytes slots_ = Bytes(ring.bytes());
+  std::array<std::function<void()>, Ring::kSlots> pending_;
+  std::mt19937 random_{1};
+};
+
+Bytes random_bytes(std::size_t count) {
+  std::mt19937 random(count);
+  Bytes bytes(count);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+  return bytes;
+}
+
+TEST(Relay, CarriesEveryByteWhileEarlierCopiesStillTravel) {
+  LateLink late;
+  for (const std::size_t size : {0, 1, 63, 64, 255, 256, 257, 2048, 2049, 100'001}) {
+    const std::array sent{random_bytes(size), random_bytes(size + 300)};
+    std::array far{Bytes(size), Bytes(size + 300)};
+    for (const int i : {0, 1}) relay_out(late.ring, late.to(far.at(i)), sent.at(i).data(), sent.at(i).size());
+    Bytes back(size);
+    relay_in(late.ring, late.from(sent[0]), back.data(), size);
+    late.drain();
+    EXPECT_TRUE(far == sent) << size;
+    EXPECT_TRUE(back == sent[0]) << size;
+  }
+}
+
+TEST(Relay, PassesOnAFailureOfTheLink) {
+  LateLink late;
+  const Bytes sent = random_bytes(100'000);
+  const Link failing{.start =
+                         [](std::size_t /*slot*/, std::size_t offset, std::size_t /*bytes*/) {
+                           if (offset > 5000) throw std::runtime_error("lost");
+                         },
+                     .is_idle = [](std::size_t /*slot*/) { return true; }};
+  EXPECT_THROW(relay_out(late.ring, failing, sent.data(), sent.size()), std::runtime_error);
+}
+
+}  // namespace
+}  // namespace headroom
