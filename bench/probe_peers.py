@@ -16,7 +16,7 @@ import torch
 
 import headroom
 
-# The pace of src/ceilings/gpu_products.cpp. A shorter burst would run before the power limit lowers the clock.
+# The pace of src/ceilings/gpu_products.cpp. A shorter burst would end before the power limit lowers clocks.
 WARM_SECONDS = 0.5
 SAMPLE_SECONDS = 0.18
 SAMPLES = 5

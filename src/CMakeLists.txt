@@ -1,15 +1,27 @@
-headroom_sources(library base runtime linear backtest attention ceilings io tools report)
-add_library(headroom SHARED ${library})
-headroom_compile_by_folder(headroom)
+set(library_needs ${LAPACKE_LIBRARY} LAPACK::LAPACK BLAS::BLAS OpenMP::OpenMP_CXX hwy::hwy fmt::fmt
+  nlohmann_json::nlohmann_json absl::time ${Iconv_LIBRARIES} ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+# These folders parse rules, weigh costs and write results. They gain nothing from the slow levels of optimisation.
+headroom_sources(cold backtest/rules runtime/cost io/system results report tools)
+headroom_sources(hot base runtime linear backtest attention ceilings io cluster)
+list(REMOVE_ITEM hot ${cold})
+add_library(headroom_cold OBJECT ${cold})
+add_library(headroom_hot OBJECT ${hot})
+target_compile_options(headroom_cold PRIVATE $<$<CONFIG:Release>:-O1>)
+add_library(headroom SHARED)
+foreach(part headroom_cold headroom_hot)
+  target_compile_definitions(${part} PRIVATE HEADROOM_VERSION="${PROJECT_VERSION}")
+  target_include_directories(${part} PRIVATE . ../include)
+  target_include_directories(${part} SYSTEM PRIVATE ${MUMPS_INCLUDE_DIR} ${METIS_INCLUDE_DIR} ${LibArchive_INCLUDE_DIRS})
+  target_link_libraries(${part} PRIVATE ${library_needs})
+  headroom_compile_by_folder(${part})
+  target_sources(headroom PRIVATE $<TARGET_OBJECTS:${part}>)
+endforeach()
 add_library(headroom::headroom ALIAS headroom)
 target_compile_features(headroom PUBLIC cxx_std_20)
-target_compile_definitions(headroom PRIVATE HEADROOM_VERSION="${PROJECT_VERSION}")
 target_include_directories(headroom
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
-  PRIVATE .)
-target_link_libraries(headroom PRIVATE
-  ${LAPACKE_LIBRARY} LAPACK::LAPACK BLAS::BLAS OpenMP::OpenMP_CXX hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
-  absl::time ${Iconv_LIBRARIES} ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(headroom PRIVATE ${library_needs})
 # base/forks.cpp stands between the library and the locks around its static objects.
 foreach(step acquire release abort)
   target_link_options(headroom PRIVATE LINKER:--wrap=__cxa_guard_${step})
@@ -53,9 +65,7 @@ target_link_options(headroom_mumps PRIVATE LINKER:--no-as-needed)
 target_link_libraries(headroom_mumps PRIVATE LAPACK::LAPACK ${mumps_libraries} ${METIS_LIBRARY})
 install(TARGETS headroom_mumps DESTINATION ${CMAKE_INSTALL_LIBDIR})
 add_dependencies(headroom_modules headroom_mumps)
-foreach(target headroom headroom_mumps)
-  target_include_directories(${target} SYSTEM PRIVATE ${MUMPS_INCLUDE_DIR} ${METIS_INCLUDE_DIR})
-endforeach()
+target_include_directories(headroom_mumps SYSTEM PRIVATE ${MUMPS_INCLUDE_DIR} ${METIS_INCLUDE_DIR})
 
 add_library(headroom_archive MODULE module/archive.cpp)
 target_include_directories(headroom_archive PRIVATE .)
@@ -63,7 +73,6 @@ target_compile_definitions(headroom_archive PRIVATE HEADROOM_VERSION="${PROJECT_
 target_link_libraries(headroom_archive PRIVATE LibArchive::LibArchive)
 install(TARGETS headroom_archive DESTINATION ${CMAKE_INSTALL_LIBDIR})
 add_dependencies(headroom_modules headroom_archive)
-target_include_directories(headroom SYSTEM PRIVATE ${LibArchive_INCLUDE_DIRS})
 
 if(HEADROOM_HAS_CUDA)
   set_source_files_properties(backtest/cuda/series.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
