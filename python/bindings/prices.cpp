@@ -69,7 +69,7 @@ class Frames {
   std::multimap<const void*, nb::object> arrays_;
 };
 
-nb::tuple describe(io::PriceSeries series, const Frames& frames) {
+nb::tuple describe_series(io::PriceSeries series, const Frames& frames) {
   Prices& prices = series.prices;
   nb::dict fields;
   fields["time"] = to_numpy<std::int64_t>(std::move(prices.time));
@@ -133,7 +133,7 @@ nb::list read_sources(const std::vector<Source>& sources, bool each,
     all = io::read_series(inputs, request);
   }
   nb::list read;
-  for (io::PriceSeries& series : all) read.append(describe(std::move(series), frames));
+  for (io::PriceSeries& series : all) read.append(describe_series(std::move(series), frames));
   return read;
 }
 
