@@ -1,4 +1,4 @@
-// LAPACK's DSGESV on Headroom's solver. docs/lapack.md has the contract.
+// LAPACK's DSGESV on Headroom's solver. docs/solve.md has the contract.
 #include <cblas.h>
 #include <lapack.h>
 
