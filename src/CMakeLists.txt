@@ -38,7 +38,7 @@ install(TARGETS headroom headroom_preload EXPORT headroom)
 # The library with its private headers, for the project's own programs.
 add_library(headroom_internal INTERFACE)
 target_include_directories(headroom_internal INTERFACE .)
-target_link_libraries(headroom_internal INTERFACE headroom fmt::fmt)
+target_link_libraries(headroom_internal INTERFACE headroom fmt::fmt nlohmann_json::nlohmann_json)
 
 # A module: the cuda/ folders of some parts, behind one entry point.
 function(headroom_module name)

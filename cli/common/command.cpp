@@ -52,6 +52,11 @@ void CommonFlags::add_to(CLI::App& command) {
   add_report_to(command);
 }
 
+void CommonFlags::show(std::string_view command, const Json& result, std::string_view text) const {
+  json ? print_json(result) : print(text);
+  write_report(command, result);
+}
+
 void CommonFlags::warn(const std::string& message) const {
   if (quiet) return;
   clear_progress_line();

@@ -40,6 +40,9 @@ struct CommonFlags {
   /// and before throwing for a failed check.
   void write_report(std::string_view command, const nlohmann::ordered_json& result) const;
 
+  /// Prints the object under --json, and the text otherwise. Then it writes the report.
+  void show(std::string_view command, const nlohmann::ordered_json& result, std::string_view text) const;
+
   /// Fills in the fields that every engine's options have.
   template <class Options>
   void apply_to(Options& options, const std::string& activity) const {

@@ -5,7 +5,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
-#include <utility>
 
 #include "common/progress_line.hpp"
 #include "headroom/error.hpp"
@@ -26,14 +25,6 @@ void give_standard_output_to(const std::string& flag) {
   flag_with_standard_output = flag;
 }
 
-Json result_json(Device device, double seconds, Json check) {
-  return {{"format_version", 1},
-          {"device", device.is_gpu() ? "gpu" : "cpu"},
-          {"device_name", device_name(device)},
-          {"seconds", seconds},
-          {"check", std::move(check)}};
-}
-
 void print(std::string_view text) {
   clear_progress_line();
   std::FILE* stream = flag_with_standard_output.empty() ? stdout : stderr;
@@ -42,9 +33,7 @@ void print(std::string_view text) {
   }
 }
 
-void print_json(const Json& object) {
-  print(object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
-}
+void print_json(const Json& object) { print(results::json_text(object)); }
 
 std::string describe(Device device) { return fmt::format("{} ({})", to_string(device), device_name(device)); }
 

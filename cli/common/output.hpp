@@ -1,18 +1,16 @@
 // Results on standard output.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 
 #include "headroom/device.hpp"
+#include "results/json.hpp"
 
 namespace headroom::cli {
 
-using Json = nlohmann::ordered_json;
-
-/// The fields that every command's object starts with. `check` holds at least a boolean `passed`.
-Json result_json(Device device, double seconds, Json check);
+using results::Json;
+using results::result_json;
 
 /// The summary then goes to standard error. Throws InputError if another flag has it already.
 void give_standard_output_to(const std::string& flag);

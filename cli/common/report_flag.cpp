@@ -37,7 +37,7 @@ void CommonFlags::add_report_to(CLI::App& command) {
 
 void CommonFlags::write_report(std::string_view command, const Json& result) const {
   if (report.empty()) return;
-  report::save(report, report::render(command, result.dump(-1, ' ', false, Json::error_handler_t::replace)));
+  report::save(report, report::render(command, results::json_text(result)));
 }
 
 }  // namespace headroom::cli

@@ -1,8 +1,7 @@
-#include "tools/demo/demo.hpp"
+#include "results/demo.hpp"
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "base/table.hpp"
@@ -16,38 +15,6 @@ namespace headroom::cli {
 namespace {
 
 constexpr const char* kDefaultReport = "headroom-demo.html";
-
-Json ceilings_json(const tools::DemoCeilings& ceilings) {
-  Json flops = Json::object();
-  for (const ProbeProduct& product : ceilings.products) {
-    if (product.passed && product.flops > 0) flops[std::string(to_string(product.type))] = product.flops;
-  }
-  return {{"memory_bandwidth", ceilings.memory_bandwidth > 0 ? Json(ceilings.memory_bandwidth) : Json()},
-          {"flops", flops},
-          {"failure", ceilings.failure.empty() ? Json() : Json(ceilings.failure)}};
-}
-
-Json as_json(const tools::Demo& demo, bool passed) {
-  Json engines = Json::array();
-  double seconds = 0;
-  for (const auto& row : demo.rows) {
-    seconds += row.seconds;
-    engines.push_back({{"engine", row.engine},
-                       {"problem", row.problem},
-                       {"seconds", row.seconds},
-                       {"passed", row.passed},
-                       {"baseline", row.baseline},
-                       {"baseline_seconds", row.baseline_seconds},
-                       {"speedup", row.baseline_seconds / row.seconds},
-                       {"type", to_string(row.type)},
-                       {"operations", row.operations},
-                       {"bytes", row.bytes}});
-  }
-  Json object = result_json(demo.device, seconds, {{"passed", passed}});
-  object["engines"] = engines;
-  object["ceilings"] = ceilings_json(demo.ceilings);
-  return object;
-}
 
 std::string as_text(const tools::Demo& demo) {
   std::vector<std::vector<std::string>> cells{
@@ -86,10 +53,10 @@ void run_demo(const CommonFlags& flags) {
   flags.apply_to(request, "running the three engines");
   const tools::Demo demo = tools::run_demo(request);
   if (!demo.device_reason.empty()) flags.warn(demo.device_reason);
-  const bool passed = std::ranges::all_of(demo.rows, &tools::DemoRow::passed);
-  flags.json ? print_json(as_json(demo, passed)) : print(as_text(demo));
-  write_page(flags, as_json(demo, passed));
-  if (!passed) throw NoAnswerError("an engine failed its check");
+  const Json result = results::demo_json(demo);
+  flags.json ? print_json(result) : print(as_text(demo));
+  write_page(flags, result);
+  if (!demo.passed) throw NoAnswerError("an engine failed its check");
 }
 
 void define_demo(CLI::App& command) {

@@ -7,7 +7,7 @@
 #include "common/command.hpp"
 #include "common/output.hpp"
 #include "headroom/error.hpp"
-#include "tools/lanes/study.hpp"
+#include "results/lanes.hpp"
 
 namespace headroom::cli {
 namespace {
@@ -21,31 +21,6 @@ struct LanesFlags {
 
 const std::map<std::string, Split> kSplits{
     {"standard", Split::kStandard}, {"fine", Split::kFine}, {"large-clusters", Split::kLargeClusters}};
-
-Json latency_json(const tools::Latency& latency) {
-  return {{"median", latency.median},
-          {"p99", latency.p99},
-          {"worst", latency.worst},
-          {"percentiles", latency.percentiles}};
-}
-
-Json as_json(const tools::LaneStudy& study) {
-  Json object = result_json(study.device, study.seconds, {{"passed", study.passed}});
-  object.update({{"critical", study.critical},
-                 {"bulk", study.bulk},
-                 {"critical_sms", study.critical_sms},
-                 {"bulk_sms", study.bulk_sms}});
-  if (study.target_met) object["target_met"] = *study.target_met;
-  for (const int permille : tools::kPermilles) object["percents"].push_back(permille / 10.0);
-  for (const auto& row : study.arrangements) {
-    object["arrangements"].push_back({{"name", row.name},
-                                      {"samples", row.samples},
-                                      {"on_device", latency_json(row.on_device)},
-                                      {"launch_to_sync", latency_json(row.launch_to_sync)},
-                                      {"bulk_loss", row.bulk_loss ? Json(*row.bulk_loss) : Json()}});
-  }
-  return object;
-}
 
 std::string as_text(const tools::LaneStudy& study) {
   std::vector<std::vector<std::string>> cells{{"critical job", "samples", "device median", "p99", "worst",
@@ -75,8 +50,7 @@ void run_lanes(LanesFlags flags) {
   if (flags.common.sms > 0) flags.study.sms = flags.common.sms;
   if (!flags.target.empty()) flags.study.target_p99 = parse_seconds(flags.target);
   const tools::LaneStudy study = tools::study_lanes(flags.study);
-  flags.common.json ? print_json(as_json(study)) : print(as_text(study));
-  flags.common.write_report("lanes", as_json(study));
+  flags.common.show("lanes", results::lanes_json(study), as_text(study));
   if (!study.passed) throw NoAnswerError("a job failed its check inside its lane");
   if (study.target_met == false) {
     throw NoAnswerError(

@@ -11,8 +11,8 @@
 #include "common/solve_flags.hpp"
 #include "headroom/error.hpp"
 #include "io/matrix/matrix_file.hpp"
-#include "io/payoff_json.hpp"
 #include "io/tensors/batch_file.hpp"
+#include "results/payoff.hpp"
 #include "sweep/sweep_flags.hpp"
 #include "tools/payoff/study.hpp"
 #include "tools/payoff/text.hpp"
@@ -75,9 +75,7 @@ struct StudyFlags {
 };
 
 void show(const CommonFlags& common, const Payoff& result) {
-  const std::string json = io::payoff_json(result);
-  print(common.json ? json : tools::payoff_text(result));
-  common.write_report("payoff", Json::parse(json));
+  common.show("payoff", results::payoff_json(result), tools::payoff_text(result));
   if (!result.passed) throw NoAnswerError("an answer failed its check");
 }
 

@@ -8,7 +8,7 @@
 #include "common/output.hpp"
 #include "headroom/error.hpp"
 #include "io/bytes/output_file.hpp"
-#include "io/stored/probe_file.hpp"
+#include "results/probe.hpp"
 
 namespace headroom::cli {
 namespace {
@@ -42,15 +42,15 @@ void run_probe(const ProbeFlags& flags) {
       flags.compare ? std::optional(read_probe(*flags.compare)) : std::nullopt;
   if (flags.save) io::require_writable(*flags.save);
   const Probe result = probe(options_of(flags));
-  const std::string json = io::probe_json(result, before ? &*before : nullptr);
-  print(flags.common.json ? json : ceilings::format_probe(result));
+  const Json json = results::probe_json(result, before ? &*before : nullptr);
+  flags.common.json ? print_json(json) : print(ceilings::format_probe(result));
   if (before) {
     const ProbeComparison comparison = compare_probes(*before, result);
     if (!flags.common.json) print('\n' + ceilings::format_comparison(comparison));
     for (const std::string& warning : comparison.warnings) flags.common.warn(warning);
   }
   if (flags.save) write_probe(*flags.save, result);
-  flags.common.write_report("probe", Json::parse(json));
+  flags.common.write_report("probe", json);
   require_success(result);
 }
 

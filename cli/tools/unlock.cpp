@@ -1,14 +1,8 @@
 #include <fmt/format.h>
 
-#include "base/stopwatch.hpp"
 #include "base/table.hpp"
-#include "ceilings/measure.hpp"
-#include "ceilings/rate_cap.hpp"
 #include "common/command.hpp"
-#include "common/output.hpp"
-#include "headroom/error.hpp"
-#include "runtime/gpu_runtime.hpp"
-#include "tools/unlock/survey.hpp"
+#include "results/unlock.hpp"
 
 namespace headroom::cli {
 namespace {
@@ -20,68 +14,17 @@ struct Flags {
   std::string root = "/";
 };
 
-struct Verdict {
-  RateCap rate_cap = RateCap::kUnknown;
-  std::string evidence;
-};
-
-Verdict measure_card(const std::string& address) {
-  try {
-    for (int device = 0; device < std::ssize(gpu_runtime().devices()); ++device) {
-      if (ceilings::pci_address(device) != address) continue;
-      const IssueRates rates = ceilings::measure_issue_rates(device);
-      return {ceilings::judge_rate_cap(rates), ceilings::explain_rate_cap(rates)};
-    }
-    return {.evidence = "not measured, since CUDA does not list this card"};
-  } catch (const MachineError& error) {
-    return {.evidence = fmt::format("not measured: {}", error.what())};
-  }
-}
-
-Json card_json(const tools::SurveyedCard& card, const Verdict& verdict) {
-  return {{"address", card.pci.address},
-          {"pci_id", fmt::format("10de:{:04x}", card.pci.device_id)},
-          {"chip", card.chip.name},
-          {"eligibility", to_string(card.chip.eligibility)},
-          {"driver", card.pci.driver},
-          {"targeted", card.targeted},
-          {"rate_cap", to_string(verdict.rate_cap)},
-          {"evidence", verdict.evidence}};
-}
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json as_json(const UnlockSurvey& survey, const std::vector<Verdict>& verdicts, double seconds) {
-  Json object = result_json(Device::cpu(), seconds, {{"passed", true}});
-  object["cards"] = Json::array();
-  for (std::size_t i = 0; i < verdicts.size(); ++i)
-    object["cards"].push_back(card_json(survey.cards[i], verdicts[i]));
-  object["module"] = {{"installed", survey.installed},
-                      {"loaded", survey.loaded},
-                      {"in_initramfs", survey.in_initramfs ? Json(*survey.in_initramfs) : Json()},
-                      {"targets", survey.targets ? Json(*survey.targets) : Json()}};
-  object["list_version"] = tools::kUnlockListVersion;
-  object["kernel"] = survey.kernel;
-  object["kernel_headers"] = survey.kernel_headers;
-  object["initramfs_tool"] = text_or_null(survey.initramfs_tool);
-  object["targets_line"] = text_or_null(survey.targets_line);
-  object["findings"] = survey.findings;
-  object["risks"] = survey.risks;
-  return object;
-}
-
 std::string yes_or_no(bool holds) { return holds ? "yes" : "no"; }
 
-std::string cards_text(const UnlockSurvey& survey, const std::vector<Verdict>& verdicts) {
+std::string cards_text(const UnlockSurvey& survey) {
   if (survey.cards.empty()) return {};
   std::vector<std::vector<std::string>> cells{{"card", "chip", "eligibility", "targeted", "rate cap"}};
   std::string evidence;
-  for (std::size_t i = 0; i < verdicts.size(); ++i) {
-    const auto& [pci, chip, targeted] = survey.cards[i];
+  for (const auto& [pci, chip, targeted, rate_cap, measured] : survey.cards) {
     cells.push_back({pci.address, fmt::format("{} (10de:{:04x})", chip.name, pci.device_id),
                      std::string(to_string(chip.eligibility)), yes_or_no(targeted),
-                     std::string(to_string(verdicts[i].rate_cap))});
-    evidence += fmt::format("{}: {}\n", pci.address, verdicts[i].evidence);
+                     std::string(to_string(rate_cap))});
+    evidence += fmt::format("{}: {}\n", pci.address, measured);
   }
   return fmt::format("{}\nEligibility goes by the list of gpu-unlock {}.\n{}\n", format_table(cells),
                      tools::kUnlockListVersion, evidence);
@@ -91,8 +34,8 @@ std::string list_text(std::string_view title, const std::vector<std::string>& it
   return items.empty() ? "" : fmt::format("\n{}\n- {}\n", title, fmt::join(items, "\n- "));
 }
 
-std::string as_text(const UnlockSurvey& survey, const std::vector<Verdict>& verdicts) {
-  std::string text = cards_text(survey, verdicts);
+std::string as_text(const UnlockSurvey& survey) {
+  std::string text = cards_text(survey);
   text += format_table(
       {{"gpu-unlock installed", yes_or_no(survey.installed)},
        {"loaded", yes_or_no(survey.loaded)},
@@ -105,15 +48,8 @@ std::string as_text(const UnlockSurvey& survey, const std::vector<Verdict>& verd
 }
 
 void run_unlock(const Flags& flags) {
-  const Stopwatch stopwatch;
-  const UnlockSurvey survey = tools::survey_unlock(io::SystemTree(flags.root));
-  std::vector<Verdict> verdicts(survey.cards.size(),
-                                {.evidence = "not measured, since this is not the running system"});
-  for (std::size_t i = 0; i < verdicts.size() && std::filesystem::equivalent(flags.root, "/"); ++i)
-    verdicts[i] = measure_card(survey.cards[i].pci.address);
-  const Json object = as_json(survey, verdicts, stopwatch.seconds());
-  flags.common.json ? print_json(object) : print(as_text(survey, verdicts));
-  flags.common.write_report("unlock", object);
+  const UnlockSurvey survey = tools::survey_unlock(flags.root);
+  flags.common.show("unlock", results::unlock_json(survey), as_text(survey));
 }
 
 void define_unlock(CLI::App& command) {

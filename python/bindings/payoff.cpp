@@ -9,8 +9,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "attend_arrays.hpp"
-#include "io/payoff_json.hpp"
 #include "request.hpp"
+#include "results/payoff.hpp"
 #include "solve_info.hpp"
 #include "stack.hpp"
 #include "tools/payoff/study.hpp"
@@ -76,7 +76,7 @@ PayoffOptions study_options(const StudyArguments& arguments) {
 
 std::pair<std::string, std::string> describe(const Payoff& payoff) {
   if (!payoff.passed) throw NoAnswerError("an answer failed its check:\n" + tools::payoff_text(payoff));
-  return {io::payoff_json(payoff), tools::payoff_text(payoff)};
+  return {results::json_text(results::payoff_json(payoff)), tools::payoff_text(payoff)};
 }
 
 void bind_payoff(nb::module_& module) {

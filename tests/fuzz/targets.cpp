@@ -12,9 +12,9 @@
 #include "headroom/sparse.hpp"
 #include "headroom/trace.hpp"
 #include "io/matrix/npy.hpp"
-#include "io/stored/probe_file.hpp"
 #include "io/stored/shard_file.hpp"
 #include "io/tensors/batch_file.hpp"
+#include "results/probe.hpp"
 #include "runtime/cost/calibration.hpp"
 
 namespace headroom::fuzz {
@@ -83,7 +83,7 @@ void plan_sweep(const Strategy& strategy, const std::vector<Parameter>& paramete
 
 void read_saved_probe(std::string_view input) {
   Probe probe;
-  if (!accepts([&] { probe = io::parse_probe(input, "input"); })) return;
+  if (!accepts([&] { probe = results::parse_probe(input, "input"); })) return;
   ceilings::format_probe(probe);
   ceilings::format_comparison(compare_probes(probe, probe));
 }

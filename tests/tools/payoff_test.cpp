@@ -5,7 +5,7 @@
 #include <cmath>
 #include <map>
 
-#include "io/payoff_json.hpp"
+#include "results/payoff.hpp"
 #include "runtime/cost/device_choice.hpp"
 #include "runtime/cost/regimes.hpp"
 #include "support/errors.hpp"
@@ -107,7 +107,7 @@ TEST(Payoff, FollowsTheFormulasOfALinearJob) {
   EXPECT_THAT(payoff.verdict, HasSubstr("once it is running: it runs at 6.72x"));
   EXPECT_THAT(payoff.verdict, HasSubstr("from about 44667 combinations"));
   EXPECT_THAT(payoff_text(payoff), HasSubstr("break-even  223 warm, ~44667 cold"));
-  EXPECT_THAT(io::payoff_json(payoff), HasSubstr("\"cold.break_even\""));
+  EXPECT_THAT(results::json_text(results::payoff_json(payoff)), HasSubstr("\"cold.break_even\""));
   EXPECT_TRUE(payoff.calibration.empty());
 }
 

@@ -142,6 +142,7 @@ Demo run_demo(const Request& request) {
       execution.report(static_cast<double>(demo.rows.size()) / static_cast<double>(engines.size() + 1));
       demo.rows.push_back(engine(execution));
     }
+    demo.passed = std::ranges::all_of(demo.rows, &DemoRow::passed);
     demo.ceilings = measure_ceilings(execution, demo.rows);
     return demo;
   });

@@ -33,6 +33,7 @@ struct Demo {
   Device device;
   std::string device_reason;  ///< Empty unless a GPU failed, and the CPU took over.
   std::vector<DemoRow> rows;
+  bool passed = false;  ///< Whether every row did.
   DemoCeilings ceilings;
 };
 

@@ -6,7 +6,12 @@
 #include <array>
 #include <sstream>
 
+#include "base/stopwatch.hpp"
+#include "ceilings/measure.hpp"
+#include "ceilings/rate_cap.hpp"
+#include "headroom/error.hpp"
 #include "io/text/text.hpp"
+#include "runtime/gpu_runtime.hpp"
 
 namespace headroom::tools {
 namespace {
@@ -97,9 +102,26 @@ void list_what_is_missing(const io::SystemTree& system, UnlockSurvey& survey) {
   }
 }
 
+void measure_rate_cap(SurveyedCard& card) {
+  card.evidence = "not measured, since CUDA does not list this card";
+  try {
+    for (int device = 0; device < std::ssize(gpu_runtime().devices()); ++device) {
+      if (ceilings::pci_address(device) != card.pci.address) continue;
+      const IssueRates rates = ceilings::measure_issue_rates(device);
+      card.rate_cap = ceilings::judge_rate_cap(rates);
+      card.evidence = ceilings::explain_rate_cap(rates);
+      return;
+    }
+  } catch (const MachineError& error) {
+    card.evidence = fmt::format("not measured: {}", error.what());
+  }
+}
+
 }  // namespace
 
-UnlockSurvey survey_unlock(const io::SystemTree& system) {
+UnlockSurvey survey_unlock(const std::filesystem::path& root) {
+  const Stopwatch stopwatch;
+  const io::SystemTree system(root);
   UnlockSurvey survey{.installed = system.is_installed(kModule),
                       .loaded = system.is_loaded(kModule),
                       .kernel = system.kernel(),
@@ -119,6 +141,8 @@ UnlockSurvey survey_unlock(const io::SystemTree& system) {
     list_what_is_missing(system, survey);
     survey.risks.assign(kRisks.begin(), kRisks.end());
   }
+  if (std::filesystem::equivalent(root, "/")) std::ranges::for_each(survey.cards, measure_rate_cap);
+  survey.seconds = stopwatch.seconds();
   return survey;
 }
 

@@ -1,10 +1,12 @@
 // How far a system is set up for the third-party gpu-unlock module, and what is left to do.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "headroom/probe.hpp"
 #include "io/system/system_tree.hpp"
 #include "tools/unlock/chips.hpp"
 
@@ -14,6 +16,8 @@ struct SurveyedCard {
   io::PciCard pci;
   Chip chip;
   bool targeted = false;
+  RateCap rate_cap = RateCap::kUnknown;
+  std::string evidence = "not measured, since this is not the running system";
 };
 
 struct UnlockSurvey {
@@ -29,8 +33,11 @@ struct UnlockSurvey {
   std::string targets_line;
   std::vector<std::string> findings;
   std::vector<std::string> risks;
+  double seconds = 0;
 };
 
-UnlockSurvey survey_unlock(const io::SystemTree& system);
+/// Reads the system whose files lie under `root`. If that is the running one, it measures each card's rate
+/// cap.
+UnlockSurvey survey_unlock(const std::filesystem::path& root);
 
 }  // namespace headroom::tools

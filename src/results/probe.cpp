@@ -1,9 +1,8 @@
-#include "io/stored/probe_file.hpp"
+#include "results/probe.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/json_size.hpp"
 #include "ceilings/rate_cap.hpp"
@@ -13,13 +12,11 @@
 #include "io/text/text.hpp"
 
 namespace headroom {
-namespace io {
+namespace results {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kProbeVersion = 1;
-constexpr std::size_t kMostBytes = 1'000'000;
+constexpr std::size_t kMostProbeBytes = 1'000'000;
 constexpr std::size_t kMostFields = 10'000;  // An ordered object finds each by a linear search.
 // Within these, no quotient of two figures overflows.
 constexpr double kSmallestFigure = 1e-30;
@@ -129,7 +126,7 @@ void each_field(const ceilings::Slowdown& part, const auto& visit) {
 #undef HEADROOM_FIELD
 
 // What was not measured is null.
-struct Writer {
+struct ProbeWriter {
   static Json write(bool value) { return value; }
   static Json write(int value) { return value; }
   static Json write(double value) { return value == 0 ? Json() : Json(value); }
@@ -137,7 +134,7 @@ struct Writer {
   static Json write(const std::string& text) { return write(std::string_view(text)); }
   static Json write(ProductType type) { return to_string(type); }
   static Json write(RateCap verdict) { return to_string(verdict); }
-  static Json write(std::optional<bool> value) { return value ? Json(*value) : Json(); }
+  static Json write(std::optional<bool> value) { return value_or_null(value); }
 
   template <class Part>
   static Json write(const std::vector<Part>& parts) {
@@ -172,19 +169,20 @@ struct Writer {
 };
 
 // A value, and where it stands in which file.
-struct Reader {
+struct ProbeReader {
   const Json* json;
   const std::filesystem::path* source;
   std::string place;
 
   void require(bool holds, std::string_view expected) const {
-    if (!holds) refuse(*source, fmt::format("{} must be {}, not {}", place, expected, excerpt(json->dump())));
+    if (!holds)
+      io::refuse(*source, fmt::format("{} must be {}, not {}", place, expected, io::excerpt(json->dump())));
   }
 
-  [[nodiscard]] Reader at(const char* name) const {
+  [[nodiscard]] ProbeReader at(const char* name) const {
     require(json->is_object(), "an object");
     const std::string inner = place.empty() ? name : place + '.' + name;
-    if (!json->contains(name)) refuse(*source, inner + " is missing");
+    if (!json->contains(name)) io::refuse(*source, inner + " is missing");
     return {&json->at(name), source, inner};
   }
 
@@ -206,7 +204,7 @@ struct Reader {
 
   void read(std::string& text) const {
     require(json->is_null() || json->is_string(), "text or null");
-    text = json->is_null() ? "" : printable(json->get<std::string>());
+    text = json->is_null() ? "" : io::printable(json->get<std::string>());
   }
 
   template <class Enum>
@@ -228,7 +226,7 @@ struct Reader {
   void read(std::vector<Part>& parts) const {
     require(json->is_array(), "a list");
     for (const Json& item : *json) {
-      const Reader reader{&item, source, fmt::format("{}[{}]", place, parts.size())};
+      const ProbeReader reader{&item, source, fmt::format("{}[{}]", place, parts.size())};
       reader.read(parts.emplace_back());
     }
   }
@@ -246,55 +244,55 @@ struct Reader {
 
 Json parse_json(std::string_view text, const std::filesystem::path& source) {
   const JsonSize size = measure_json(text);
-  if (size.depth > kDeepestJson) refuse(source, "this is not a saved probe: it is nested too deeply");
-  if (size.fields > kMostFields) refuse(source, "this is not a saved probe: it has too many fields");
+  if (size.depth > kDeepestJson) io::refuse(source, "this is not a saved probe: it is nested too deeply");
+  if (size.fields > kMostFields) io::refuse(source, "this is not a saved probe: it has too many fields");
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {
     const auto line = 1 + std::ranges::count(text.substr(0, error.byte - 1), '\n');
-    refuse(source, line, error.byte > text.size() ? "the JSON is cut short" : "this is not valid JSON");
+    io::refuse(source, line, error.byte > text.size() ? "the JSON is cut short" : "this is not valid JSON");
   } catch (const Json::out_of_range&) {
-    refuse(source, "a number is too large");
+    io::refuse(source, "a number is too large");
   }
 }
 
 }  // namespace
 
-std::string probe_json(const Probe& probe, const Probe* before) {
+Json probe_json(const Probe& probe, const Probe* before) {
   Json object{{"format_version", kProbeVersion},
               {"device", probe.gpus.empty() ? "cpu" : "gpu"},
               {"device_name", probe.gpus.empty() ? probe.cpu.name : probe.gpus.front().name},
               {"check", {{"passed", probe.passed}}}};
-  object.update(Writer::write(probe));
-  if (before != nullptr) object["comparison"] = Writer::write(compare_probes(*before, probe));
-  return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  object.update(ProbeWriter::write(probe));
+  if (before != nullptr) object["comparison"] = ProbeWriter::write(compare_probes(*before, probe));
+  return object;
 }
 
 Probe parse_probe(std::string_view json, const std::filesystem::path& source) {
-  if (json.size() > kMostBytes) refuse(source, "this is not a saved probe: it is larger than 1 MB");
-  const DecodedText decoded(json, source);
+  if (json.size() > kMostProbeBytes) io::refuse(source, "this is not a saved probe: it is larger than 1 MB");
+  const io::DecodedText decoded(json, source);
   const Json object = parse_json(decoded.text(), source);
-  if (!object.contains("format_version")) refuse(source, "this is not a file from headroom probe --save");
-  const Reader reader{&object, &source, ""};
+  if (!object.contains("format_version")) io::refuse(source, "this is not a file from headroom probe --save");
+  const ProbeReader reader{&object, &source, ""};
   reader.at("format_version").require(object["format_version"] == kProbeVersion, "1 for this Headroom");
-  if (!object.contains("gpus")) refuse(source, "this is not a file from headroom probe --save");
+  if (!object.contains("gpus")) io::refuse(source, "this is not a file from headroom probe --save");
   Probe probe;
   reader.read(probe);
   reader.at("check").at("passed").read(probe.passed);
   return probe;
 }
 
-}  // namespace io
+}  // namespace results
 
 void write_probe(const std::filesystem::path& path, const Probe& probe) {
   io::OutputFile file(path);
-  file.write(io::probe_json(probe));
+  file.write(results::json_text(results::probe_json(probe)));
   file.commit();
 }
 
 Probe read_probe(const std::filesystem::path& path) {
   const io::InputFile file(path);
-  return io::while_unchanged(file, [&] { return io::parse_probe(file.bytes(), path); });
+  return io::while_unchanged(file, [&] { return results::parse_probe(file.bytes(), path); });
 }
 
 }  // namespace headroom

@@ -2,17 +2,17 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
 #include <string_view>
 
 #include "headroom/probe.hpp"
+#include "results/json.hpp"
 
-namespace headroom::io {
+namespace headroom::results {
 
 /// With `before`, the object has a `comparison` too.
-std::string probe_json(const Probe& probe, const Probe* before = nullptr);
+Json probe_json(const Probe& probe, const Probe* before = nullptr);
 
 /// Throws InputError, naming `source` and the field. What follows from other fields is not read.
 Probe parse_probe(std::string_view json, const std::filesystem::path& source);
 
-}  // namespace headroom::io
+}  // namespace headroom::results

@@ -1,16 +1,11 @@
-#include "io/payoff_json.hpp"
+#include "results/payoff.hpp"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "runtime/execution.hpp"
 
-namespace headroom::io {
+namespace headroom::results {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
 
 Json whole(double size) { return size < 0x1p63 ? Json(std::llround(size)) : Json(size); }
 
@@ -23,7 +18,7 @@ Json time_json(const PayoffTime& time) {
           {"extrapolated", time.runs == 0},
           {"passed", time.runs == 0 ? Json() : Json(time.passed)},
           {"fitted", time.fitted},
-          {"left_out", or_null(time.left_out)}};
+          {"left_out", value_or_null(time.left_out)}};
 }
 
 Json point_json(const PayoffPoint& point) {
@@ -46,8 +41,8 @@ Json fit_json(const PayoffFit& fit) {
   Json terms = Json::object();
   for (const auto& [name, seconds] : fit.terms) terms[name] = seconds;
   return {{"terms", terms},
-          {"median_error", or_null(fit.median_error)},
-          {"worst_error", or_null(fit.worst_error)}};
+          {"median_error", value_or_null(fit.median_error)},
+          {"worst_error", value_or_null(fit.worst_error)}};
 }
 
 Json roofline_json(const RooflinePlace& place) {
@@ -86,7 +81,7 @@ void set_gpu(Json& object, const PayoffGpu& gpu) {
                  {"overhead_seconds", gpu.overhead_seconds},
                  {"break_even", size("break_even", gpu.warm.break_even)},
                  {"half_speed_batch", size("half_speed_batch", gpu.warm.half_speed_batch)},
-                 {"limit_factor", or_null(gpu.limit_factor)},
+                 {"limit_factor", value_or_null(gpu.limit_factor)},
                  {"cold",
                   {{"start_seconds", gpu.start_seconds},
                    {"start_measured", gpu.start_measured},
@@ -98,7 +93,7 @@ void set_gpu(Json& object, const PayoffGpu& gpu) {
 
 }  // namespace
 
-std::string payoff_json(const Payoff& payoff) {
+Json payoff_json(const Payoff& payoff) {
   Json object{{"format_version", 1},
               {"device", payoff.device.is_gpu() ? "gpu" : "cpu"},
               {"device_name", payoff.device.is_gpu() ? payoff.gpu->name : device_name(Device::cpu())},
@@ -126,10 +121,10 @@ std::string payoff_json(const Payoff& payoff) {
        {"roofline", list_of(payoff.roofline, roofline_json)},
        {"verdict", payoff.verdict},
        {"notes", payoff.notes},
-       {"calibration", payoff.calibration.empty() ? Json() : Json(payoff.calibration.string())}});
+       {"calibration", text_or_null(payoff.calibration.string())}});
   set_factor(object, "algorithm_factor", payoff.algorithm_factor);
   if (payoff.gpu) set_gpu(object, *payoff.gpu);
-  return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return object;
 }
 
-}  // namespace headroom::io
+}  // namespace headroom::results

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "results/json.hpp"
+#include "tools/demo/demo.hpp"
+
+namespace headroom::results {
+
+Json demo_json(const tools::Demo& demo);
+
+}  // namespace headroom::results
