@@ -32,7 +32,7 @@ class Supposed final : public Machine {
     return this_machine().open_gpu(module);
   }
   [[nodiscard]] std::size_t available_bytes() const override { return this_machine().available_bytes(); }
-  [[nodiscard]] std::optional<Calibration> calibration(Engine engine, int threads) const override {
+  [[nodiscard]] std::optional<Calibration> calibration(std::string_view engine, int threads) const override {
     return this_machine().calibration(engine, threads);
   }
 

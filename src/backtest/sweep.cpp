@@ -1,7 +1,7 @@
 #include "headroom/sweep.hpp"
 
 #include "backtest/analysis/conclude.hpp"
-#include "backtest/work.hpp"
+#include "backtest/cost.hpp"
 #include "base/stopwatch.hpp"
 #include "runtime/execution.hpp"
 

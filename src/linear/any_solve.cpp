@@ -10,10 +10,10 @@
 #include "base/forks.hpp"
 #include "base/stopwatch.hpp"
 #include "headroom/error.hpp"
+#include "linear/cost.hpp"
 #include "linear/dense/dense.hpp"
 #include "linear/refine/solver.hpp"
 #include "linear/transfer.hpp"
-#include "runtime/cost/cost_model.hpp"
 
 namespace headroom::linear {
 namespace {
@@ -119,16 +119,6 @@ SolveInfo solve_or_fall_back(Execution& execution, const AnyView& b, const AnyVi
 }
 
 }  // namespace
-
-Work work_of(Index n, EntryType type, Index right_hand_sides, Factor factor) {
-  const Evidence evidence{
-      .tensor_cores = true, .order = n * type.parts(), .right_hand_sides = right_hand_sides};
-  return solve_work({.order = static_cast<double>(n),
-                     .right_hand_sides = static_cast<double>(right_hand_sides),
-                     .is_complex = type.is_complex,
-                     .is_single = type.is_single,
-                     .has_fp64_factors = first_rung(factor, evidence).factor == Factor::kFp64});
-}
 
 void require_matching(Index n, EntryType type, const AnyView& b, const AnyView& x) {
   if (b.type != x.type || (type.is_complex && !b.type.is_complex)) {

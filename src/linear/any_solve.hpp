@@ -6,7 +6,6 @@
 
 #include "base/any_view.hpp"
 #include "headroom/solve.hpp"
-#include "runtime/cost/work.hpp"
 
 namespace headroom::linear {
 
@@ -14,9 +13,6 @@ class Solver;
 
 /// Throws InputError unless B and X suit a matrix of this order and type.
 void require_matching(std::int64_t n, EntryType type, const AnyView& b, const AnyView& x);
-
-/// A dense solve as the cost model counts it.
-Work work_of(std::int64_t n, EntryType type, std::int64_t right_hand_sides, Factor factor);
 
 /// A null solver stands for a system with no unknowns.
 SolveInfo solve_with(Solver* solver, Device device, const AnyView& b, const AnyOutput& x,

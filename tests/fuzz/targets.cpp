@@ -153,7 +153,7 @@ void rules(std::string_view input) {
 void saved(std::string_view input) {
   if (input.starts_with("headroom")) return read_shard(input);
   if (input.find("gpu_costs") == std::string_view::npos) return read_saved_probe(input);
-  read_calibration(as_file(input), {Engine::kSweep, 16, "0.1.0", "Made-up CPU", "0x2330 visible:all"});
+  read_calibration(as_file(input), {"sweep", 16, "0.1.0", "Made-up CPU", "0x2330 visible:all"});
 }
 
 }  // namespace headroom::fuzz

@@ -3,9 +3,9 @@
 #include <numeric>
 #include <vector>
 
-#include "runtime/cost/regimes.hpp"
 #include "runtime/execution.hpp"
 #include "runtime/memory/gpu_buffer.hpp"
+#include "runtime/memory/staging.hpp"
 #include "support/machine.hpp"
 
 namespace headroom {

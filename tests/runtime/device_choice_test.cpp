@@ -2,14 +2,19 @@
 
 #include <gmock/gmock.h>
 
-#include "linear/any_solve.hpp"
-#include "runtime/cost/regimes.hpp"
+#include "attention/cost.hpp"
+#include "backtest/cost.hpp"
+#include "linear/cost.hpp"
 #include "runtime/made_up_machine.hpp"
 #include "support/scratch.hpp"
 
 namespace headroom {
 namespace {
 
+using attention::attend_work;
+using backtest::sweep_work;
+using linear::solve_threads;
+using linear::solve_work;
 using testing::HasSubstr;
 
 Work square_sweep(double side) {
@@ -85,7 +90,8 @@ TEST(AutomaticDevice, PricesFp64FactorsAtTheFp64Rate) {
     for (const GpuInfo* gpu : {&kH100, &kRtx3060}) {
       machine.gpu = gpu;
       if (is_calibrated)
-        machine.stored = {.gpu = gpu->name, .costs = default_costs(Engine::kSolve, 16, guess_rates(*gpu))};
+        machine.stored = {.gpu = gpu->name,
+                          .costs = default_costs(linear::kCostModel, 16, guess_rates(*gpu))};
       EXPECT_TRUE(machine.takes_gpu(work(1, Factor::kAuto)));
       EXPECT_EQ(machine.takes_gpu(work(1, Factor::kFp64)), gpu == &kH100);
       EXPECT_EQ(machine.takes_gpu(work(4096, Factor::kAuto)), gpu == &kH100);
@@ -121,7 +127,7 @@ TEST(CostModel, DefaultsMatchFp64FactorsOnAnH100) {
 TEST(AutomaticDevice, TrustsACalibrationOnlyForItsOwnCard) {
   MadeUpMachine machine;
   machine.warm();
-  machine.stored = {.gpu = kH100.name, .costs = default_costs(Engine::kSweep, 16)};
+  machine.stored = {.gpu = kH100.name, .costs = default_costs(backtest::kCostModel, 16)};
   machine.stored->costs.gpu[kCall] = 5;
   EXPECT_FALSE(machine.takes_gpu(square_sweep(100)));
   EXPECT_THAT(choose_device(square_sweep(100), 16, machine).reason, HasSubstr("(calibrated)"));
@@ -132,8 +138,9 @@ TEST(AutomaticDevice, TrustsACalibrationOnlyForItsOwnCard) {
 // Seconds of `headroom-bench solve` and `sweep` on an H100. A solve's matrix is on the GPU already.
 TEST(CostModel, DefaultsMatchAnH100) {
   const auto error = [](Work work, double seconds) {
-    if (work.engine == Engine::kSolve) work.terms[kSmallCopies] = work.terms[kLargeCopies] = 0;
-    return std::abs(seconds_of(default_costs(work.engine, 16).gpu, gpu_terms(work)) / seconds - 1);
+    if (work.model == &linear::kCostModel) work.terms[kSmallCopies] = work.terms[kLargeCopies] = 0;
+    return std::abs(seconds_of(default_costs(*work.model, 16).gpu, work.model->gpu_terms(work)) / seconds -
+                    1);
   };
   EXPECT_LT(error(solve_work({.order = 8192}), 20.2e-3), 0.2);
   EXPECT_LT(error(solve_work({.order = 32768}), 244e-3), 0.2);
@@ -168,13 +175,13 @@ TEST(CostModel, ChargesForIdleThreads) {
         sweep_work({.bars = 1e6, .values = 16 * tasks, .combinations = 8 * tasks, .tasks = tasks});
     Terms shared = cpu_terms(work, 16);
     shared[kCall] = shared[kLowOrder] = 0;
-    return seconds_of(default_costs(Engine::kSweep, 16).cpu, shared);
+    return seconds_of(default_costs(backtest::kCostModel, 16).cpu, shared);
   };
   EXPECT_DOUBLE_EQ(seconds(2), seconds(16));
   EXPECT_DOUBLE_EQ(seconds(17), 2 * seconds(16));
 }
 
-const CalibrationKey kKey{Engine::kSweep, 16, "0.1.0", "Made-up CPU", "0x2330 visible:all"};
+const CalibrationKey kKey{"sweep", 16, "0.1.0", "Made-up CPU", "0x2330 visible:all"};
 const std::filesystem::path kSample = HEADROOM_FIXTURES "/calibration-v1.json";
 
 TEST(Calibration, ReadsTheFirstFormatAndWhatItWrites) {
@@ -192,7 +199,7 @@ TEST(Calibration, ReadsTheFirstFormatAndWhatItWrites) {
 
 TEST(Calibration, BelongsToOneKey) {
   std::vector others(5, kKey);
-  others[0].engine = Engine::kSolve;
+  others[0].engine = "solve";
   others[1].threads = 8;
   others[2].version = "0.2.0";
   others[3].processor = "Another CPU";

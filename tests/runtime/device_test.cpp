@@ -2,7 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "runtime/cost/cost_model.hpp"
+#include "backtest/cost.hpp"
+#include "linear/cost.hpp"
 #include "runtime/execution.hpp"
 #include "support/errors.hpp"
 #include "support/machine.hpp"
@@ -24,11 +25,12 @@ TEST(Device, RefusesOtherNames) {
 }
 
 TEST(Execution, KeepsATinyJobOnTheCpu) {
-  EXPECT_EQ(plan_execution(Request{}, {.work = solve_work({.order = 10})}).device, Device::cpu());
+  EXPECT_EQ(plan_execution(Request{}, {.work = linear::solve_work({.order = 10})}).device, Device::cpu());
 }
 
 TEST(Execution, SendsALongJobToAGpuIfThereIsOne) {
-  EXPECT_EQ(plan_execution(Request{}, {.work = sweep_work({.bars = 1e6, .values = 1e4, .combinations = 1e8})})
+  EXPECT_EQ(plan_execution(Request{},
+                           {.work = backtest::sweep_work({.bars = 1e6, .values = 1e4, .combinations = 1e8})})
                 .device.is_gpu(),
             gpu_count() > 0);
 }

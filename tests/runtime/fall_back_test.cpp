@@ -8,6 +8,7 @@
 #include "headroom/cluster.hpp"
 #include "headroom/solve.hpp"
 #include "linear/check/reference.hpp"
+#include "linear/cost.hpp"
 #include "linear/generate.hpp"
 #include "linear/spectra.hpp"
 #include "runtime/execution.hpp"
@@ -99,7 +100,7 @@ TEST_F(AutoOnABrokenGpu, DoesNotMoveAJobThatNeedsTheGpu) {
 
 TEST_F(AutoOnABrokenGpu, RepeatsOnlyTheMachinesFailuresAndOnlyOnce) {
   const auto runs_of = [](const auto& error) {
-    Execution execution = plan_execution(Request{}, {.work = solve_work({.order = 1000})});
+    Execution execution = plan_execution(Request{}, {.work = linear::solve_work({.order = 1000})});
     int runs = 0;
     const auto job = [&] {
       ++runs;

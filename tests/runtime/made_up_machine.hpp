@@ -63,7 +63,7 @@ struct MadeUpMachine final : Machine {
   GpuQueue start(Module module, int device, Stream stream) const override {
     return has_real_gpu ? Machine::start(module, device, stream) : GpuQueue{.device = 999, .sm_count = 1};
   }
-  std::optional<Calibration> calibration(Engine /*engine*/, int /*threads*/) const override {
+  std::optional<Calibration> calibration(std::string_view /*engine*/, int /*threads*/) const override {
     ++readings;
     return stored;
   }

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <map>
 
+#include "linear/cost.hpp"
 #include "results/payoff.hpp"
 #include "runtime/cost/device_choice.hpp"
-#include "runtime/cost/regimes.hpp"
 #include "support/errors.hpp"
 #include "support/scratch.hpp"
 #include "tools/made_up_subject.hpp"
@@ -190,7 +190,7 @@ TEST(Payoff, GoesOnWithoutAGpuThatRefusesUnlessItWasAskedFor) {
 // Near an H100's, beside a CPU half as fast as the defaults expect, with a step where uploads change their
 // way.
 double solve_seconds(Path path, double n) {
-  const double idling = 16.0 / solve_threads(n, 16);
+  const double idling = 16.0 / linear::solve_threads(n, 16);
   if (path != Path::kGpu)
     return (path == Path::kCpu ? 1 : 1.8) *
            (1e-4 + 2e-6 * n + 6e-9 * n * n * std::sqrt(idling) + 1.6e-12 * n * n * n * idling);
@@ -227,7 +227,7 @@ TEST_F(PayoffCalibration, FitsASolveAndTeachesTheAutomaticChoice) {
   EXPECT_EQ(payoff.calibration.parent_path(), scratch_.path("a/b"));
   forget_calibrations();
   for (const double n : {300, 1000, 3000, 8000}) {
-    const Forecast times = forecast(solve_work({.order = n}), 16, this_machine(), nullptr);
+    const Forecast times = forecast(linear::solve_work({.order = n}), 16, this_machine(), nullptr);
     EXPECT_TRUE(times.is_calibrated);
     EXPECT_NEAR(times.cpu_seconds / solve_seconds(Path::kCpu, n), 1, 0.1) << n;
     EXPECT_NEAR(times.gpu_seconds / solve_seconds(Path::kGpu, n), 1, 0.1) << n;

@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "attention/common/transfer.hpp"
+#include "attention/cost.hpp"
 #include "attention/forward/check.hpp"
 #include "attention/forward/job.hpp"
 #include "attention/forward/kernels.hpp"
-#include "attention/forward/work.hpp"
 #include "base/stopwatch.hpp"
 #include "headroom/error.hpp"
 #include "runtime/execution.hpp"

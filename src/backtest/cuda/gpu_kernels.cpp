@@ -3,9 +3,9 @@
 #include <map>
 #include <span>
 
+#include "backtest/cost.hpp"
 #include "backtest/cuda/launchers.hpp"
 #include "backtest/kernels.hpp"
-#include "runtime/cost/regimes.hpp"
 #include "runtime/cuda/calls.hpp"
 #include "runtime/cuda/exports.hpp"
 #include "runtime/memory/gpu_buffer.hpp"

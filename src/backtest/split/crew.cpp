@@ -10,9 +10,9 @@
 #include <thread>
 #include <utility>
 
+#include "backtest/cost.hpp"
 #include "backtest/driver.hpp"
 #include "backtest/split/dealer.hpp"
-#include "backtest/work.hpp"
 #include "base/stopwatch.hpp"
 #include "headroom/error.hpp"
 #include "runtime/memory/host_memory.hpp"

@@ -50,7 +50,7 @@ std::string nvidia_cards() {
 }
 
 Json key_json(const CalibrationKey& key) {
-  return {{"engine", name_of(key.engine)},
+  return {{"engine", key.engine},
           {"threads", key.threads},
           {"version", key.version},
           {"processor", key.processor},
@@ -70,7 +70,7 @@ bool is_plausible(const Costs& costs) {
 
 struct Known {
   ProcessMutex mutex;
-  std::map<std::pair<Engine, int>, std::optional<Calibration>> by_engine_and_threads;
+  std::map<std::pair<std::string, int>, std::optional<Calibration>> by_engine_and_threads;
 };
 
 // Never destroyed: a caller's static object may run a job as the process ends.
@@ -81,15 +81,15 @@ Known& known() {
 
 }  // namespace
 
-CalibrationKey calibration_key(Engine engine, int threads) {
-  return {engine, threads, std::string(version()), device_name(Device::cpu()), nvidia_cards()};
+CalibrationKey calibration_key(std::string_view engine, int threads) {
+  return {std::string(engine), threads, std::string(version()), device_name(Device::cpu()), nvidia_cards()};
 }
 
 fs::path calibration_path(const CalibrationKey& key) {
   const fs::path folder = cache_folder();
   // Machines that share a home folder keep a file each.
   const std::size_t hash = std::hash<std::string>()(text_of(key_json(key)));
-  return folder.empty() ? folder : folder / fmt::format("{}-{:016x}.json", name_of(key.engine), hash);
+  return folder.empty() ? folder : folder / fmt::format("{}-{:016x}.json", key.engine, hash);
 }
 
 std::string calibration_text(const Calibration& calibration) {
@@ -120,9 +120,9 @@ std::optional<Calibration> read_calibration(const fs::path& path, const Calibrat
   }
 }
 
-std::optional<Calibration> cached_calibration(Engine engine, int threads) {
+std::optional<Calibration> cached_calibration(std::string_view engine, int threads) {
   const std::scoped_lock lock(known().mutex);
-  const auto [entry, is_new] = known().by_engine_and_threads.try_emplace({engine, threads});
+  const auto [entry, is_new] = known().by_engine_and_threads.try_emplace({std::string(engine), threads});
   if (is_new) {
     const CalibrationKey key = calibration_key(engine, threads);
     entry->second = read_calibration(calibration_path(key), key);

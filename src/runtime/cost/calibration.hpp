@@ -10,9 +10,9 @@
 
 namespace headroom {
 
-/// All of it is known without starting CUDA.
+/// What a calibration is valid for. All of it is known without starting CUDA.
 struct CalibrationKey {
-  Engine engine = Engine::kSolve;
+  std::string engine;
   int threads = 0;
   std::string version;
   std::string processor;
@@ -27,20 +27,20 @@ struct Calibration {
   Costs costs;
 };
 
-CalibrationKey calibration_key(Engine engine, int threads);
+CalibrationKey calibration_key(std::string_view engine, int threads);
 
 /// In HEADROOM_CACHE_DIR, XDG_CACHE_HOME/headroom or ~/.cache/headroom. Empty when none of them is set.
 std::filesystem::path calibration_path(const CalibrationKey& key);
 
 std::string calibration_text(const Calibration& calibration);
 
-/// Nothing for a file that is missing, damaged, of another format or made for another key.
+/// Empty for a file that is missing, damaged, of another format or made for another key.
 std::optional<Calibration> read_calibration(const std::filesystem::path& path, const CalibrationKey& key);
 
-/// This machine's, read once and then remembered.
-std::optional<Calibration> cached_calibration(Engine engine, int threads);
+/// This machine's calibration. The file is read once and then remembered.
+std::optional<Calibration> cached_calibration(std::string_view engine, int threads);
 
-/// Has them read again.
+/// Makes the next call read the files again.
 void forget_calibrations();
 
 }  // namespace headroom

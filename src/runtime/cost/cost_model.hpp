@@ -1,6 +1,7 @@
 // A job's time on each device as a sum of terms: an amount of work, times the seconds that one unit costs.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 #include "runtime/cost/work.hpp"
@@ -8,41 +9,13 @@
 
 namespace headroom {
 
-struct SolveSize {
-  double order = 0;
-  double right_hand_sides = 1;
-  bool is_complex = false;
-  bool is_single = false;
-  bool has_fp64_factors = false;  ///< From the start.
-};
-
-struct SweepSize {
-  double bars = 0;
-  double values = 0;  ///< Of all parameters together: each brings series of its own.
-  double combinations = 0;
-  double tasks = 0;
-};
-
-struct AttendSize {
-  double query_bytes = 0;
-  double key_bytes = 0;
-  double operations = 0;
-};
-
-/// Where each amount lies in Terms. An engine's three grow ever faster with its job.
+/// Indices into Terms. The engine's three amounts are in the order of how fast they grow with the job.
 enum Term : std::uint8_t { kCall, kLowOrder, kMiddleOrder, kHighOrder, kSmallCopies, kLargeCopies };
 
-/// Columns, entries and floating-point operations.
-Work solve_work(const SolveSize& size);
-/// Bars, value-bars and combination-bars.
-Work sweep_work(const SweepSize& size);
-/// Nothing, the tensors' bytes, and the unmasked operations.
-Work attend_work(const AttendSize& size);
+/// Counts a copy between host and GPU in the term for its size.
+void add_copy(Terms& terms, double bytes);
 
-std::string_view name_of(Engine engine);
-Module module_of(Engine engine);
-
-/// Seconds for one unit of each term, from host data.
+/// The seconds that one unit of each term costs, for a job whose data is in host memory.
 struct Costs {
   Terms cpu{};
   Terms gpu{};
@@ -58,18 +31,38 @@ struct GpuRates {
   double link = 28e9;
 };
 
-/// From what the driver says of the card.
+/// Estimates them from what the driver says of the card.
 GpuRates guess_rates(const GpuInfo& gpu);
 
-/// For a machine that has no calibration.
-Costs default_costs(Engine engine, int threads, const GpuRates& gpu = {});
+/// A term costs `seconds / pow(threads, scaling)`. The power is negative where threads wait for each other.
+struct CpuCost {
+  double seconds = 0;
+  double scaling = 0;
+};
 
-/// The work's terms, with those that threads share raised by the time that some of them stand idle.
+/// An engine's formulas and default costs.
+struct CostModel {
+  std::string_view engine;  ///< The name that its calibration files carry.
+  Module module = Module::kCuda;
+  double start_seconds = 0;
+  std::array<CpuCost, kSmallCopies> cpu_costs;
+  /// The costs of all terms but the copies, on a card with these rates.
+  Terms (*gpu_costs)(const GpuRates& gpu);
+  /// The work's terms, raised by the time that some threads stand idle.
+  Terms (*cpu_terms)(const Work& work, int threads) = [](const Work& work, int) { return work.terms; };
+  /// The work's terms, raised where it is too small to fill a GPU.
+  Terms (*gpu_terms)(const Work& work) = [](const Work& work) { return work.terms; };
+};
+
+/// The costs on a machine that has no calibration.
+Costs default_costs(const CostModel& model, int threads, const GpuRates& gpu = {});
+
+/// The model's terms for the CPU, which copies nothing.
 Terms cpu_terms(const Work& work, int threads);
 
 double seconds_of(const Terms& costs, const Terms& terms);
 
-/// No calibration times FP64 products, so they go by the card's rate.
+/// Calibration does not time FP64 matrix multiplication, so that is priced at the card's `fp64_rate`.
 double gpu_seconds(const Work& work, const Terms& costs, double fp64_rate);
 
 }  // namespace headroom

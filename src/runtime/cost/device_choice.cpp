@@ -32,13 +32,13 @@ class ThisMachine final : public Machine {
 
   [[nodiscard]] std::size_t available_bytes() const override { return gpu_runtime().available_bytes(0); }
 
-  [[nodiscard]] std::optional<Calibration> calibration(Engine engine, int threads) const override {
+  [[nodiscard]] std::optional<Calibration> calibration(std::string_view engine, int threads) const override {
     return cached_calibration(engine, threads);
   }
 };
 
-double start_to_pay(Engine engine, const Costs& costs, const Machine& machine) {
-  if (machine.has_started(module_of(engine))) return 0;
+double start_to_pay(Module module, const Costs& costs, const Machine& machine) {
+  if (machine.has_started(module)) return 0;
   // The context is about half of a solve's start, and cuBLAS the rest.
   return machine.has_started(Module::kCuda) ? costs.start_seconds / 2 : costs.start_seconds;
 }
@@ -94,22 +94,23 @@ GpuQueue Machine::start(Module module, int device, Stream stream) const {
 }
 
 Forecast forecast(const Work& work, int threads, const Machine& machine, const GpuInfo* gpu) {
-  const std::optional<Calibration> calibration = machine.calibration(work.engine, threads);
+  const std::optional<Calibration> calibration = machine.calibration(work.model->engine, threads);
   const bool is_calibrated = calibration && (gpu == nullptr || gpu->name == calibration->gpu);
   const GpuRates rates = gpu == nullptr ? GpuRates{} : guess_rates(*gpu);
-  const Costs costs = is_calibrated ? calibration->costs : default_costs(work.engine, threads, rates);
+  const Costs costs = is_calibrated ? calibration->costs : default_costs(*work.model, threads, rates);
   return {.cpu_seconds = seconds_of(costs.cpu, cpu_terms(work, threads)),
           .gpu_seconds = gpu_seconds(work, costs.gpu, rates.fp64),
-          .start_seconds = start_to_pay(work.engine, costs, machine),
+          .start_seconds = start_to_pay(work.model->module, costs, machine),
           .is_calibrated = is_calibrated};
 }
 
 Choice choose_device(const Work& work, int threads, const Machine& machine) {
-  const Module module = module_of(work.engine);
-  const bool is_warm = machine.has_started(module);
-  const double rough_seconds = seconds_of(default_costs(work.engine, threads).cpu, cpu_terms(work, threads));
+  const double rough_seconds =
+      work.model == nullptr ? 0
+                            : seconds_of(default_costs(*work.model, threads).cpu, cpu_terms(work, threads));
   if (rough_seconds < kLeastGainSeconds) return {.reason = "the job is too small for a GPU"};
-  if (!is_warm) {
+  const Module module = work.model->module;
+  if (!machine.has_started(module)) {
     if (rough_seconds < kTooShortForAStart) return {.reason = "the job is over before a GPU could start"};
     const Forecast unopened = forecast(work, threads, machine, nullptr);
     if (!gpu_pays(unopened)) return {.reason = in_words(unopened)};

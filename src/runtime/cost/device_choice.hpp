@@ -21,7 +21,8 @@ class Machine {
   [[nodiscard]] virtual std::size_t available_bytes() const = 0;
   /// The queue of a job that is about to use the module on that GPU.
   [[nodiscard]] virtual GpuQueue start(Module module, int device, Stream stream) const;
-  [[nodiscard]] virtual std::optional<Calibration> calibration(Engine engine, int threads) const = 0;
+  [[nodiscard]] virtual std::optional<Calibration> calibration(std::string_view engine,
+                                                               int threads) const = 0;
 };
 
 const Machine& this_machine();

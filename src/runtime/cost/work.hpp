@@ -1,23 +1,22 @@
-// The size of a job, as the cost model counts it. cost_model.hpp makes these.
+// The size of a job, as its engine's cost model counts it. Each engine's cost.hpp makes these.
 #pragma once
 
 #include <array>
-#include <cstdint>
 
 namespace headroom {
 
-enum class Engine : std::uint8_t { kSolve, kSweep, kAttend };
+struct CostModel;
 
-/// One call; three amounts of the engine's own; bytes that cross the link in small copies, and in large ones.
+/// Cost terms: one call, three amounts that the engine defines, and the bytes of small and of large copies.
 using Terms = std::array<double, 6>;
 
 struct Work {
-  Engine engine = Engine::kSolve;
+  const CostModel* model = nullptr;  ///< Null for a job that `auto` always leaves on the CPU.
   Terms terms{};
-  double tasks = 0;      ///< How many equal pieces the CPU's threads share; 0 if there are plenty.
-  double gpu_bytes = 0;  ///< What it must find free in a GPU's memory.
-  bool has_fp64_factors = false;
-  double fp64_operations = 0;  ///< Of a solve's products.
+  double tasks = 0;            ///< How many equal pieces the CPU's threads share; 0 if there are plenty.
+  double gpu_bytes = 0;        ///< The free GPU memory that the job needs.
+  bool is_fp64 = false;        ///< The highest term is FP64 work, which `fp64_operations` prices on a GPU.
+  double fp64_operations = 0;  ///< A GPU takes as long for them as for this many at its full FP64 rate.
 };
 
 }  // namespace headroom

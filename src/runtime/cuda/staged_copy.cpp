@@ -5,9 +5,8 @@
 #include <mutex>
 #include <utility>
 
-#include "runtime/cost/regimes.hpp"
 #include "runtime/cuda/calls.hpp"
-#include "runtime/memory/relay.hpp"
+#include "runtime/memory/staging.hpp"
 
 namespace headroom::cuda {
 namespace {
@@ -24,8 +23,8 @@ bool has_happened(const Event& event) {
 
 struct Stages {
   std::mutex in_use;
-  Ring ring;  ///< Its memory is pinned, or null if there is none to be had.
-  std::array<Event, Ring::kSlots> travelled;
+  StagingRing ring;  ///< Its memory is pinned, or null if there is none to be had.
+  std::array<Event, StagingRing::kSlots> travelled;
   GpuQueue user;  ///< Of every stage that has yet to travel.
 
   /// Refused while another queue's upload is pending, since that may be behind a long kernel.
@@ -51,7 +50,7 @@ struct Stages {
                                     : send(slot, ring.slot(slot), from + offset, size);
                         },
                     .is_idle = [&](std::size_t slot) { return has_happened(travelled.at(slot)); }};
-    is_upload ? relay_out(ring, link, from, bytes) : relay_in(ring, link, to, bytes);
+    is_upload ? staged_upload(ring, link, from, bytes) : staged_download(ring, link, to, bytes);
   }
 };
 

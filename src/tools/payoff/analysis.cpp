@@ -5,7 +5,6 @@
 #include <functional>
 
 #include "base/quartiles.hpp"
-#include "runtime/cost/regimes.hpp"
 #include "tools/payoff/fit.hpp"
 
 namespace headroom::tools {
@@ -162,7 +161,7 @@ std::vector<PayoffPoint> sampled(const std::vector<PayoffPoint>& points, const C
 
 Payoff analyse(const Subject& subject, const Ladder& ladder, const std::optional<GpuFacts>& gpu) {
   const Outline outline = subject.outline();
-  Payoff payoff{.engine = std::string(name_of(outline.engine)),
+  Payoff payoff{.engine = std::string(outline.model->engine),
                 .job = subject.rung(ladder.job_size).words,
                 .size = ladder.job_size,
                 .unit = std::string(outline.unit),

@@ -7,12 +7,12 @@
 #include <optional>
 
 #include "attention/common/generate.hpp"
+#include "attention/cost.hpp"
 #include "attention/forward/check.hpp"
 #include "attention/forward/naive.hpp"
-#include "attention/forward/work.hpp"
 #include "base/stopwatch.hpp"
 #include "headroom/error.hpp"
-#include "runtime/cost/regimes.hpp"
+#include "runtime/memory/staging.hpp"
 #include "tools/payoff/subject.hpp"
 
 namespace headroom::tools {
@@ -76,7 +76,7 @@ class AttendSubject final : public Subject {
   }
 
   [[nodiscard]] Outline outline() const override {
-    Outline outline{.engine = Engine::kAttend, .unit = "operations", .largest_size = 1e18};
+    Outline outline{.model = &attention::kCostModel, .unit = "operations", .largest_size = 1e18};
     for (const auto& entry : parts_) outline.sizes.push_back(entry.first);
     if (!is_generated()) outline.job_size = outline.sizes.back();
     outline.is_standard = is_generated() && !options_.portable && options_.softcap == 0 &&
@@ -100,7 +100,7 @@ class AttendSubject final : public Subject {
   [[nodiscard]] std::vector<FitTerm> terms(Path path, double size) const override {
     const double queries = bytes_at(size, &Part::queries, whole_.q);
     const double keys = bytes_at(size, &Part::keys, whole_.k);
-    const Work work = attend_work({.query_bytes = queries, .key_bytes = keys});
+    const Work work = attention::attend_work({.query_bytes = queries, .key_bytes = keys});
     std::vector<FitTerm> terms{{"operations", size}, {"bytes", work.terms[kMiddleOrder]}, {"1", 1}};
     if (path != Path::kGpu) return terms;
     terms.push_back({"small copies", work.terms[kSmallCopies]});

@@ -5,7 +5,7 @@
 #include "base/quartiles.hpp"
 #include "headroom/error.hpp"
 #include "io/bytes/output_file.hpp"
-#include "runtime/cost/regimes.hpp"
+#include "runtime/cost/cost_model.hpp"
 #include "tools/payoff/analysis.hpp"
 #include "tools/payoff/fit.hpp"
 
@@ -43,7 +43,7 @@ Costs calibrated_costs(const Subject& subject, const Ladder& ladder, int threads
   for (const PayoffPoint& point : ladder.points) {
     const Work work = subject.rung(point.size).work;
     const Terms shared = cpu_terms(work, threads);
-    const Terms raised = gpu_terms(work);
+    const Terms raised = work.model->gpu_terms(work);
     if (point.cpu.runs > 0) cpu.push_back({{shared.begin(), shared.end()}, point.cpu.seconds});
     if (point.gpu.runs > 0) gpu.push_back({{raised.begin(), raised.end()}, point.gpu.seconds});
   }

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "attention/cost.hpp"
+#include "backtest/cost.hpp"
 #include "base/stopwatch.hpp"
 #include "ceilings/measure.hpp"
 #include "headroom/error.hpp"
-#include "runtime/cost/cost_model.hpp"
+#include "linear/cost.hpp"
 #include "tools/payoff/study.hpp"
 
 namespace headroom {
@@ -36,7 +38,7 @@ Progress by_the_clock(const Progress& progress, const Stopwatch& stopwatch, doub
 }
 
 template <class Options>
-Setting open_machine(Engine engine, Options options, const PayoffOptions& study) {
+Setting open_machine(const CostModel& model, Options options, const PayoffOptions& study) {
   const Stopwatch stopwatch;
   Setting setting{.requires_gpu = options.device.is_gpu() || options.lane,
                   .clock = [stopwatch] { return stopwatch.seconds(); }};
@@ -44,7 +46,7 @@ Setting open_machine(Engine engine, Options options, const PayoffOptions& study)
   if (study.predict) options.device = Device::cpu();
   const Progress progress = options.progress = by_the_clock(options.progress, stopwatch, study.budget);
   const bool is_cold = !is_open(Module::kCuda);
-  setting.execution = plan_execution(options, {.prefers_gpu = true, .module = module_of(engine)});
+  setting.execution = plan_execution(options, {.prefers_gpu = true, .module = model.module});
   const Device device = setting.execution.device;
   if (device.is_gpu()) setting.gpu = gpu_info(device.index);
   if (is_cold) setting.open_seconds = stopwatch.seconds();
@@ -63,7 +65,7 @@ Payoff payoff_of_any(const AnyView& a, const AnyView& b, const SolveOptions& opt
                      const PayoffOptions& study) {
   require_on_host(a.device);
   require_on_host(b.device);
-  const Setting setting = open_machine(Engine::kSolve, options, study);
+  const Setting setting = open_machine(linear::kCostModel, options, study);
   return run_study(*solve_subject(a, b, options, setting.execution), setting, study);
 }
 
@@ -76,14 +78,14 @@ Payoff payoff(MatrixView<const double> a, MatrixView<const double> b, const Solv
 
 Payoff payoff(const PricesView& prices, const Strategy& strategy, const std::vector<Parameter>& params,
               const SweepOptions& options, const PayoffOptions& study) {
-  const tools::Setting setting = tools::open_machine(Engine::kSweep, options, study);
+  const tools::Setting setting = tools::open_machine(backtest::kCostModel, options, study);
   return tools::run_study(*tools::sweep_subject(prices, strategy, params, options, setting.execution),
                           setting, study);
 }
 
 Payoff payoff(const AttendBatch& batch, const AttendOptions& options, const PayoffOptions& study) {
   tools::require_on_host(batch.device);
-  const tools::Setting setting = tools::open_machine(Engine::kAttend, options, study);
+  const tools::Setting setting = tools::open_machine(attention::kCostModel, options, study);
   return tools::run_study(*tools::attend_subject(batch, options, setting.execution), setting, study);
 }
 

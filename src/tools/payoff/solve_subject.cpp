@@ -7,9 +7,8 @@
 #include "headroom/error.hpp"
 #include "linear/any_solve.hpp"
 #include "linear/check/reference.hpp"
+#include "linear/cost.hpp"
 #include "linear/refine/ladder.hpp"
-#include "runtime/cost/cost_model.hpp"
-#include "runtime/cost/regimes.hpp"
 #include "runtime/memory/host_memory.hpp"
 #include "tools/payoff/subject.hpp"
 
@@ -68,7 +67,7 @@ class SolveSubject final : public Subject {
 
   [[nodiscard]] Outline outline() const override {
     const auto order = static_cast<double>(whole_a_.rows);
-    return {.engine = Engine::kSolve,
+    return {.model = &linear::kCostModel,
             .unit = "unknowns",
             .sizes = sizes(order),
             .job_size = order,
@@ -91,7 +90,7 @@ class SolveSubject final : public Subject {
 
   [[nodiscard]] std::vector<FitTerm> terms(Path path, double n) const override {
     if (path == Path::kGpu) return {{"n^3", n * n * n}, {"n^2", n * n}, {"n", n}, {"1", 1}};
-    const double threads = solve_threads(n, execution_.threads);
+    const double threads = linear::solve_threads(n, execution_.threads);
     return {{"n^3/threads", n * n * n / threads},
             {"n^2/sqrt(threads)", n * n / std::sqrt(threads)},
             {"n^2", n * n},

@@ -49,7 +49,7 @@ class Study {
   }
 
   [[nodiscard]] Costs defaults(const GpuRates& rates) const {
-    return default_costs(outline_.engine, setting_.execution.threads, rates);
+    return default_costs(*outline_.model, setting_.execution.threads, rates);
   }
 
   [[nodiscard]] std::optional<GpuFacts> gpu_facts() const {
@@ -68,7 +68,7 @@ class Study {
                       .start_seconds = *setting_.open_seconds + ladder_.warm_up_seconds,
                       .start_measured = true};
     }
-    const auto earlier = cached_calibration(outline_.engine, setting_.execution.threads);
+    const auto earlier = cached_calibration(outline_.model->engine, setting_.execution.threads);
     return GpuFacts{.name = setting_.gpu.name,
                     .start_seconds = (earlier ? earlier->costs : defaults({})).start_seconds};
   }
@@ -88,7 +88,8 @@ class Study {
     }
     Costs costs = calibrated_costs(subject_, ladder_, payoff_.threads, defaults(guess_rates(setting_.gpu)));
     costs.start_seconds = payoff_.gpu->start_seconds;
-    store_calibration({calibration_key(outline_.engine, payoff_.threads), setting_.gpu.name, costs}, payoff_);
+    store_calibration({calibration_key(outline_.model->engine, payoff_.threads), setting_.gpu.name, costs},
+                      payoff_);
   }
 
   void add_roofline() {

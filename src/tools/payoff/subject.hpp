@@ -24,7 +24,7 @@ auto& time_on(Path path, Point& point) {
 }
 
 struct Outline {
-  Engine engine = Engine::kSolve;
+  const CostModel* model = nullptr;
   std::string_view unit;
   std::vector<double> sizes;  ///< Ascending.
   double job_size = 0;        ///< One of them, or 0 for the largest that there is time for.

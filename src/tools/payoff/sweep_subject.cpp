@@ -5,12 +5,11 @@
 #include <map>
 
 #include "backtest/analysis/check.hpp"
+#include "backtest/cost.hpp"
 #include "backtest/market/generate.hpp"
 #include "backtest/reference/naive.hpp"
-#include "backtest/work.hpp"
 #include "base/stopwatch.hpp"
 #include "headroom/error.hpp"
-#include "runtime/cost/regimes.hpp"
 #include "tools/payoff/subject.hpp"
 #include "tools/payoff/thinning.hpp"
 
@@ -44,7 +43,7 @@ class SweepSubject final : public Subject {
 
   [[nodiscard]] Outline outline() const override {
     Outline outline{
-        .engine = Engine::kSweep, .unit = "combinations", .largest_size = backtest::kMostCombinations};
+        .model = &backtest::kCostModel, .unit = "combinations", .largest_size = backtest::kMostCombinations};
     for (const auto& entry : grids_) outline.sizes.push_back(entry.first);
     if (has_own_rule_) outline.job_size = outline.sizes.back();
     outline.is_standard = !has_own_rule_ && is_generated() && is_plain_;
@@ -79,8 +78,8 @@ class SweepSubject final : public Subject {
     const int sms = execution_.queue.sm_count > 0 ? execution_.queue.sm_count : kPredictedSms;
     // A ladder that ends near the bend cannot tell this term from B.
     const double largest = grids_.rbegin()->first;
-    if (path == Path::kGpu && largest > 3 * underfilling(largest, sms))
-      terms.push_back({"underfilling", underfilling(size, sms)});
+    if (path == Path::kGpu && largest > 3 * backtest::underfilling(largest, sms))
+      terms.push_back({"underfilling", backtest::underfilling(size, sms)});
     return terms;
   }
 

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <utility>
 
+#include "linear/cost.hpp"
 #include "linear/dense/cpu/openblas.hpp"
-#include "runtime/cost/regimes.hpp"
 
 namespace headroom::linear::blas {
 namespace {

@@ -1,5 +1,5 @@
 // Threads claim small pieces and never meet at a barrier, so the link stays busy while one of them is slow.
-#include "runtime/memory/relay.hpp"
+#include "runtime/memory/staging.hpp"
 
 #include <omp.h>
 
@@ -18,11 +18,12 @@ namespace {
 // More add no memory bandwidth.
 constexpr int kMostCopiers = 16;
 
-class Relay {
+class StagedCopy {
  public:
   using CopyPiece = std::function<void(std::byte* staged, std::size_t offset, std::size_t bytes)>;
 
-  Relay(Ring& ring, const Link& link, std::size_t bytes) : ring_(ring), link_(link), bytes_(bytes) {
+  StagedCopy(StagingRing& ring, const Link& link, std::size_t bytes)
+      : ring_(ring), link_(link), bytes_(bytes) {
     ring.next_slot = slot_of(stages());
   }
 
@@ -54,7 +55,7 @@ class Relay {
 
   [[nodiscard]] std::size_t stages() const { return ceil_div(bytes_, ring_.slot_bytes); }
   [[nodiscard]] std::size_t slot_of(std::size_t stage) const {
-    return (ring_.next_slot + stage) % Ring::kSlots;
+    return (ring_.next_slot + stage) % StagingRing::kSlots;
   }
   [[nodiscard]] std::size_t offset_of(std::size_t stage) const {
     return std::min(stage * ring_.slot_bytes, bytes_);
@@ -87,7 +88,8 @@ class Relay {
       if (copied == size_of(finished)) {
         copied = 0;
         then(finished++);
-      } else if (opened < std::min(stages(), finished + Ring::kSlots) && link_.is_idle(slot_of(opened))) {
+      } else if (opened < std::min(stages(), finished + StagingRing::kSlots) &&
+                 link_.is_idle(slot_of(opened))) {
         open(static_cast<int>(++opened));
       } else if (!copy_a_piece(copy, opened)) {
         std::this_thread::yield();
@@ -101,32 +103,32 @@ class Relay {
     }
   }
 
-  Ring ring_;
+  StagingRing ring_;
   const Link& link_;
   std::size_t bytes_;
   std::atomic<int> opened_ = 0;  ///< The stages whose slots the threads may touch.
   std::atomic<std::size_t> claimed_ = 0;
-  std::array<std::atomic<std::size_t>, Ring::kSlots> copied_{};
+  std::array<std::atomic<std::size_t>, StagingRing::kSlots> copied_{};
 };
 
 }  // namespace
 
-void relay_out(Ring& ring, const Link& link, const std::byte* from, std::size_t bytes) {
-  Relay relay(ring, link, bytes);
-  relay.run([&](std::byte* staged, std::size_t offset,
-                std::size_t size) { std::memcpy(staged, from + offset, size); },
-            [&](std::size_t stage) { relay.start(stage); });
+void staged_upload(StagingRing& ring, const Link& link, const std::byte* from, std::size_t bytes) {
+  StagedCopy staging(ring, link, bytes);
+  staging.run([&](std::byte* staged, std::size_t offset,
+                  std::size_t size) { std::memcpy(staged, from + offset, size); },
+              [&](std::size_t stage) { staging.start(stage); });
 }
 
-void relay_in(Ring& ring, const Link& link, std::byte* to, std::size_t bytes) {
-  for (std::size_t slot = 0; slot < Ring::kSlots; ++slot) {
+void staged_download(StagingRing& ring, const Link& link, std::byte* to, std::size_t bytes) {
+  for (std::size_t slot = 0; slot < StagingRing::kSlots; ++slot) {
     while (!link.is_idle(slot)) std::this_thread::yield();
   }
-  Relay relay(ring, link, bytes);
-  for (std::size_t stage = 0; stage < Ring::kSlots; ++stage) relay.start(stage);
-  relay.run([&](std::byte* staged, std::size_t offset,
-                std::size_t size) { std::memcpy(to + offset, staged, size); },
-            [&](std::size_t stage) { relay.start(stage + Ring::kSlots); });
+  StagedCopy staging(ring, link, bytes);
+  for (std::size_t stage = 0; stage < StagingRing::kSlots; ++stage) staging.start(stage);
+  staging.run([&](std::byte* staged, std::size_t offset,
+                  std::size_t size) { std::memcpy(to + offset, staged, size); },
+              [&](std::size_t stage) { staging.start(stage + StagingRing::kSlots); });
 }
 
 }  // namespace headroom

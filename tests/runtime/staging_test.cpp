@@ -1,4 +1,4 @@
-#include "runtime/memory/relay.hpp"
+#include "runtime/memory/staging.hpp"
 
 #include <gtest/gtest.h>
 
@@ -16,7 +16,7 @@ using Bytes = std::vector<std::byte>;
 /// Moves a slot's bytes only after it has been asked about a few times, so that touching one early shows.
 class LateLink {
  public:
-  Ring ring{.slot_bytes = 256, .piece_bytes = 64};
+  StagingRing ring{.slot_bytes = 256, .piece_bytes = 64};
 
   LateLink() { ring.memory = slots_.data(); }
 
@@ -33,7 +33,7 @@ class LateLink {
   }
 
   void drain() {
-    for (std::size_t slot = 0; slot < Ring::kSlots; ++slot) finish(slot);
+    for (std::size_t slot = 0; slot < StagingRing::kSlots; ++slot) finish(slot);
   }
 
  private:
@@ -55,7 +55,7 @@ class LateLink {
   }
 
   Bytes slots_ = Bytes(ring.bytes());
-  std::array<std::function<void()>, Ring::kSlots> pending_;
+  std::array<std::function<void()>, StagingRing::kSlots> pending_;
   std::mt19937 random_{1};
 };
 
@@ -66,21 +66,22 @@ Bytes random_bytes(std::size_t count) {
   return bytes;
 }
 
-TEST(Relay, CarriesEveryByteWhileEarlierCopiesStillTravel) {
+TEST(StagedCopy, CarriesEveryByteWhileEarlierCopiesStillTravel) {
   LateLink late;
   for (const std::size_t size : {0, 1, 63, 64, 255, 256, 257, 2048, 2049, 100'001}) {
     const std::array sent{random_bytes(size), random_bytes(size + 300)};
     std::array far{Bytes(size), Bytes(size + 300)};
-    for (const int i : {0, 1}) relay_out(late.ring, late.to(far.at(i)), sent.at(i).data(), sent.at(i).size());
+    for (const int i : {0, 1})
+      staged_upload(late.ring, late.to(far.at(i)), sent.at(i).data(), sent.at(i).size());
     Bytes back(size);
-    relay_in(late.ring, late.from(sent[0]), back.data(), size);
+    staged_download(late.ring, late.from(sent[0]), back.data(), size);
     late.drain();
     EXPECT_TRUE(far == sent) << size;
     EXPECT_TRUE(back == sent[0]) << size;
   }
 }
 
-TEST(Relay, PassesOnAFailureOfTheLink) {
+TEST(StagedCopy, PassesOnAFailureOfTheLink) {
   LateLink late;
   const Bytes sent = random_bytes(100'000);
   const Link failing{.start =
@@ -88,7 +89,7 @@ TEST(Relay, PassesOnAFailureOfTheLink) {
                            if (offset > 5000) throw std::runtime_error("lost");
                          },
                      .is_idle = [](std::size_t /*slot*/) { return true; }};
-  EXPECT_THROW(relay_out(late.ring, failing, sent.data(), sent.size()), std::runtime_error);
+  EXPECT_THROW(staged_upload(late.ring, failing, sent.data(), sent.size()), std::runtime_error);
 }
 
 }  // namespace

@@ -1,14 +1,18 @@
-// A large copy that crosses a link in stages, through a ring of buffers that many threads fill or empty.
+// A staged copy: threads fill or empty a ring of buffers while the link to the GPU transfers the others.
 #pragma once
 
 #include <cstddef>
 #include <functional>
 
-#include "runtime/cost/regimes.hpp"
-
 namespace headroom {
 
-struct Ring {
+/// From this size on, a copy between pageable memory and a GPU is faster through pinned staging buffers.
+inline constexpr std::size_t kSmallestStagedCopy = std::size_t{1} << 20U;
+
+/// The size of one staging buffer. A copy that fits in one has nothing to overlap with.
+inline constexpr std::size_t kStageBytes = std::size_t{4} << 20U;
+
+struct StagingRing {
   static constexpr std::size_t kSlots = 8;
 
   std::byte* memory = nullptr;
@@ -29,8 +33,8 @@ struct Link {
 };
 
 /// Returns once the last stage is on its way.
-void relay_out(Ring& ring, const Link& link, const std::byte* from, std::size_t bytes);
+void staged_upload(StagingRing& ring, const Link& link, const std::byte* from, std::size_t bytes);
 
-void relay_in(Ring& ring, const Link& link, std::byte* to, std::size_t bytes);
+void staged_download(StagingRing& ring, const Link& link, std::byte* to, std::size_t bytes);
 
 }  // namespace headroom

@@ -1,0 +1,22 @@
+// What attention costs on each device.
+#pragma once
+
+#include "headroom/attend.hpp"
+#include "runtime/cost/cost_model.hpp"
+
+namespace headroom::attention {
+
+extern const CostModel kCostModel;
+
+struct AttendSize {
+  double query_bytes = 0;
+  double key_bytes = 0;
+  double operations = 0;
+};
+
+/// Cost terms: the lowest is unused, then the bytes of the tensors and the unmasked FLOPs.
+Work attend_work(const AttendSize& size);
+/// The offsets must be valid and on the host.
+Work work_of(const AttendBatch& batch, const AttendOptions& options);
+
+}  // namespace headroom::attention
