@@ -8,7 +8,7 @@
 
 namespace headroom::cli {
 
-/// Also through links, and for files that do not exist yet. An empty name is no file.
+/// It sees through links, and compares files that do not exist yet too. An empty name matches nothing.
 inline bool is_same_file(const std::string& a, const std::string& b) {
   if (a.empty() || b.empty()) return false;
   std::error_code missing;

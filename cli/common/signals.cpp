@@ -25,7 +25,7 @@ void handle_signals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction action{};
     sigaction(number, nullptr, &action);
-    if (action.sa_handler == SIG_IGN) continue;  // As under nohup.
+    if (action.sa_handler == SIG_IGN) continue;  // A signal that nohup ignores stays ignored.
     action.sa_handler = stop;
     sigaction(number, &action, nullptr);
   }

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kForking = -1;
 
-std::atomic<int> threads_inside;  ///< Or kForking.
+std::atomic<int> threads_inside;  ///< The threads that delay a fork, or kForking during one.
 std::atomic<int> forks_waiting;
 int generation = 1;
 thread_local int delays = 0;
@@ -27,7 +27,7 @@ void enter() {
   }
 }
 
-// Or else busy threads could keep a fork waiting for ever.
+// A waiting fork goes first, or busy threads could keep it waiting for ever.
 void enter_after_forks() {
   while (const int waiting = forks_waiting) forks_waiting.wait(waiting);
   enter();

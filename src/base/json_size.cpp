@@ -5,7 +5,7 @@
 namespace headroom {
 namespace {
 
-// With the allocator's overhead, and the spare room of a list that has just doubled.
+// This includes the allocator's overhead, and the spare room of a list that has just doubled.
 constexpr std::size_t kItemBytes = 48;
 constexpr std::size_t kBlockBytes = 64;
 constexpr std::size_t kFieldBytes = 32;

@@ -57,7 +57,7 @@ std::optional<int> parse_clock_minutes(std::string_view text) {
 
 struct TimeZone::Rules {
   absl::TimeZone zone;
-  std::vector<PriceClock::Offset> offsets;  ///< Where there are any, they take its place.
+  std::vector<PriceClock::Offset> offsets;  ///< If there are any, they replace the named zone.
 };
 
 TimeZone::TimeZone(std::string_view name) {

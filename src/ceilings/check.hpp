@@ -25,7 +25,7 @@ struct Matrices {
 /// The reason for a product without a rate, when its check failed.
 inline constexpr const char* kWrongAnswer = "the answer was wrong";
 
-/// Has copied to the host when it returns.
+/// Copies bytes to the host, and waits for them.
 using Fetch = std::function<void(void* to, const void* from, std::size_t bytes)>;
 
 /// Compares 256 entries, the corners among them, with sums in FP64.

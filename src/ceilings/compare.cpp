@@ -134,8 +134,7 @@ GpuComparison compare_gpus(const GpuProbe& before, const GpuProbe& after, Warnin
   return comparison;
 }
 
-// For each later GPU, its earlier self: the same card in the same slot, else the same model, else the only
-// card.
+// Pairs each later GPU with an earlier one: the same card and slot, else the same model, else the only card.
 std::vector<const GpuProbe*> match(const std::vector<GpuProbe>& earlier, const std::vector<GpuProbe>& later) {
   std::vector<const GpuProbe*> partners(later.size());
   for (const bool same_slot : {true, false}) {

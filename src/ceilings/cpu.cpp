@@ -1,4 +1,4 @@
-// The CPU's ceilings: products by the BLAS that solve uses, and a copy on every thread.
+// The CPU's ceilings: matrix multiplication by the BLAS that solve uses, and a copy on every thread.
 #include <cblas.h>
 #include <omp.h>
 

@@ -11,7 +11,7 @@ namespace headroom::ceilings {
 /// Times launches that follow each other without a gap.
 Timing time_launches(const GpuQueue& queue, Pace pace, const std::function<void()>& launch);
 
-/// From the kind of card, never from its speed, so that two runs make the same product.
+/// The matrices' order depends on the kind of card and not on its speed, so that two runs compare.
 int product_order(const GpuInfo& gpu, ProductType type, std::size_t available_bytes);
 
 /// Why a product would run in another type than its label says, or nothing.

@@ -25,7 +25,7 @@ class Meters {
   [[nodiscard]] virtual std::string pci_address(int device) const = 0;
   [[nodiscard]] virtual std::shared_ptr<void> allocate_pinned(int device, std::size_t bytes) const = 0;
   virtual void launch_nothing(const GpuQueue& queue) const = 0;
-  /// With random_operand, rounded; INT8 takes 32 times that.
+  /// Fills them with random_operand, rounded to the format. For INT8 it is first multiplied by 32.
   virtual void fill_random(const GpuQueue& queue, Format format, void* elements, std::size_t count,
                            std::uint64_t seed) const = 0;
   virtual void add_to_digest(const GpuQueue& queue, std::span<const std::uint64_t> words,

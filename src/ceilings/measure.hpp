@@ -8,7 +8,7 @@
 
 namespace headroom::ceilings {
 
-/// About a second. 0 threads is all cores.
+/// Takes about a second. With 0 threads it uses all cores.
 CpuProbe measure_cpu(int threads = 0, const Progress& progress = {});
 
 /// All but the attention digest, in half a second and a third more for each type. Throws MachineError when

@@ -9,10 +9,10 @@
 
 namespace headroom::ceilings {
 
-/// BF16 into FP32 over FP16 into FP16; 0 without both.
+/// The rate of BF16 with FP32 accumulators over that of FP16 with FP16 ones, or 0 if either is missing.
 double issue_ratio(const IssueRates& rates);
 
-/// Capped below 0.6 and full above 0.85, wherever in its spread the ratio lies.
+/// The verdict is capped if the ratio's whole spread is below 0.6, and full if all of it is above 0.85.
 RateCap judge_rate_cap(const IssueRates& rates);
 
 /// The evidence, in a sentence.

@@ -16,7 +16,7 @@ class Sensors {
  public:
   using Find = std::function<void*(const char* name)>;
 
-  /// By address, since NVML's numbers ignore CUDA's order and CUDA_VISIBLE_DEVICES.
+  /// Finds the card by address, since NVML's numbers ignore CUDA's order and CUDA_VISIBLE_DEVICES.
   explicit Sensors(const std::string& pci_address, Find find = find_in_nvml);
   Sensors(const Sensors&) = delete;
   Sensors& operator=(const Sensors&) = delete;

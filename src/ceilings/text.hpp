@@ -9,7 +9,7 @@ namespace headroom::ceilings {
 
 std::string format_probe(const Probe& probe);
 
-/// Without its warnings.
+/// The text leaves out the comparison's warnings.
 std::string format_comparison(const ProbeComparison& comparison);
 
 }  // namespace headroom::ceilings

@@ -19,8 +19,8 @@ struct Pace {
 };
 
 struct Timing {
-  Summary seconds;  ///< Of one repeat.
-  int repeats = 1;  ///< In a sample.
+  Summary seconds;  ///< The time of one repeat.
+  int repeats = 1;  ///< How many make one sample.
 };
 
 /// `run` does the work that many times, and waits for it.

@@ -13,8 +13,7 @@ namespace headroom {
 namespace ceilings {
 namespace {
 
-// Each tolerance is a few roundings of the narrowest step: the answer's, TF32's operands', or FP8's short
-// sums.
+// Each tolerance is a few roundings of the least exact part: the answer, TF32's operands or FP8's sums.
 constexpr std::array<ProductTraits, kProductTypes.size()> kTraits{{
     {"fp64", Format::kFp64, Format::kFp64, 1e-12},
     {"fp32", Format::kFp32, Format::kFp32, 1e-4},
@@ -32,8 +31,7 @@ T element(std::span<const std::byte> elements, std::size_t index) {
   return value;
 }
 
-// The largest exponent is read as any other, so an infinity or a NaN becomes a large number, and fails a
-// check.
+// The largest exponent is read as any other, so an infinity or NaN becomes a large number and fails a check.
 double from_short_float(unsigned bits, unsigned exponent_bits, unsigned fraction_bits) {
   const unsigned fraction = bits & ((1U << fraction_bits) - 1);
   const unsigned exponent = (bits >> fraction_bits) & ((1U << exponent_bits) - 1);

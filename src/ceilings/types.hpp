@@ -1,4 +1,4 @@
-// The types of product: their names, how they are stored, and how exact their sums are.
+// The types of matrix multiplication: their names, their storage, and how exact their sums are.
 #pragma once
 
 #include <array>
@@ -20,7 +20,7 @@ struct ProductTraits {
   std::string_view name;
   Format operands;
   Format answer;
-  double tolerance;  ///< Of an entry, as a share of its size plus the root of its terms' squares.
+  double tolerance;  ///< An entry's allowed error, relative to its size plus the 2-norm of its terms.
 };
 
 const ProductTraits& traits_of(ProductType type);
@@ -36,7 +36,7 @@ double load(Format format, std::span<const std::byte> elements, std::size_t inde
 /// Null when that type is not listed or has no rate.
 const ProbeProduct* find_product(std::span<const ProbeProduct> products, ProductType type);
 
-/// The operations a byte at which arithmetic, not memory, becomes the limit. 0 without both figures.
+/// The FLOPs per byte from which arithmetic, not memory, is the limit. It is 0 if a figure is missing.
 constexpr double ridge_point(double flops, double memory_bandwidth) {
   return memory_bandwidth > 0 ? flops / memory_bandwidth : 0;
 }

@@ -1,6 +1,6 @@
 // As it is loaded, OpenBLAS maps a buffer for each core, and under a limit on memory tries that for ever.
 // This library is initialised before all others, even the C++ runtime, and puts that off until a solve has
-// made sure of the room (solve/cpu/workspace.hpp).
+// made sure of the room (linear/dense/cpu/workspace.hpp).
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 

@@ -9,8 +9,7 @@
 
 namespace headroom::report {
 
-/// A place in a JSON document. Reading never throws: what is missing, null or of another type is empty, or
-/// NaN.
+/// A place in a JSON document. What is missing, null or of another type reads as empty or NaN, with no error.
 class Field {
  public:
   Field() = default;

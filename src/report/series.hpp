@@ -15,8 +15,7 @@ namespace headroom::report {
 /// Only this many symbols of a sweep get charts of their own.
 inline constexpr std::size_t kChartedSymbols = 12;
 
-/// The ascending indices of the ends, and of the lowest and highest finite value in each of `stretches`
-/// parts.
+/// The ascending indices of both ends, and of the least and greatest finite value in each stretch.
 std::vector<std::size_t> keep_extremes(std::span<const double> values, std::size_t stretches);
 
 /// An account beside the prices that it traded. The spans cover the same bars; `time` may be empty.

@@ -32,7 +32,7 @@ Request resolve_lane(Request request) {
   throw InputError("the stream is not one of the lane's");
 }
 
-// Automatic where the cost model must decide.
+// Returns the automatic device where the cost model must decide.
 Device required_device(const Request& request, const Workload& workload) {
   if (workload.data.is_gpu()) {
     if (request.device.kind == Device::Kind::kAuto || request.device == workload.data) return workload.data;

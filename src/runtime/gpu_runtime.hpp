@@ -22,9 +22,9 @@ struct GpuInfo {
   int memory_bus_bits = 0;
   double memory_clock_hz = 0;
 
-  /// A B300 has not, though it is made for data centres.
+  /// This is false for a B300, though that is made for data centres.
   [[nodiscard]] bool has_fast_fp64() const { return fp64_ratio > 0 && fp64_ratio <= 4; }
-  /// These have stacked memory, whose bus is wider than any GDDR's.
+  /// Such chips have stacked memory, whose bus is wider than any GDDR's.
   [[nodiscard]] bool is_data_centre_chip() const { return memory_bus_bits > 512 || has_fast_fp64(); }
 };
 
@@ -45,14 +45,14 @@ class GpuRuntime {
 
   /// Throws MachineError, with the driver's reason, when there are none.
   [[nodiscard]] virtual const std::vector<GpuInfo>& devices() const = 0;
-  /// Free on the device, or held for reuse.
+  /// The bytes that are free on the device, or that our pool holds for reuse.
   [[nodiscard]] virtual std::size_t available_bytes(int device) const = 0;
   /// Null when it does not fit.
   [[nodiscard]] virtual void* allocate(const GpuQueue& queue, std::size_t bytes) const = 0;
   virtual void release(const GpuQueue& queue, void* memory) const noexcept = 0;
   virtual void release_unused() const = 0;
   virtual void fill(const GpuQueue& queue, void* memory, int byte, std::size_t bytes) const = 0;
-  /// In any direction. A copy from or to pageable memory may wait for the queue.
+  /// Copies in any direction. A copy from or to pageable memory may wait for the queue.
   virtual void copy(const GpuQueue& queue, void* to, const void* from, std::size_t bytes) const = 0;
   virtual void synchronize(const GpuQueue& queue) const = 0;
 };
@@ -62,9 +62,8 @@ inline const GpuRuntime& gpu_runtime() { return from_module<GpuRuntime>(); }
 /// Throws MachineError, with the reason, when Headroom cannot use that GPU.
 const GpuInfo& gpu_info(int device);
 
-/// Whether the card could run the kernels written for Hopper; each of them knows whether this build has its
-/// code. HEADROOM_PORTABLE_KERNELS=1 turns them off, so that the path of other cards can be tested on a
-/// Hopper.
+/// Whether the card could run the Hopper kernels; each of them knows whether this build has its code.
+/// HEADROOM_PORTABLE_KERNELS=1 turns them off, so that a Hopper can test the path of other cards.
 bool allows_hopper_kernels(int device);
 
 /// A queue on the stream's lane, or on the whole GPU if it has none.

@@ -12,7 +12,7 @@ struct HostModule {
   std::string_view file;
   std::string_view library;  ///< The one that it links, for messages.
   std::string_view need;     ///< A sentence on what cannot be done without it.
-  int flags = 0;             ///< Further ones for dlopen.
+  int flags = 0;             ///< Extra flags for dlopen.
 };
 
 /// The module's table of functions. Throws MachineError where it cannot be opened, or is of another version.

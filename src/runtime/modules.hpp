@@ -6,8 +6,8 @@
 namespace headroom {
 
 enum class Module : std::uint8_t {
-  kCuda,    ///< Needs only the driver: core, sweep, attend.
-  kCublas,  ///< Needs cuBLAS and cuSOLVER too: solve.
+  kCuda,    ///< The runtime, sweep and attend, which need only the driver.
+  kCublas,  ///< The solver, which needs cuBLAS and cuSOLVER too.
 };
 
 /// A module's one entry point. It returns the named kernels, or null to a library of another version.

@@ -15,7 +15,7 @@ constexpr int kThreads = 32 * kWarps;
 constexpr int kSums = 4;
 constexpr int kSteps = 512;
 
-// A sum as bits: four FP32 numbers, or four FP16 ones in the first two words.
+// An accumulator as bits: four FP32 numbers, or four FP16 ones in the first two words.
 struct Sum {
   unsigned word[4];
 };

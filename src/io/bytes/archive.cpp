@@ -16,8 +16,7 @@ constexpr std::size_t kMostNamesShown = 5;
 
 bool is_zip(std::string_view bytes) { return bytes.starts_with("PK\x03\x04"); }
 
-/// The oldest tars have no signature but their first header's checksum. Asking libarchive would load it for
-/// every file.
+/// Old tars have no signature but their first header's checksum. Asking libarchive would load it every time.
 bool is_tar(std::string_view bytes) {
   constexpr std::size_t kBlock = 512;
   constexpr std::size_t kChecksum = 148;

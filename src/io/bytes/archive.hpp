@@ -22,7 +22,7 @@ struct Member {
 /// Whether the bytes are a zip or tar archive.
 bool is_archive(std::string_view bytes);
 
-/// At least one file; folders, hidden files and macOS's resource forks are left out.
+/// Returns at least one file. Folders, hidden files and macOS's resource forks are left out.
 std::vector<Member> list_archive(std::string_view bytes, const std::filesystem::path& path);
 
 /// Refuses an archive in which no member stands out as `wanted`, and names its first few.

@@ -19,10 +19,10 @@ class ArchiveReader {
   /// A regular file.
   struct Entry {
     std::string name;
-    std::size_t index = 0;  ///< Among all the headers.
-    std::size_t size = 0;   ///< As the header claims.
-    std::size_t start = 0;  ///< Of its stored bytes.
-    std::size_t limit = 0;  ///< Where those of the next entry start.
+    std::size_t index = 0;  ///< Its position among all the headers.
+    std::size_t size = 0;   ///< The size that its header claims.
+    std::size_t start = 0;  ///< The offset of its stored bytes.
+    std::size_t limit = 0;  ///< The offset of the next entry's stored bytes.
     bool encrypted = false;
     Method method = Method::kOther;
   };
@@ -33,7 +33,7 @@ class ArchiveReader {
   /// Inflates nothing.
   std::vector<Entry> entries();
 
-  /// Kept in `storage` where they have to be inflated.
+  /// If the contents have to be inflated, `storage` holds them.
   std::string_view contents(const Entry& entry, std::string& storage);
 
  private:

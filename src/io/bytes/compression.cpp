@@ -37,7 +37,7 @@ std::size_t gzip_size(int descriptor, std::size_t packed) {
   return size <= kBestDeflateRatio * packed ? size : 0;
 }
 
-/// That of the first frame, where its header has one of 4 or 8 bytes (RFC 8878, 3.1.1.1).
+/// The size of the first frame, if its header states that in 4 or 8 bytes (RFC 8878, 3.1.1.1).
 std::size_t zstd_size(int descriptor, std::size_t packed) {
   constexpr std::size_t kBestRatio = 32768;
   const std::uint64_t flags = number_at(descriptor, 4, 1);

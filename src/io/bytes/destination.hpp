@@ -7,11 +7,11 @@
 namespace headroom::io {
 
 struct Destination {
-  /// With its links followed, also where the last one dangles.
+  /// The path with its symbolic links followed, even if the last one dangles.
   std::filesystem::path path;
   /// A device, a pipe, or a file that a process holds open. It is added to, and never replaced.
   bool is_stream = false;
-  /// Where the name is one of this process's descriptors, as /dev/stdout and /dev/fd/3 are.
+  /// Set if the name is one of this process's descriptors, as /dev/stdout and /dev/fd/3 are.
   std::optional<int> descriptor;
 
   [[nodiscard]] bool is_standard_output() const;

@@ -37,7 +37,7 @@ Inflated read_stream(InputStream& stream, std::size_t announced, const std::stri
       {announced + kChunk, fmt::format("{}, at the size that its {} gives,", name, place)}};
   std::size_t size = stream.fill(blocks.back().span());
   for (std::size_t room = blocks.back().size(); size == room; room += blocks.back().size()) {
-    require_host_memory(static_cast<double>(size), name);  // For joining them.
+    require_host_memory(static_cast<double>(size), name);  // Joining the blocks takes as much again.
     size += stream.fill(blocks.emplace_back(std::min(size, kLargestLaterBlock), name).span());
   }
   if (blocks.size() == 1) return {blocks.front(), size};

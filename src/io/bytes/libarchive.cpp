@@ -28,7 +28,7 @@ ArchiveHandle new_archive_handle() {
 std::string failure_of(archive* handle, const std::filesystem::path& path) {
   const char* text = libarchive().error_string(handle);
   std::string failure = lowercase(text == nullptr ? "" : text);
-  // zstd says so only in words.
+  // zstd reports a lack of memory only in its message.
   if (libarchive().error_number(handle) == ENOMEM || failure.ends_with("not enough memory"))
     throw MachineError(fmt::format("too little memory to unpack {}", path.string()));
   return failure;

@@ -11,7 +11,7 @@
 
 namespace headroom::io {
 
-/// Its functions, without their prefix. Only the module can make one.
+/// libarchive's functions, without their prefix. Only the module can fill this in.
 struct Libarchive {
   decltype(&archive_read_new) read_new = archive_read_new;
   decltype(&archive_read_free) read_free = archive_read_free;
@@ -45,7 +45,7 @@ const Libarchive& libarchive();
 
 using ArchiveHandle = std::unique_ptr<archive, int (*)(archive*)>;
 
-/// One that supports no format or filter yet.
+/// Makes a handle that supports no format or filter yet.
 ArchiveHandle new_archive_handle();
 
 /// The last error in lower case, to tell its kind. Throws MachineError if it was for want of memory.

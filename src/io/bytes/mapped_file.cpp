@@ -15,7 +15,7 @@
 
 namespace headroom::io {
 
-/// Used again but never freed, since the handler may walk them at any moment.
+/// Watches are reused but never freed, since the signal handler may walk them at any moment.
 struct MappedFile::Watch {
   std::atomic<char*> begin;
   std::atomic<std::size_t> size;
@@ -51,12 +51,12 @@ bool fill_with_zeros(const void* address) {
 void on_bus_error(int number, siginfo_t* info, void* /*context*/) {
   const bool is_fault = info->si_code > 0;
   if (is_fault && fill_with_zeros(info->si_addr)) return;
-  // It is none of ours. A fault comes again by itself.
+  // The address is in none of our files. A real fault is raised again once the handler returns.
   sigaction(number, &hosts_action, nullptr);
   if (!is_fault) std::raise(number);
 }
 
-// The library is a guest, so it handles the signal only while it has a file mapped.
+// Signals belong to the program, so the library handles SIGBUS only while it has a file mapped.
 Watch* start_watching() {
   const std::scoped_lock lock(mutex);
   if (idle_watches == nullptr) watches = idle_watches = new Watch{.next = watches};
@@ -98,7 +98,7 @@ MappedFile::~MappedFile() {
 }
 
 void MappedFile::require_unchanged() const {
-  // By its name, since a merge may have more shards than a process has descriptors.
+  // The file is checked by name, since a merge may have more shards than a process has descriptors.
   struct stat now{};
   if (stat(name_.c_str(), &now) != 0 || now.st_dev != status_.st_dev || now.st_ino != status_.st_ino)
     now = status_;

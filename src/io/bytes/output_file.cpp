@@ -39,7 +39,7 @@ OutputFile::~OutputFile() {
 
 int OutputFile::open_stream() const {
   if (!destination_.descriptor) return open(name_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-  // A copy shares its position with whoever writes there before and after us.
+  // A duplicate descriptor shares its position with whoever writes there before and after us.
   std::fflush(stdout);
   return fcntl(*destination_.descriptor, F_DUPFD_CLOEXEC, 0);
 }

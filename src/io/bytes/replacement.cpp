@@ -17,7 +17,7 @@ namespace headroom::io {
 namespace {
 
 bool copy_attributes(int file, const char* earlier) {
-  // The folder may have given it a list that the earlier file lacks.
+  // The folder may have given the new file an access list that the earlier file lacks.
   fremovexattr(file, "system.posix_acl_access");
   std::string names(XATTR_LIST_MAX, '\0');
   const ssize_t length = listxattr(earlier, names.data(), names.size());

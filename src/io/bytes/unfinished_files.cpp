@@ -9,7 +9,7 @@
 namespace headroom::io {
 namespace {
 
-// A command writes a few files at once. One that finds no slot is only left behind by a signal.
+// A command writes only a few files at once. If one finds no slot, a signal leaves it behind.
 std::array<std::atomic<const char*>, 16> paths;
 std::atomic<int> uninterrupted;
 

@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t kLongestHeaderLine = 200;
 
-/// As "RUA 130 130 1282": the field, the symmetry, assembled or elemental, and the sizes.
+/// A type line such as "RUA 130 130 1282" gives field, symmetry, assembled or elemental, and sizes.
 bool is_type_line(std::string_view line) {
   const std::vector<std::string_view> words = words_of(line.substr(0, kLongestHeaderLine));
   if (words.size() < 4 || words[0].size() != 3 || !parse_integer(words[1])) return false;
@@ -212,7 +212,7 @@ class HarwellBoeingParser {
   std::int64_t rows_ = 0;
   std::int64_t columns_ = 0;
   std::int64_t entries_ = 0;
-  /// Of the column pointers, the row indices and the values.
+  /// The formats of the column pointers, the row indices and the values.
   std::vector<FortranFormat> formats_;
   std::vector<std::int64_t> starts_;
   std::vector<std::int32_t> entry_rows_;

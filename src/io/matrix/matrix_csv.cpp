@@ -39,7 +39,7 @@ char find_separator(std::string_view text) {
   return has(",") || commas ? ',' : kBlanks;
 }
 
-/// As NumPy, MATLAB and spreadsheets write them: (1+2j), 1+2i, 2i.
+/// Takes complex numbers as NumPy, MATLAB and spreadsheets write them: (1+2j), 1+2i, 2i.
 bool is_complex(std::string_view cell) {
   if (cell.ends_with(')')) cell.remove_suffix(1);
   if (cell.size() < 2 || std::string_view("ijIJ").find(cell.back()) == std::string_view::npos) return false;
@@ -69,7 +69,7 @@ Parts parts_of(std::string_view cell) {
           .negative = cell[sign] == '-'};
 }
 
-/// Even a value that will be refused, so that its row is never skipped as a header.
+/// A value that will be refused counts too, so that its row is never skipped as a header.
 bool is_value(std::string_view cell) {
   return parse_formatted(cell, DecimalMark::kPoint) || parse_formatted(cell, DecimalMark::kComma) ||
          is_complex(cell) || why_not_real(cell) != kNotANumber;
@@ -149,7 +149,7 @@ Shape find_shape(ValueRows rows, const std::filesystem::path& path) {
   return shape;
 }
 
-/// The first value that can be read in one way only settles it.
+/// The first value that can be read in only one way decides the decimal mark.
 DecimalMark find_mark(ValueRows rows, const std::filesystem::path& path) {
   std::string_view doubtful;
   std::size_t doubtful_line = 0;

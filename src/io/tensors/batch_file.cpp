@@ -78,7 +78,7 @@ void require_padded_shape(const SafetensorsFile& file, const std::string& name) 
   if (shape.size() != 4 || shape[0] != sequences) {
     refuse(file, name, fmt::format("[{}, length, heads, dim], as q is", sequences));
   }
-  // Without a zero among them, the size of the file bounds every extent.
+  // If no extent is zero, the size of the file bounds each of them.
   if (std::ranges::min(shape) == 0 || !std::in_range<std::int32_t>(shape[0] * shape[1])) {
     refuse(file, name, "[sequences, length, heads, dim], with no zero and fewer than 2^31 tokens");
   }

@@ -13,7 +13,7 @@ class CsvWriter {
  public:
   explicit CsvWriter(const std::filesystem::path& path) : file_(path) {}
 
-  /// At full precision, and empty for NaN.
+  /// Writes it at full precision, and NaN as an empty cell.
   void number(double value);
   /// Quoted where it must be, and behind an apostrophe where a spreadsheet would run it as a formula.
   void text(std::string_view value);

@@ -34,7 +34,7 @@ class DecodedText {
 [[noreturn]] void refuse(const std::filesystem::path& path, std::string_view cause);
 [[noreturn]] void refuse(const std::filesystem::path& path, std::size_t line, std::string_view cause);
 
-/// With '?' in place of control characters.
+/// Replaces each control character with '?'.
 std::string printable(std::string_view text);
 
 /// The user's text for a message: in quotes, cut short, and with no control characters.

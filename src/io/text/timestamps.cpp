@@ -69,7 +69,7 @@ class FieldScanner {
     return static_cast<int>(month - kMonths.begin()) + 1;
   }
 
-  /// As America/Port-au-Prince or Etc/GMT+5.
+  /// Takes a name such as America/Port-au-Prince or Etc/GMT+5.
   std::string_view zone_name() {
     const auto is_part = [](char c) {
       return is_letter(c) || is_digit(c) || std::ranges::count(std::string_view("/_+-"), c) > 0;
@@ -130,7 +130,7 @@ Date scan_short_year_first(FieldScanner& in) {
   return {.year = year, .month = month, .day = in.number(1, 2), .short_year = true};
 }
 
-/// As a number, 02012024 loses its first digit.
+/// A date such as 02012024 loses its leading zero where it was saved as a number.
 Date scan_compact_year_last(FieldScanner& in, TimeForm form) {
   const std::size_t digits = in.digits_ahead();
   in.require(digits <= 8 || digits % 2 == 0);

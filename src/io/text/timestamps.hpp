@@ -43,13 +43,13 @@ std::optional<Timestamp> parse_timestamp(std::string_view text, TimeForm form);
 /// A Unix stamp, whose size gives its unit.
 std::optional<Timestamp> time_of_stamp(std::int64_t stamp);
 
-/// So many ticks since 1970, each of `tick` nanoseconds, which divide a second.
+/// The time `ticks` after 1970. A tick has `tick` nanoseconds, and must divide a second.
 std::optional<Timestamp> time_of_ticks(std::int64_t ticks, std::int64_t tick);
 
 /// A column of whole numbers with one empty cell is saved as reals: 20240131.0.
 std::string_view without_zero_fraction(std::string_view text);
 
-/// Up to six digits, as 930 or 093000.
+/// Whether it is a time of day in up to six digits, such as 930 or 093000.
 bool is_bare_clock(std::string_view text);
 
 /// Whether a cell beside a date can only be its time of day.

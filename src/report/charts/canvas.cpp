@@ -33,7 +33,7 @@ const char* paint(Colour colour) { return kPaints.at(static_cast<std::size_t>(co
 
 bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }
 
-/// By its first byte. Those of three bytes or more are mostly ideographs, which are square.
+/// Guesses from the character's first byte. Those of three bytes or more are mostly square ideographs.
 double character_width(char first) {
   if (!starts_character(first)) return 0;
   if (static_cast<unsigned char>(first) >= 0xE0 ||

@@ -33,7 +33,7 @@ struct Box {
   double right = 0;
   double bottom = 0;
 
-  /// From shares of the width, and of the height counted upwards.
+  /// These turn a share of the width, or of the height counted upwards, into a coordinate.
   [[nodiscard]] double x(double share) const { return left + share * (right - left); }
   [[nodiscard]] double y(double share) const { return bottom - share * (bottom - top); }
   [[nodiscard]] bool overlaps(const Box& other) const {
@@ -69,7 +69,7 @@ class Canvas {
   double legend(double top, const std::vector<Key>& keys);
 
   [[nodiscard]] std::string finish(double bottom) const;
-  /// In place of a chart that has no data.
+  /// The picture that stands in for a chart without data.
   static std::string empty(std::string_view title);
 
  private:

@@ -121,7 +121,7 @@ class Drawing {
     return all;
   }
 
-  /// At the first free corner of one of the places, if there is any. One that no line crosses is preferred.
+  /// Puts the label at the first free corner of a place, if any. It prefers one that no line crosses.
   bool label_near(const std::vector<Point>& places, const std::string& label) {
     const double width = Canvas::width_of(label);
     std::vector<std::pair<Box, Anchor>> rooms;
@@ -151,7 +151,7 @@ class Drawing {
   Scale x_;
   Scale y_;
   Box box_;
-  std::vector<Box> taken_;  ///< By dots and labels.
+  std::vector<Box> taken_;  ///< The room that dots and labels have taken.
   std::vector<Box> strokes_;
 };
 

@@ -34,7 +34,7 @@ struct Plot {
   [[nodiscard]] std::string svg() const;
 };
 
-/// As many as the shorter has.
+/// Pairs the values up, as far as the shorter list goes.
 std::vector<Point> zip(const std::vector<double>& x, const std::vector<double>& y);
 
 }  // namespace headroom::report

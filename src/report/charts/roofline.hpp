@@ -6,7 +6,7 @@
 
 namespace headroom::report {
 
-/// Rates are a second.
+/// Rates are per second.
 struct Roofline {
   struct Ceiling {
     std::string type;
@@ -16,7 +16,7 @@ struct Roofline {
   struct Job {
     std::string label;
     std::string type;      ///< It takes the colour of the ceiling of this type.
-    double intensity = 0;  ///< Operations a byte.
+    double intensity = 0;  ///< Operations per byte.
     double flops = 0;
   };
 

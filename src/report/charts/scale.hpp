@@ -28,7 +28,7 @@ class Scale {
  public:
   Scale(Axis axis, const std::vector<double>& values);
 
-  /// From 0 to 1 along the axis. What lies beyond an end is put on it.
+  /// The value's place from 0 to 1 along the axis. A value beyond an end is put on that end.
   [[nodiscard]] double share(double value) const;
   /// Round values, ascending.
   [[nodiscard]] std::vector<Tick> ticks() const;

@@ -15,7 +15,7 @@ std::string distributions(const Field& result, const char* clock, const std::str
         {row["name"].text(), nth_colour(plot.series.size()), row["bulk_loss"] ? Mark::kLine : Mark::kDashes}};
     for (const auto& [seconds, percent] :
          zip(row[clock]["percentiles"].numbers(), result["percents"].numbers())) {
-      // Further out, no sample tells.
+      // A percentile is shown only if enough samples were taken for one to lie beyond it.
       const double slower = 1 - percent / 100;
       if (slower * row["samples"].number() > 0.999) series.points.push_back({seconds, slower});
     }

@@ -52,7 +52,7 @@ class PayoffPage {
   }
 
  private:
-  /// How a field was come by, if not by timing.
+  /// Says whether a field was predicted or extrapolated, if it was not timed.
   [[nodiscard]] std::string caveat(const std::string& field) const {
     if (predicted_ && field != "algorithm_factor") return "predicted";
     const auto is_field = [&](const Field& name) { return name.text() == field; };

@@ -15,13 +15,13 @@ namespace headroom::cuda {
 
 inline void check(cudaError_t status, const char* operation) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // So that the next launch is not blamed.
+  cudaGetLastError();  // Clears the error, so that the next launch is not blamed for it.
   throw MachineError(std::string(operation) + " failed on the GPU: " + cudaGetErrorString(status));
 }
 
 inline void check_launch(const char* kernel) { check(cudaGetLastError(), kernel); }
 
-/// Of the code that the driver loaded for the current device.
+/// The attributes of the code that the driver loaded for the current device.
 inline cudaFuncAttributes attributes_of(auto* kernel) {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
@@ -47,7 +47,7 @@ class DeviceScope {
   }
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
-  // Not with cudaSetDevice, which would start a context on GPU 0 for a thread that had none.
+  // cudaSetDevice is avoided here, since it would start a context on GPU 0 for a thread that had none.
   ~DeviceScope() {
     if (restore_ != nullptr) restore_(previous_context_);
   }

@@ -10,7 +10,7 @@
 namespace headroom::cuda {
 namespace {
 
-// The first with cuGreenCtxStreamCreate.
+// The first version of the driver that has cuGreenCtxStreamCreate.
 constexpr int kDriverVersion = 12050;
 
 template <class Function>

@@ -25,7 +25,7 @@ class GreenContext {
  public:
   GreenContext(int device, const CUdevResource& sms, int streams);
 
-  /// As granted, and fit to be split again.
+  /// The SMs that the driver granted, in a form that can be split again.
   [[nodiscard]] CUdevResource sms() const;
   [[nodiscard]] CUstream make_stream(int cuda_priority) const;
 

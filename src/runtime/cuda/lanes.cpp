@@ -18,7 +18,7 @@ namespace {
 
 using Context = const GreenContext*;
 
-// CUDA counts down from 0.
+// In CUDA a higher priority is a lower number, and 0 is the lowest priority.
 int granted_priority(int wanted) {
   int least = 0;
   int greatest = 0;

@@ -11,7 +11,7 @@
 namespace headroom::cuda {
 namespace {
 
-bool has_happened(const Event& event) {
+bool is_complete(const Event& event) {
   const cudaError_t status = event ? cudaEventQuery(event.get()) : cudaSuccess;
   if (status == cudaErrorNotReady) {
     cudaGetLastError();
@@ -24,20 +24,20 @@ bool has_happened(const Event& event) {
 struct Stages {
   std::mutex in_use;
   StagingRing ring;  ///< Its memory is pinned, or null if there is none to be had.
-  std::array<Event, StagingRing::kSlots> travelled;
-  GpuQueue user;  ///< Of every stage that has yet to travel.
+  std::array<Event, StagingRing::kSlots> transferred;
+  GpuQueue user;  ///< The queue that all pending transfers are on.
 
-  /// Refused while another queue's upload is pending, since that may be behind a long kernel.
+  /// Hands the buffers to a queue. It refuses while another's upload is pending, maybe behind a long kernel.
   [[nodiscard]] bool pass_to(const GpuQueue& queue) {
     if (queue.device == user.device && queue.stream == user.stream) return true;
-    if (!std::ranges::all_of(travelled, has_happened)) return false;
-    travelled = {};  // An event belongs to one device.
+    if (!std::ranges::all_of(transferred, is_complete)) return false;
+    transferred = {};  // An event belongs to one device.
     user = queue;
     return true;
   }
 
   void send(std::size_t slot, void* to, const void* from, std::size_t bytes) {
-    Event& event = travelled.at(slot);
+    Event& event = transferred.at(slot);
     if (!event) event = make_event();
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(user)), "copying memory");
     check(cudaEventRecord(event.get(), stream_of(user)), "copying memory");
@@ -49,7 +49,7 @@ struct Stages {
                           is_upload ? send(slot, to + offset, ring.slot(slot), size)
                                     : send(slot, ring.slot(slot), from + offset, size);
                         },
-                    .is_idle = [&](std::size_t slot) { return has_happened(travelled.at(slot)); }};
+                    .is_idle = [&](std::size_t slot) { return is_complete(transferred.at(slot)); }};
     is_upload ? staged_upload(ring, link, from, bytes) : staged_download(ring, link, to, bytes);
   }
 };

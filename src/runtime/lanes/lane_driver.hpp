@@ -10,7 +10,7 @@
 
 namespace headroom {
 
-/// Its owner waits for the streams, and keeps them for the next lane of their kind.
+/// A lane's streams. When the lane ends, they are waited for and kept for the next lane of their kind.
 struct LaneState {
   int device = 0;
   int sm_count = 0;

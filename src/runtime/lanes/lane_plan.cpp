@@ -51,7 +51,7 @@ std::vector<int> sizes_that_fit(std::vector<int> sizes, const SmGrain& grain) {
                   grain.smallest + 2 * grain.step, advice));
 }
 
-// Shares that come to more than the whole once rounded give way, the largest first.
+// If the rounded shares add up to more than the GPU has, the largest shrink first.
 void fit_shares(const std::vector<LaneRequest>& requests, const SmGrain& grain, std::vector<int>& sizes) {
   while (std::reduce(sizes.begin(), sizes.end(), std::int64_t{0}) > grain.total) {
     int* largest = nullptr;

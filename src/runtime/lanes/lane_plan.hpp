@@ -1,4 +1,4 @@
-// The arithmetic of a split.
+// The arithmetic of splitting a GPU's SMs into lanes.
 #pragma once
 
 #include <cstddef>

@@ -21,7 +21,7 @@ namespace {
 
 constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 constexpr std::size_t kLargeBlockBytes = std::size_t{4} << 20U;
-// Asking the kernel costs more than a block below this is worth.
+// For a smaller block, asking the kernel about free memory costs more than it is worth.
 constexpr double kUncheckedBytes = 32e6;
 constexpr std::align_val_t kVectorAlignment{64};
 

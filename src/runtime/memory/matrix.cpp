@@ -27,7 +27,7 @@ template <class T>
 BasicMatrix<T>::BasicMatrix(std::int64_t rows, std::int64_t columns, Device device) {
   if (rows < 0 || columns < 0) throw InputError(fmt::format("a matrix cannot be {} x {}", rows, columns));
   const auto purpose = fmt::format("a {} x {} matrix", rows, columns);
-  // In floating point first, since the product may overflow.
+  // The size is first computed in floating point, since the product may overflow.
   const double bytes = static_cast<double>(rows) * static_cast<double>(columns) * sizeof(T);
   if (device.is_gpu()) {
     require_gpu_memory(gpu_queue(device.index).device, bytes, purpose);

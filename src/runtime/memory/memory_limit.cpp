@@ -61,7 +61,7 @@ int threads_within_limit(int wanted) {
   if (!fits_limit(0))
     throw MachineError(fmt::format("too little memory: the limit of {} is used up", format_bytes(limit)));
   if (wanted == 1 || omp_in_parallel() != 0) return wanted;
-  // Beside its stack, each gets a heap of its own from malloc. Half of the limit is left for the job.
+  // Beside its stack, each thread gets a heap from malloc. Half of the limit is left for the job.
   constexpr double kHeapBytes = 64 << 20U;
   const double each = openmp_stack_bytes() + kHeapBytes;
   int threads = static_cast<int>(std::min<double>(wanted, 1 + limit / 2 / each));

@@ -15,7 +15,7 @@
 namespace headroom {
 namespace {
 
-// More add no memory bandwidth.
+// Further threads would add no memory bandwidth.
 constexpr int kMostCopiers = 16;
 
 class StagedCopy {
@@ -27,12 +27,12 @@ class StagedCopy {
     ring.next_slot = slot_of(stages());
   }
 
-  /// Nothing past the last stage.
+  /// Starts the stage's transfer, if there is such a stage.
   void start(std::size_t stage) const {
     if (stage < stages()) link_.start(slot_of(stage), offset_of(stage), size_of(stage));
   }
 
-  /// `then` hears of each stage, in order, once its pieces are copied.
+  /// Calls `then` for each stage, in order, once its pieces are copied.
   void run(const CopyPiece& copy, const std::function<void(std::size_t stage)>& then) {
     std::exception_ptr failure;
     // The whole team, since libgomp ends the threads that a smaller one leaves out.

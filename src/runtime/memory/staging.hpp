@@ -18,7 +18,7 @@ struct StagingRing {
   std::byte* memory = nullptr;
   std::size_t slot_bytes = kStageBytes;
   std::size_t piece_bytes = std::size_t{64} << 10U;  ///< What a thread takes at once. It divides a slot.
-  std::size_t next_slot = 0;  ///< A copy starts where the last ended, whose stages may still be travelling.
+  std::size_t next_slot = 0;  ///< A copy starts where the last ended, whose stages may still be in flight.
 
   [[nodiscard]] std::size_t bytes() const { return kSlots * slot_bytes; }
   [[nodiscard]] std::byte* slot(std::size_t index) const { return memory + index * slot_bytes; }

@@ -12,7 +12,7 @@ namespace headroom::tools {
 struct DemoRow {
   std::string engine;
   std::string problem;
-  double seconds = 0;  ///< Warm.
+  double seconds = 0;  ///< Measured after a warm-up.
   bool passed = false;
   std::string baseline;
   double baseline_seconds = 0;
@@ -22,7 +22,7 @@ struct DemoRow {
   double bytes = 0;
 };
 
-/// Of the demo's device, in the types that its engines used.
+/// The ceilings of the demo's device, in the types that its engines used.
 struct DemoCeilings {
   double memory_bandwidth = 0;
   std::vector<ProbeProduct> products;

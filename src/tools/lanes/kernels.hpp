@@ -13,7 +13,7 @@ namespace headroom::tools {
 class GpuTimer {
  public:
   virtual ~GpuTimer() = default;
-  /// From when the queue reaches the work until it ends, any wait for SMs included. Waits for it.
+  /// Waits for the work, and returns the time from when the queue reached it, with any wait for SMs.
   virtual double seconds(const std::function<void()>& launch) = 0;
 };
 

@@ -19,7 +19,7 @@ struct Latency {
   std::array<double, kPermilles.size()> percentiles{};
 };
 
-/// By nearest rank, so each figure is a sample.
+/// Percentiles go by nearest rank, so each figure is one of the samples.
 Latency summarize(std::vector<double> samples);
 
 /// The first of the ascending sizes that is enough, if any, given that larger ones then are too. The search

@@ -38,7 +38,7 @@ class Background {
   Background& operator=(const Background&) = delete;
   ~Background() { stopping_ = true; }
 
-  /// Also when it has failed.
+  /// A job that has failed counts as having run enough.
   [[nodiscard]] bool has_run_enough() const {
     return finished_ >= kLeastBulkRuns ||
            runs_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -125,7 +125,7 @@ class Study {
       return std::ssize(on_device) >= options_.samples || sampling.seconds() > kLongestSamplingSeconds;
     };
     do {
-      // Timed apart, so that neither figure pays for the other's clock.
+      // The two latencies are timed in separate runs, so that neither includes the other's timer.
       pause(2 * on_device.size());
       on_device.push_back(timer->seconds(launch));
       pause(2 * on_device.size() - 1);
@@ -151,7 +151,7 @@ class Study {
   std::map<int, Arrangement> by_size_;
 };
 
-// Up to half the GPU: beyond that, the bulk job is no longer the bulk.
+// The sizes go up to half the GPU, since the bulk job should keep the larger part.
 std::vector<int> lane_sizes(Device device, Split split) {
   const SmGrain grain = from_module<LaneDriver>().grain(device.index, split).value();
   std::vector<int> sizes{grain.smallest};

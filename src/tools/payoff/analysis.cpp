@@ -105,7 +105,7 @@ struct Race {
   const Curve& gpu;
   double largest_size;
 
-  /// Nothing where a fit lacks the fastest growing term, so that the ratio never settles.
+  /// The ratio for ever larger jobs. It is empty if a fit lacks the fastest growing term.
   [[nodiscard]] std::optional<double> limit() const {
     const double far = 1e9 * largest_size;
     const double ratio = cpu(far) / gpu(far);

@@ -1,4 +1,4 @@
-// From a ladder's timings to what they mean.
+// Turns the timings at a ladder of sizes into fits, speed-ups and a verdict.
 #pragma once
 
 #include <optional>
@@ -15,7 +15,7 @@ struct GpuFacts {
   std::optional<Terms> predicted_costs;
   double start_seconds = 0;
   bool start_measured = false;
-  double fp64_rate = 0;  ///< Beside predicted costs.
+  double fp64_rate = 0;  ///< Set only with `predicted_costs`.
 };
 
 /// The fits, the factors, the sizes and the verdict.
@@ -27,11 +27,10 @@ std::string verdict_of(const Payoff& payoff);
 std::string format_factor(double factor);
 std::string format_size(double size);
 
-/// The default costs, each scaled to fit the timings. Those that the ladder cannot tell apart keep their
-/// ratio.
+/// Scales each default cost to fit the timings. Costs that the ladder cannot tell apart keep their ratio.
 Costs calibrated_costs(const Subject& subject, const Ladder& ladder, int threads, const Costs& defaults);
 
-/// For this process and later ones. A failure is only a note.
+/// Stores it for this process and later ones. A failure only adds a note to `payoff`.
 void store_calibration(const Calibration& calibration, Payoff& payoff);
 
 GpuRates rates_of(const GpuProbe& gpu);

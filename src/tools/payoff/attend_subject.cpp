@@ -138,7 +138,7 @@ class AttendSubject final : public Subject {
   [[nodiscard]] bool is_generated() const override { return !random_offsets_.empty(); }
 
  private:
-  // Only its shape: each size is generated when its turn comes.
+  // Sets only the batch's shape. The data of each size is generated when its turn comes.
   void shape_a_random_batch() {
     const attention::BatchShape shape{.seqlens_q = attention::random_lengths(256, 64, 1024)};
     random_offsets_.resize(shape.seqlens_q.size() + 1);
@@ -152,7 +152,7 @@ class AttendSubject final : public Subject {
   }
 
   void plan_parts() {
-    // Few enough for three sizes with small copies, so that a fit without one of them keeps that term.
+    // This leaves three sizes with small copies, so that a fit without one of them still has that term.
     constexpr double kFewOperations = 5e7;
     const double total = operations(whole_);
     if (total == 0) throw InputError("no query of this batch sees a key, so there is nothing to time");
@@ -171,7 +171,7 @@ class AttendSubject final : public Subject {
     }
   }
 
-  /// Along a line between the ladder's sizes, and in proportion beyond its ends.
+  /// Interpolates between the ladder's sizes, and scales in proportion beyond its ends.
   [[nodiscard]] double bytes_at(double size, Side Part::* side, const attention::Heads& tensor) const {
     const auto token_bytes =
         static_cast<double>(tensor.heads * tensor.dim * attention::element_bytes(whole_.type));

@@ -36,7 +36,7 @@ std::optional<Vector> least_squares(std::vector<Vector> columns, const Vector& t
   return solution;
 }
 
-/// With only the terms whose bits are set. Nothing if one of them would be negative.
+/// Fits only the terms whose bits are set. It is empty if a coefficient would be negative.
 std::optional<Vector> fit_subset(std::span<const Sample> samples, unsigned subset) {
   std::vector<std::size_t> terms;
   std::vector<Vector> columns;

@@ -10,7 +10,7 @@ namespace headroom::tools {
 struct Sample {
   std::vector<double> amounts;  ///< One a term.
   double seconds = 0;           ///< Positive.
-  double weight = 1;            ///< On its relative error.
+  double weight = 1;            ///< It multiplies the sample's relative error.
 };
 
 /// The coefficients with the least sum of squared relative errors. It uses fewer terms than it has samples,

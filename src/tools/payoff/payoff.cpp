@@ -31,7 +31,7 @@ void require_on_host(Device device) {
     throw InputError("payoff times each path from host memory: move the input there first");
 }
 
-/// Whoever reports, the caller hears the share of the budget that is spent.
+/// Reports the share of the budget that is spent, in place of the engines' own progress.
 Progress by_the_clock(const Progress& progress, const Stopwatch& stopwatch, double budget_seconds) {
   if (!progress) return {};
   return [=](double /*share*/) { return progress(std::min(stopwatch.seconds() / budget_seconds, 1.0)); };

@@ -10,7 +10,7 @@ namespace headroom::tools {
 /// What a study knows of the machine. Tests make it up.
 struct Setting {
   Execution execution;
-  GpuInfo gpu;  ///< Where the execution has one.
+  GpuInfo gpu;  ///< Set if the execution is on a GPU.
   bool requires_gpu = false;
   std::optional<double> open_seconds;  ///< What opening the GPU took, if nothing had used it before.
   std::function<double()> clock;

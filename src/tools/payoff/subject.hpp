@@ -38,7 +38,7 @@ struct Rung {
   std::string words;
   Work work;
   double operations = 0;  ///< The least that it takes.
-  double bytes = 0;       ///< Of its input and output.
+  double bytes = 0;       ///< The size of its input and output.
   ProductType cpu_type = ProductType::kFp32;
   ProductType gpu_type = ProductType::kFp16;
 };
@@ -54,7 +54,7 @@ class Subject {
 
   [[nodiscard]] virtual Outline outline() const = 0;
   [[nodiscard]] virtual Rung rung(double size) const = 0;
-  /// At any size, the fastest growing first.
+  /// The terms that a path's time is fitted to at this size, with the fastest growing first.
   [[nodiscard]] virtual std::vector<FitTerm> terms(Path path, double size) const = 0;
 
   /// Makes the input that the other calls use.

@@ -35,7 +35,7 @@ std::vector<Parameter> thinned(std::vector<Parameter> parameters, double share) 
     return static_cast<double>(parameter->values.size());
   };
 
-  // Those with few steps to give up go first, so that the others can make up for them.
+  // Parameters with few values to give up are thinned first, so that the others can make up for them.
   std::vector<Parameter*> order;
   order.reserve(parameters.size());
   for (Parameter& parameter : parameters) order.push_back(&parameter);

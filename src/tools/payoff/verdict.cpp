@@ -12,7 +12,7 @@ std::string in_words(const PayoffFactor& factor) {
   return (factor.extrapolated ? "an estimated " : "") + format_factor(factor.value);
 }
 
-/// Only where the fits put the crossing above the job, as the timings do.
+/// Names the break-even size, but only if the fits put it above the job, as the timings do.
 std::string pays_from(const Payoff& payoff, const PayoffHardware& hardware) {
   if (!hardware.break_even || hardware.break_even->value <= payoff.size) return "";
   return fmt::format("; it would from about {} {}", format_size(hardware.break_even->value), payoff.unit);
@@ -47,7 +47,7 @@ std::string doubt_about(std::string_view path, const PayoffTime& time, const Pay
   return "";
 }
 
-/// About the two paths that the verdict compares.
+/// A warning about the two paths that the verdict compares, if their figures are doubtful.
 std::string caveat(const Payoff& payoff) {
   const PayoffPoint& job = *std::ranges::find(payoff.points, payoff.size, &PayoffPoint::size);
   const std::string first = doubt_about("best CPU path", job.cpu, payoff.cpu_fit);

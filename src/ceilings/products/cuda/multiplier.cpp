@@ -75,8 +75,7 @@ class Product {
           "setting up a product");
   }
 
-  // The library's first choice, not the fastest by trial, which could differ between runs and change the
-  // bits.
+  // Takes cuBLASLt's first choice. The fastest by trial could differ between runs, and change the bits.
   bool choose_kernel() {
     const auto preference = create<Preference>(cublasLtMatmulPreferenceCreate);
     const std::uint64_t bytes = workspace_.size();

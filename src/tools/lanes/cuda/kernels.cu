@@ -13,12 +13,12 @@
 namespace headroom::tools {
 namespace {
 
-// Divides every GPU's threads per SM, so that no slot stays free.
+// This divides every GPU's threads per SM, so that the bulk job leaves no thread slot free.
 constexpr int kBulkThreads = 512;
 constexpr int kSmallBlocks = 8;
 constexpr int kSmallThreads = 128;
 
-// Stored to once in 2^64, which keeps the arithmetic from being optimised away.
+// Kernels write here with a chance of 2^-64, which keeps their arithmetic from being optimised away.
 __device__ std::uint64_t sink;
 
 __device__ std::uint64_t nanoseconds() {
