@@ -17,6 +17,8 @@ foreach(part headroom_cold headroom_hot)
   headroom_compile_by_folder(${part})
   target_sources(headroom PRIVATE $<TARGET_OBJECTS:${part}>)
 endforeach()
+# NVTX is a header of the toolkit. Only this file sees it, so the others compile alike with and without CUDA.
+set_source_files_properties(runtime/nvtx/range.cpp PROPERTIES INCLUDE_DIRECTORIES "${CUDAToolkit_INCLUDE_DIRS}")
 add_library(headroom::headroom ALIAS headroom)
 target_compile_features(headroom PUBLIC cxx_std_20)
 target_include_directories(headroom

@@ -23,6 +23,10 @@ gtest_discover_tests(headroom-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TES
 add_test(NAME AloneOnTheGpu COMMAND headroom-tests --gtest_filter=${alone})
 set_tests_properties(AloneOnTheGpu PROPERTIES RUN_SERIAL ON SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
 
+if(HEADROOM_HAS_CUDA)
+  add_subdirectory(nvtx/cuda)
+endif()
+
 add_test(NAME Scripts.SetUp COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/scripts/setup_test.sh)
 add_test(NAME Scripts.Layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/scripts/layers_test.sh)
 add_test(NAME Package.NamesAllThatIsMissing

@@ -6,6 +6,7 @@
 #include "backtest/planning/axes.hpp"
 #include "backtest/planning/planner.hpp"
 #include "runtime/modules.hpp"
+#include "runtime/nvtx/range.hpp"
 #include "runtime/share_tasks.hpp"
 
 namespace headroom::backtest {
@@ -130,6 +131,7 @@ void run_grid(const Job& job, Kernels& kernels, const Capacity& capacity, const 
 }
 
 void run_job(const Job& job, const Execution& execution, RowSink& sink) {
+  const NvtxRange nvtx("sweep.run");
   if (runs_apart(job.grid(), execution.device)) {
     const std::span<Metrics> rows = sink.room(job.grid().size());
     run_apart(job, execution, {0, rows.size()}, rows);

@@ -4,11 +4,13 @@
 #include "backtest/cost.hpp"
 #include "base/stopwatch.hpp"
 #include "runtime/execution.hpp"
+#include "runtime/nvtx/range.hpp"
 
 namespace headroom {
 
 SweepResult sweep(const PricesView& prices, const Strategy& strategy, const std::vector<Parameter>& params,
                   const SweepOptions& options) {
+  const NvtxRange nvtx("sweep");
   const Stopwatch preparing;
   const backtest::Job job(prices, strategy, params, options);
   backtest::require_conclusive(options);

@@ -8,6 +8,7 @@
 #include "backtest/reference/signals.hpp"
 #include "headroom/trace.hpp"
 #include "runtime/execution.hpp"
+#include "runtime/nvtx/range.hpp"
 
 namespace headroom {
 namespace backtest {
@@ -93,6 +94,7 @@ void record_test_returns(const Ledger& ledger, std::vector<Fold>& folds) {
 WalkForward walk_forward(const PricesView& prices, const Strategy& strategy,
                          const std::vector<Parameter>& params, const Windows& windows,
                          const SweepOptions& options) {
+  const NvtxRange nvtx("walk_forward");
   using namespace backtest;
   const Job whole(prices, strategy, params, options);
   WalkForward result{.combinations = whole.grid().size(), .fill = whole.fill(), .setting = whole.setting()};

@@ -14,6 +14,7 @@
 #include "linear/dense/dense.hpp"
 #include "linear/refine/solver.hpp"
 #include "linear/transfer.hpp"
+#include "runtime/nvtx/range.hpp"
 
 namespace headroom::linear {
 namespace {
@@ -56,6 +57,7 @@ Execution plan(const AnyView& a, Device other_data, SolveOptions options, Index 
 // Null for a system with no unknowns.
 std::unique_ptr<Solver> make_solver(const AnyView& a, const Execution& execution, SolveOptions options,
                                     Index right_hand_sides) {
+  const NvtxRange nvtx("solve.prepare");
   if (a.rows == 0) return nullptr;
   options.stream = execution.queue.stream;
   auto kernels = open_kernels(execution);

@@ -10,6 +10,7 @@
 #include "headroom/error.hpp"
 #include "runtime/execution.hpp"
 #include "runtime/memory/gpu_buffer.hpp"
+#include "runtime/nvtx/range.hpp"
 
 namespace headroom {
 namespace attention::decoding {
@@ -87,6 +88,7 @@ AttendResult run(const DecodeBatch& batch, const DecodeOutput& output, const Att
 }  // namespace attention::decoding
 
 AttendResult decode(const DecodeBatch& batch, const DecodeOutput& output, const AttendOptions& options) {
+  const NvtxRange nvtx("decode");
   return attention::decoding::run(batch, output, options);
 }
 

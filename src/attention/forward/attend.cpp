@@ -11,6 +11,7 @@
 #include "base/stopwatch.hpp"
 #include "headroom/error.hpp"
 #include "runtime/execution.hpp"
+#include "runtime/nvtx/range.hpp"
 
 namespace headroom {
 namespace attention {
@@ -119,6 +120,7 @@ class Call {
 }  // namespace attention
 
 AttendResult attend(const AttendBatch& batch, const AttendOutput& output, const AttendOptions& options) {
+  const NvtxRange nvtx("attend");
   return attention::Call(batch, output, options).run();
 }
 

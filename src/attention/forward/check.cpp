@@ -10,6 +10,7 @@
 
 #include "attention/common/reference.hpp"
 #include "base/random.hpp"
+#include "runtime/nvtx/range.hpp"
 
 namespace headroom::attention {
 namespace {
@@ -139,6 +140,7 @@ class RealQueries {
 }  // namespace
 
 AttendCheck check_sample(const Job& job, int threads) {
+  const NvtxRange nvtx("attend.check");
   const RealQueries real(job.schedule);
   const std::int64_t heads = job.q.heads;
   const std::int64_t row_cost = (real.most_keys() + 1) * job.q.dim;

@@ -14,6 +14,7 @@
 #include "backtest/reference/naive.hpp"
 #include "backtest/reference/signals.hpp"
 #include "base/random.hpp"
+#include "runtime/nvtx/range.hpp"
 #include "runtime/share_tasks.hpp"
 
 namespace headroom::backtest {
@@ -114,6 +115,7 @@ std::vector<std::size_t> sample_rows(std::size_t row_count) {
 
 SweepCheck check_rows(const Job& job, std::span<const Row> rows, const Drift& gate,
                       const Execution& execution) {
+  const NvtxRange nvtx("sweep.check");
   std::vector<Replayed> replays(rows.size());
   share_tasks(rows.size(), reference_threads(job, execution), execution,
               [&](std::size_t i, int /*thread*/, const Checkpoint& checkpoint) {

@@ -9,6 +9,7 @@
 #include "backtest/planning/circuit.hpp"
 #include "backtest/planning/comparisons.hpp"
 #include "backtest/rules/lowering.hpp"
+#include "runtime/nvtx/range.hpp"
 
 namespace headroom::backtest {
 namespace {
@@ -177,6 +178,7 @@ class Planner {
 }  // namespace
 
 Plan plan_batch(const Job& job, std::size_t first_row, const Capacity& capacity) {
+  const NvtxRange nvtx("sweep.plan");
   const std::size_t most = std::min(capacity.batch_combinations, job.grid().size() - first_row);
   Planner planner(job, capacity, most);
   Choice choice = job.grid().choice(first_row);

@@ -11,6 +11,7 @@
 #include "headroom/error.hpp"
 #include "linear/check/acceptance.hpp"
 #include "linear/estimates/conditioning.hpp"
+#include "runtime/nvtx/range.hpp"
 
 namespace headroom::linear {
 namespace {
@@ -95,6 +96,7 @@ Solver::Solver(std::unique_ptr<Kernels> kernels, std::unique_ptr<Coefficients> a
 }
 
 SolveInfo Solver::solve(AnyView b, AnyOutput x, const SolveCall& call) {
+  const NvtxRange nvtx("solve");
   const std::scoped_lock lock(mutex_);
   const Stopwatch stopwatch;
   const Side side = call.transposed ? Side::kTransposed : Side::kPlain;
@@ -175,6 +177,7 @@ void Solver::load(const Columns& columns) {
 }
 
 Refinement Solver::refine(ScaledProblem& problem, const Goal& goal) {
+  const NvtxRange nvtx("solve.refine");
   if (problem.refiner.b().columns == 0) return {};
   const std::function<void()> after_step = [this] { report(finished_share_); };
   Refinement refinement = problem.refiner.run(*problem.factors, goal, after_step);
@@ -261,6 +264,7 @@ std::unique_ptr<ScaledProblem> Solver::make_problem(Equilibration equilibration)
 }
 
 void Solver::factor(ScaledProblem& problem, Side side) {
+  const NvtxRange nvtx("solve.factor");
   Rung rung = rung_;
   rung.side = side;
   problem.factors = problem.system.factor(rung, [this](double share) { report(kFactoringShare * share); });
@@ -314,6 +318,7 @@ void Solver::climb() {
 }
 
 void Solver::estimate_errors(Side side, bool single, SolveInfo& info) {
+  const NvtxRange nvtx("solve.estimate");
   double condition = 0;
   double error = 0;
   for (bool failed = true; failed;) {

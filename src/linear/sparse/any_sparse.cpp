@@ -10,6 +10,7 @@
 #include "linear/refine/solver.hpp"
 #include "linear/sparse/coefficients.hpp"
 #include "runtime/memory/host_memory.hpp"
+#include "runtime/nvtx/range.hpp"
 
 namespace headroom::linear {
 namespace {
@@ -44,6 +45,7 @@ Choice choose(const Compressed& a, SparseCoefficients& sparse) {
 
 Prepared prepare(const SharedCompressed& a, SolveOptions options, Storage storage, Index right_hand_sides,
                  bool data_on_gpu) {
+  const NvtxRange nvtx("solve.prepare_sparse");
   const Stopwatch stopwatch;
   Choice choice{a->rows == 0 ? Storage::kDense : storage, ""};
   if (data_on_gpu || options.device.is_gpu() || options.lane || needs_tensor_cores(options.factor)) {

@@ -8,6 +8,7 @@
 #include "runtime/cuda/staged_copy.hpp"
 #include "runtime/lanes/lane_driver.hpp"
 #include "runtime/memory/gpu_memory_gauge.hpp"
+#include "runtime/nvtx/range.hpp"
 
 namespace headroom::cuda {
 namespace {
@@ -145,6 +146,7 @@ class Runtime final : public GpuRuntime {
 
   void copy(const GpuQueue& queue, void* to, const void* from, std::size_t bytes) const override {
     if (bytes == 0) return;
+    const NvtxRange nvtx("copy");
     const DeviceScope scope(queue.device);
     if (copy_in_stages(queue, to, from, bytes)) return;
     // A copy to pageable memory waits for its stream inside the driver, where it can hold up another lane's
