@@ -7,7 +7,7 @@
 #include "common/command.hpp"
 #include "common/output.hpp"
 #include "headroom/error.hpp"
-#include "results/lanes.hpp"
+#include "results/tools.hpp"
 
 namespace headroom::cli {
 namespace {

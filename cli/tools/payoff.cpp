@@ -12,7 +12,7 @@
 #include "headroom/error.hpp"
 #include "io/matrix/matrix_file.hpp"
 #include "io/tensors/batch_file.hpp"
-#include "results/payoff.hpp"
+#include "results/tools.hpp"
 #include "sweep/sweep_flags.hpp"
 #include "tools/payoff/study.hpp"
 #include "tools/payoff/text.hpp"

@@ -2,7 +2,7 @@
 
 #include "base/table.hpp"
 #include "common/command.hpp"
-#include "results/unlock.hpp"
+#include "results/tools.hpp"
 
 namespace headroom::cli {
 namespace {

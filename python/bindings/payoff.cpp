@@ -10,7 +10,7 @@
 
 #include "attend_arrays.hpp"
 #include "request.hpp"
-#include "results/payoff.hpp"
+#include "results/tools.hpp"
 #include "solve_info.hpp"
 #include "stack.hpp"
 #include "tools/payoff/study.hpp"

@@ -1,4 +1,4 @@
-#include "results/demo.hpp"
+#include "results/tools.hpp"
 
 namespace headroom::results {
 namespace {

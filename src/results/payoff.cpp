@@ -1,4 +1,4 @@
-#include "results/payoff.hpp"
+#include "results/tools.hpp"
 
 #include <cmath>
 

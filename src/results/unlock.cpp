@@ -1,4 +1,4 @@
-#include "results/unlock.hpp"
+#include "results/tools.hpp"
 
 #include <fmt/format.h>
 

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "linear/cost.hpp"
-#include "results/payoff.hpp"
+#include "results/tools.hpp"
 #include "runtime/cost/device_choice.hpp"
 #include "support/errors.hpp"
 #include "support/scratch.hpp"
