@@ -9,8 +9,8 @@ constexpr CostModel kCostModel{.engine = "attend",
                                .cpu_costs = {{{4e-5, -0.85}, {0, 0}, {2e-10, 0.7}, {1 / 1e11, 0.9}}},
                                .gpu_costs = [](const GpuRates& gpu) {
                                  constexpr GpuRates kH100;
-                                 return Terms{5e-5, 0, kH100.memory / gpu.memory / 1.5e12,
-                                              kH100.fp16 / gpu.fp16 / 600e12};
+                                 return CostTerms{5e-5, 0, kH100.memory / gpu.memory / 1.5e12,
+                                                  kH100.fp16 / gpu.fp16 / 600e12};
                                }};
 
 Work attend_work(const AttendSize& size) {

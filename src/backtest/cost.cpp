@@ -9,7 +9,7 @@
 namespace headroom::backtest {
 namespace {
 
-Terms sweep_gpu_costs(const GpuRates& gpu) {
+CostTerms sweep_gpu_costs(const GpuRates& gpu) {
   // An H100's sweep does not wait for its FP64 units, but that of a card with few of them does.
   constexpr double kOperationsPerValueBar = 60;
   constexpr double kOperationsPerCombinationBar = 6;
@@ -18,8 +18,8 @@ Terms sweep_gpu_costs(const GpuRates& gpu) {
           std::max(5e-13 * slower, kOperationsPerCombinationBar / gpu.fp64)};
 }
 
-Terms sweep_cpu_terms(const Work& work, int threads) {
-  const Terms& terms = work.terms;
+CostTerms sweep_cpu_terms(const Work& work, int threads) {
+  const CostTerms& terms = work.terms;
   if (work.tasks == 0) return terms;
   // Threads with tasks of their own do not wait for each other along the bars.
   const double idling = std::ceil(work.tasks / threads) * threads / work.tasks;
@@ -27,12 +27,12 @@ Terms sweep_cpu_terms(const Work& work, int threads) {
           idling * terms[kHighOrder]};
 }
 
-Terms sweep_gpu_terms(const Work& work) {
+CostTerms sweep_gpu_terms(const Work& work) {
   // These are an H100's figures. A smaller card fills sooner, so this errs towards the CPU.
   constexpr int kSms = 132;
   constexpr double kExtraCost = 94;
   constexpr double kGrowth = 0.75;  // In a denser grid, neighbours trade more alike.
-  Terms terms = work.terms;
+  CostTerms terms = work.terms;
   if (const double bars = terms[kLowOrder]; bars > 0)
     terms[kHighOrder] += kExtraCost * bars * std::pow(underfilling(terms[kHighOrder] / bars, kSms), kGrowth);
   return terms;

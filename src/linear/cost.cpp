@@ -8,13 +8,13 @@
 namespace headroom::linear {
 namespace {
 
-Terms solve_gpu_costs(const GpuRates& gpu) {
+CostTerms solve_gpu_costs(const GpuRates& gpu) {
   constexpr GpuRates kH100;
   return {3.5e-4, 2e-6, 6.5e-11 * kH100.memory / gpu.memory, 5.1e-15 * kH100.fp16 / gpu.fp16};
 }
 
-Terms solve_cpu_terms(const Work& work, int threads) {
-  Terms terms = work.terms;
+CostTerms solve_cpu_terms(const Work& work, int threads) {
+  CostTerms terms = work.terms;
   const double idling = static_cast<double>(threads) / solve_threads(terms[kLowOrder], threads);
   // Passes over the matrix wait for memory, so they lose less by having few threads.
   terms[kMiddleOrder] *= std::sqrt(idling);

@@ -173,7 +173,7 @@ TEST(CostModel, ChargesForIdleThreads) {
   const auto seconds = [](double tasks) {
     const Work work =
         sweep_work({.bars = 1e6, .values = 16 * tasks, .combinations = 8 * tasks, .tasks = tasks});
-    Terms shared = cpu_terms(work, 16);
+    CostTerms shared = cpu_terms(work, 16);
     shared[kCall] = shared[kLowOrder] = 0;
     return seconds_of(default_costs(backtest::kCostModel, 16).cpu, shared);
   };

@@ -110,8 +110,8 @@ std::optional<Calibration> read_calibration(const fs::path& path, const Calibrat
   try {
     const Json file = Json::parse(text.view());
     if (file.at("format_version") != kFormatVersion || file.at("key") != key_json(key)) return std::nullopt;
-    const Costs costs{.cpu = file.at("cpu_costs").get<Terms>(),
-                      .gpu = file.at("gpu_costs").get<Terms>(),
+    const Costs costs{.cpu = file.at("cpu_costs").get<CostTerms>(),
+                      .gpu = file.at("gpu_costs").get<CostTerms>(),
                       .start_seconds = file.at("start_seconds").get<double>()};
     if (!is_plausible(costs)) return std::nullopt;
     return Calibration{.key = key, .gpu = file.at("gpu").get<std::string>(), .costs = costs};

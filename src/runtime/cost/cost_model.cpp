@@ -18,7 +18,7 @@ GpuRates rates_of_its_kind(const GpuInfo& gpu) {
 
 }  // namespace
 
-void add_copy(Terms& terms, double bytes) {
+void add_copy(CostTerms& terms, double bytes) {
   terms[bytes < static_cast<double>(kSmallestStagedCopy) ? kSmallCopies : kLargeCopies] += bytes;
 }
 
@@ -46,18 +46,18 @@ Costs default_costs(const CostModel& model, int threads, const GpuRates& gpu) {
   return costs;
 }
 
-Terms cpu_terms(const Work& work, int threads) {
-  Terms terms = work.model->cpu_terms(work, threads);
+CostTerms cpu_terms(const Work& work, int threads) {
+  CostTerms terms = work.model->cpu_terms(work, threads);
   terms[kSmallCopies] = terms[kLargeCopies] = 0;
   return terms;
 }
 
-double seconds_of(const Terms& costs, const Terms& terms) {
+double seconds_of(const CostTerms& costs, const CostTerms& terms) {
   return std::inner_product(costs.begin(), costs.end(), terms.begin(), 0.0);
 }
 
-double gpu_seconds(const Work& work, const Terms& costs, double fp64_rate) {
-  Terms terms = work.model->gpu_terms(work);
+double gpu_seconds(const Work& work, const CostTerms& costs, double fp64_rate) {
+  CostTerms terms = work.model->gpu_terms(work);
   if (work.is_fp64) terms[kHighOrder] = 0;
   return seconds_of(costs, terms) + work.fp64_operations / fp64_rate;
 }

@@ -9,16 +9,16 @@
 
 namespace headroom {
 
-/// Indices into Terms. The engine's three amounts are in the order of how fast they grow with the job.
+/// Indices into CostTerms. The engine's three amounts are in the order of how fast they grow with the job.
 enum Term : std::uint8_t { kCall, kLowOrder, kMiddleOrder, kHighOrder, kSmallCopies, kLargeCopies };
 
 /// Counts a copy between host and GPU in the term for its size.
-void add_copy(Terms& terms, double bytes);
+void add_copy(CostTerms& terms, double bytes);
 
 /// The seconds that one unit of each term costs, for a job whose data is in host memory.
 struct Costs {
-  Terms cpu{};
-  Terms gpu{};
+  CostTerms cpu{};
+  CostTerms gpu{};
   double start_seconds = 0;  ///< What the engine's first GPU job adds, in a process without CUDA.
 };
 
@@ -47,22 +47,22 @@ struct CostModel {
   double start_seconds = 0;
   std::array<CpuCost, kSmallCopies> cpu_costs;
   /// The costs of all terms but the copies, on a card with these rates.
-  Terms (*gpu_costs)(const GpuRates& gpu);
+  CostTerms (*gpu_costs)(const GpuRates& gpu);
   /// The work's terms, raised by the time that some threads stand idle.
-  Terms (*cpu_terms)(const Work& work, int threads) = [](const Work& work, int) { return work.terms; };
+  CostTerms (*cpu_terms)(const Work& work, int threads) = [](const Work& work, int) { return work.terms; };
   /// The work's terms, raised where it is too small to fill a GPU.
-  Terms (*gpu_terms)(const Work& work) = [](const Work& work) { return work.terms; };
+  CostTerms (*gpu_terms)(const Work& work) = [](const Work& work) { return work.terms; };
 };
 
 /// The costs on a machine that has no calibration.
 Costs default_costs(const CostModel& model, int threads, const GpuRates& gpu = {});
 
 /// The model's terms for the CPU, which copies nothing.
-Terms cpu_terms(const Work& work, int threads);
+CostTerms cpu_terms(const Work& work, int threads);
 
-double seconds_of(const Terms& costs, const Terms& terms);
+double seconds_of(const CostTerms& costs, const CostTerms& terms);
 
 /// Calibration does not time FP64 matrix multiplication, so that is priced at the card's `fp64_rate`.
-double gpu_seconds(const Work& work, const Terms& costs, double fp64_rate);
+double gpu_seconds(const Work& work, const CostTerms& costs, double fp64_rate);
 
 }  // namespace headroom

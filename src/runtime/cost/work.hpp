@@ -8,11 +8,11 @@ namespace headroom {
 struct CostModel;
 
 /// Cost terms: one call, three amounts that the engine defines, and the bytes of small and of large copies.
-using Terms = std::array<double, 6>;
+using CostTerms = std::array<double, 6>;
 
 struct Work {
   const CostModel* model = nullptr;  ///< Null for a job that `auto` always leaves on the CPU.
-  Terms terms{};
+  CostTerms terms{};
   double tasks = 0;            ///< How many equal pieces the CPU's threads share; 0 if there are plenty.
   double gpu_bytes = 0;        ///< The free GPU memory that the job needs.
   bool is_fp64 = false;        ///< The highest term is FP64 work, which `fp64_operations` prices on a GPU.

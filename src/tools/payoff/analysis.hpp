@@ -12,7 +12,7 @@ namespace headroom::tools {
 /// The GPU of a study: one that was timed, or one whose times follow from its costs.
 struct GpuFacts {
   std::string name;
-  std::optional<Terms> predicted_costs;
+  std::optional<CostTerms> predicted_costs;
   double start_seconds = 0;
   bool start_measured = false;
   double fp64_rate = 0;  ///< Set only with `predicted_costs`.

@@ -17,7 +17,7 @@ constexpr double kPull = 0.05;
 constexpr double kLeastScale = 0.1;
 
 /// The samples' amounts are seconds at the default costs, so the fit finds a scale for each cost.
-Terms scaled_to(Terms costs, std::vector<Sample> samples) {
+CostTerms scaled_to(CostTerms costs, std::vector<Sample> samples) {
   std::vector<double> ratios;
   for (Sample& sample : samples) {
     ratios.push_back(sample.seconds / weighted_sum(costs, sample.amounts));
@@ -42,8 +42,8 @@ Costs calibrated_costs(const Subject& subject, const Ladder& ladder, int threads
   std::vector<Sample> gpu;
   for (const PayoffPoint& point : ladder.points) {
     const Work work = subject.rung(point.size).work;
-    const Terms shared = cpu_terms(work, threads);
-    const Terms raised = work.model->gpu_terms(work);
+    const CostTerms shared = cpu_terms(work, threads);
+    const CostTerms raised = work.model->gpu_terms(work);
     if (point.cpu.runs > 0) cpu.push_back({{shared.begin(), shared.end()}, point.cpu.seconds});
     if (point.gpu.runs > 0) gpu.push_back({{raised.begin(), raised.end()}, point.gpu.seconds});
   }
