@@ -11,14 +11,20 @@ target_link_libraries(_native PRIVATE headroom_internal OpenMP::OpenMP_CXX)
 headroom_compile_by_folder(_native)
 add_dependencies(_native headroom_modules)
 
+# The generator imports the extension outside the package, so that building needs no NumPy.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/headroom)
+file(MAKE_DIRECTORY ${package})
+nanobind_add_stub(headroom_stub MODULE _native OUTPUT ${package}/_native.pyi PYTHON_PATH $<TARGET_FILE_DIR:_native>
+  DEPENDS _native)
+
 if(SKBUILD)
-  set_property(TARGET _native PROPERTY INSTALL_RPATH "$ORIGIN/lib")
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} INSTALL_RPATH "$ORIGIN/lib")
   install(TARGETS _native LIBRARY DESTINATION headroom)
+  install(FILES ${package}/_native.pyi DESTINATION headroom)
   return()
 endif()
 
 # The build tree gets a package of links, so that an edit to a .py file needs no build.
-set(package ${CMAKE_CURRENT_BINARY_DIR}/headroom)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/../../lib")
 file(GLOB modules CONFIGURE_DEPENDS headroom/*)
 list(FILTER modules EXCLUDE REGEX "/__pycache__$")
@@ -28,7 +34,6 @@ foreach(link IN LISTS earlier)
     file(REMOVE ${link})
   endif()
 endforeach()
-file(MAKE_DIRECTORY ${package})
 foreach(source IN LISTS modules ITEMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

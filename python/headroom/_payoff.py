@@ -166,7 +166,7 @@ def _attend(
     portable: bool = False,
     **where: Any,
 ) -> tuple[str, str]:
-    tensors: list[object] = []
+    tensors: list[Any] = []
     indices: list[list[int]] = [[], [], [], []]
     if q is not None:
         if k is None or v is None:

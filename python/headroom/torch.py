@@ -27,7 +27,7 @@ from headroom._request import Place, Progress, make_request, requesting
 
 __all__: list[str] = []
 
-_to_dlpack: Callable[[Tensor], object] = torch.to_dlpack  # type: ignore[attr-defined, unused-ignore]
+_to_dlpack: Callable[[Tensor], Any] = torch.to_dlpack  # type: ignore[attr-defined, unused-ignore]
 
 
 def _public_current_stream(index: int) -> int:
@@ -38,13 +38,13 @@ def _public_current_stream(index: int) -> int:
 _current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_current_stream)
 
 
-def _export_heads(tensor: Tensor) -> object:
+def _export_heads(tensor: Tensor) -> Any:
     if tensor.is_neg() or tensor._is_zerotensor():
         tensor = resolved(torch, tensor)
     return _to_dlpack(tensor if tensor.is_contiguous() or tensor.stride(-1) == 1 else tensor.contiguous())
 
 
-def _export_offsets(offsets: Tensor | None, q: Tensor) -> object:
+def _export_offsets(offsets: Tensor | None, q: Tensor) -> Any:
     if offsets is None:
         return None
     if offsets.is_neg() or offsets._is_zerotensor():

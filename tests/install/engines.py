@@ -56,6 +56,7 @@ def libraries():
 if __name__ == "__main__":
     assert PACKAGE.is_relative_to(sys.prefix), PACKAGE
     assert (PACKAGE / "py.typed").exists()
+    assert "def gpu_count() -> int" in (PACKAGE / "_native.pyi").read_text()
     for name in sys.argv[1:]:
         globals()[name]()
         print(f"{name}: passed")

@@ -72,7 +72,7 @@ class Framework:
     def allocate(self, shape: tuple[int, ...], type_name: str, like: Array) -> Array:
         return self.xp.empty(shape, dtype=getattr(self.xp, type_name), device=like.device)
 
-    def export(self, array: Array) -> object:
+    def export(self, array: Array) -> Any:
         """The array as the extension takes it, ready for work at its `place`."""
         if current_lane() is not None:  # A lane does not wait for the default stream.
             _native.wait_for_default_stream(array)
@@ -113,7 +113,7 @@ class _NumPy(Framework):
     def allocate(self, shape: tuple[int, ...], type_name: str, like: Array) -> Array:
         return self.xp.empty(shape, type_name)
 
-    def export(self, array: Array) -> object:
+    def export(self, array: Array) -> Any:
         return array
 
     def hand_back(self, output: Array) -> None:
@@ -152,7 +152,7 @@ class _CuPy(_NumPy):
     def cast(self, array: Array, type_name: str) -> Array:
         return array.astype(type_name, copy=False)
 
-    def export(self, array: Array) -> object:
+    def export(self, array: Array) -> Any:
         return array.__dlpack__(stream=_DLPACK_DO_NOT_WAIT)
 
 
@@ -186,7 +186,7 @@ class _Torch(Framework):
     def copy(self, array: Array) -> Array:
         return array.clone()
 
-    def export(self, array: Array) -> object:
+    def export(self, array: Array) -> Any:
         return self.xp.utils.dlpack.to_dlpack(array)
 
     def hand_back(self, output: Array) -> None:
@@ -201,7 +201,7 @@ class _Jax(Framework):
         doubles: AbstractContextManager[object] = enable(True)
         return doubles
 
-    def export(self, array: Array) -> object:
+    def export(self, array: Array) -> Any:
         refuse_symbols(array)  # Inside jax.jit, even what is made from constants is traced.
         return array.block_until_ready().__dlpack__()
 

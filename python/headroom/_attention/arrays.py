@@ -1,6 +1,6 @@
 """Attention on the arrays of every library but PyTorch, which has `headroom.torch`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Options(NamedTuple):
     check: bool
 
 
-def _export_offsets(offsets: Array | None, q: Array) -> object:
+def _export_offsets(offsets: Array | None, q: Array) -> Any:
     if offsets is None:
         return None
     framework, offsets = adopt_indices(offsets, q)
@@ -54,7 +54,7 @@ def _export_offsets(offsets: Array | None, q: Array) -> object:
     return framework.export(offsets)
 
 
-def _export_heads(framework: Framework, array: Array) -> object:
+def _export_heads(framework: Framework, array: Array) -> Any:
     if isinstance(array, np.ndarray):
         if array.dtype.kind != "f" or not array.dtype.isnative:
             raise InputError(f"NumPy arrays must be float16 or float32, not {array.dtype}")

@@ -223,7 +223,7 @@ def _as_text(name: str, values: Values) -> str | None:
 
 def _values(name: str, values: Values) -> NDArray[np.float64]:
     if text := _as_text(name, values):
-        return _native.parse_parameter(text)
+        return np.asarray(_native.parse_parameter(text))
     try:
         if isinstance(values, list | tuple):
             values = [_fraction(name, x) if isinstance(x, str) else x for x in values]

@@ -34,12 +34,12 @@ def _listed(name: str, given: Any, kind: type) -> list[Any]:
     return items
 
 
-def sweep_here(spread: _native.Spread, bars: Bars, setup: Setup, top: int) -> "_native._Swept":
+def sweep_here(spread: _native.Spread, bars: Bars, setup: Setup, top: int) -> tuple[Any, ...]:
     with setup.running(bars) as (backtests, request):
         return backtests.sweep(request, top, spread)
 
 
-def sweep_on(client: Any, bars: Bars, setup: Setup, top: int) -> "_native._Swept":
+def sweep_on(client: Any, bars: Bars, setup: Setup, top: int) -> tuple[Any, ...]:
     distributed = require("distributed", "sweep, with a client,", "dask")
     if not isinstance(client, distributed.Client) or client.asynchronous:
         raise InputError(f"client must be a synchronous dask.distributed.Client, not {client!r}")

@@ -140,7 +140,7 @@ def checked_top(top: int | None) -> int:
 
 
 class Table:
-    def __init__(self, bars: Bars, setup: Setup, swept: "_native._Swept") -> None:
+    def __init__(self, bars: Bars, setup: Setup, swept: tuple[Any, ...]) -> None:
         rows, grid, places, best, facts = swept
         self._metrics = rows.view(_METRICS)
         self._levels = {name: labels(values) for name, values in grid.items()}

@@ -105,7 +105,7 @@ def solve(
         matrix, form = sparse_matrix(a) if sparse else engine_matrix(framework, framework.adopt(a, like))
         with requesting("solving", framework.place(like, visit.device), threads, progress) as request:
 
-            def engine(b: object, x: object) -> list[dict[str, Any]]:
+            def engine(b: Any, x: Any) -> list[dict[str, Any]]:
                 if sparse:
                     return _native.solve_sparse(matrix, b, x, request, *options, storage)
                 return _native.solve(framework.export(matrix), b, x, request, *options)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class System:
     like: Array
     matrix: Form
 
-    def solve(self, b: Array, engine: Callable[[object, object], _Result]) -> tuple[Array, _Result]:
+    def solve(self, b: Array, engine: Callable[[Any, Any], _Result]) -> tuple[Array, _Result]:
         """Calls `engine(b, x)` on stacks, and gives x the shape and type that NumPy would."""
         refuse_capture(b, _WAITS)
         sides = Form.of(self.framework, b, "b")
@@ -81,7 +81,7 @@ class System:
         return x[..., 0] if is_vector else x, result
 
     def _solve_columns(
-        self, b: Array, type_name: str, stack: tuple[int, ...], engine: Callable[[object, object], _Result]
+        self, b: Array, type_name: str, stack: tuple[int, ...], engine: Callable[[Any, Any], _Result]
     ) -> tuple[Array, _Result]:
         xp = self.framework.xp
         rows, columns = b.shape[-2:]
