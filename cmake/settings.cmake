@@ -18,7 +18,17 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 # Contraction is off so that a*b+c rounds alike on every CPU; kernels ask for fused operations by name.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-ffp-contract=off>")
 
+# Most files include these. ccache cannot cache a build that precompiles them, and gains more.
+set(headroom_common_headers <algorithm> <chrono> <complex> <filesystem> <functional> <map> <memory> <mutex> <optional>
+  <set> <span> <sstream> <variant> <vector> <fmt/format.h>)
+if(CMAKE_CXX_COMPILER_LAUNCHER AND NOT HEADROOM_SANITIZE)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
+
 if(HEADROOM_SANITIZE)
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR HEADROOM_CUDA OR NOT HEADROOM_TESTS)
+    message(FATAL_ERROR "HEADROOM_SANITIZE needs clang, the tests and HEADROOM_CUDA=OFF. scripts/sanitize sets that up.")
+  endif()
   add_compile_options(-O0 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()

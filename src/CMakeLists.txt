@@ -1,22 +1,35 @@
 set(library_needs ${LAPACKE_LIBRARY} LAPACK::LAPACK BLAS::BLAS OpenMP::OpenMP_CXX hwy::hwy fmt::fmt
   nlohmann_json::nlohmann_json absl::time ${Iconv_LIBRARIES} ZLIB::ZLIB ${CMAKE_DL_LIBS})
-
-# These folders parse rules, weigh costs and write results. They gain nothing from the slow levels of optimisation.
-headroom_sources(cold backtest/rules runtime/cost io/system results report tools)
-headroom_sources(hot base runtime linear backtest attention ceilings io cluster)
-list(REMOVE_ITEM hot ${cold})
-add_library(headroom_cold OBJECT ${cold})
-add_library(headroom_hot OBJECT ${hot})
-target_compile_options(headroom_cold PRIVATE $<$<CONFIG:Release>:-O1>)
 add_library(headroom SHARED)
-foreach(part headroom_cold headroom_hot)
+headroom_sources(remaining base runtime linear backtest attention ceilings io cluster results report tools)
+
+# headroom_part(TARGET REGEX [OPTION...]): compiles the remaining sources that match, with options of their own.
+function(headroom_part part pattern)
+  set(sources ${remaining})
+  list(FILTER sources INCLUDE REGEX "^(${pattern})")
+  list(REMOVE_ITEM remaining ${sources})
+  set(remaining ${remaining} PARENT_SCOPE)
+  add_library(${part} OBJECT ${sources})
+  target_compile_options(${part} PRIVATE ${ARGN})
   target_compile_definitions(${part} PRIVATE HEADROOM_VERSION="${PROJECT_VERSION}")
   target_include_directories(${part} PRIVATE . ../include)
   target_include_directories(${part} SYSTEM PRIVATE ${MUMPS_INCLUDE_DIR} ${METIS_INCLUDE_DIR} ${LibArchive_INCLUDE_DIRS})
   target_link_libraries(${part} PRIVATE ${library_needs})
+  target_precompile_headers(${part} PRIVATE ${headroom_common_headers})
   headroom_compile_by_folder(${part})
   target_sources(headroom PRIVATE $<TARGET_OBJECTS:${part}>)
-endforeach()
+endfunction()
+
+if(HEADROOM_SANITIZE)
+  # libFuzzer is steered by the parsers' branches alone. Of the rest only the hot loops are optimised, since
+  # optimising instrumented code would be most of the build's time.
+  headroom_part(headroom_parsers "io|cluster|backtest/(rules|parameter)|runtime/cost|base/json_size|results/probe"
+    -O1 -fsanitize=fuzzer-no-link)
+  headroom_part(headroom_loops ".*/cpu/|linear/check|backtest/reference|attention/.*(reference|naive)" -O1)
+endif()
+# These folders parse rules, weigh costs and write results. They gain nothing from the slow levels of optimisation.
+headroom_part(headroom_cold "backtest/rules|runtime/cost|io/system|results|report|tools" $<$<CONFIG:Release>:-O1>)
+headroom_part(headroom_hot ".")
 # NVTX is a header of the toolkit. Only this file sees it, so the others compile alike with and without CUDA.
 set_source_files_properties(runtime/nvtx/range.cpp PROPERTIES INCLUDE_DIRECTORIES "${CUDAToolkit_INCLUDE_DIRS}")
 add_library(headroom::headroom ALIAS headroom)

@@ -4,7 +4,9 @@ headroom_sources(tests support base runtime linear backtest attention ceilings i
 add_executable(headroom-tests ${tests})
 target_include_directories(headroom-tests PRIVATE . ../bench)
 target_compile_definitions(headroom-tests PRIVATE HEADROOM_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-target_compile_options(headroom-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+target_compile_options(headroom-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O$<IF:$<BOOL:${HEADROOM_SANITIZE}>,0,1>>)
+target_precompile_headers(headroom-tests PRIVATE
+  ${headroom_common_headers} <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp> <rapidcheck.h>)
 target_link_libraries(headroom-tests PRIVATE
   headroom_internal GTest::gtest_main GTest::gmock rapidcheck nlohmann_json::nlohmann_json ZLIB::ZLIB hwy::hwy
   absl::time ${LibArchive_LIBRARIES} ${LAPACKE_LIBRARY} LAPACK::LAPACK)
@@ -25,6 +27,8 @@ set_tests_properties(AloneOnTheGpu PROPERTIES RUN_SERIAL ON SKIP_REGULAR_EXPRESS
 
 if(HEADROOM_HAS_CUDA)
   add_subdirectory(nvtx/cuda)
+elseif(HEADROOM_SANITIZE)
+  add_subdirectory(fuzz)
 endif()
 
 add_test(NAME Scripts.SetUp COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/scripts/setup_test.sh)
