@@ -25,8 +25,7 @@ void add_flags(const Team& team, Flags& flags, CLI::App& command) {
   command.add_option("B", flags.right_hand_sides, "The right-hand sides, one a column (default: b = A*1)");
   cli::names_output(
       command, command.add_option("-o,--output", flags.output, "Write the solution: .mtx, .npy or .csv"));
-  command.add_option("--factor", flags.factor, "auto, fp32 or fp64");
-  flags.add_method_to(command);
+  flags.add_method_to(command, "auto, fp32 or fp64");
   command.add_option("--block", flags.block, "The side of the blocks that are dealt to the ranks")
       ->check(CLI::Range(1, kLargestBlock))
       ->capture_default_str();
@@ -42,13 +41,10 @@ void add_flags(const Team& team, Flags& flags, CLI::App& command) {
 }
 
 SolveOptions options_of(const Team& team, const Flags& flags) {
-  SolveOptions options{.device = Device::cpu(),
-                       .threads = flags.common.threads > 0 ? flags.common.threads : team.fair_threads(),
-                       .factor = parse_factor(flags.factor),
-                       .refine = parse_refine(flags.refine),
-                       .accuracy = parse_accuracy(flags.accuracy),
-                       .estimate_error = true,
-                       .singular = parse_singular(flags.singular)};
+  SolveOptions options = flags.method;
+  options.device = Device::cpu();
+  options.threads = flags.common.threads > 0 ? flags.common.threads : team.fair_threads();
+  options.estimate_error = true;
   if (Device::parse(flags.common.device).is_gpu() || linear::needs_tensor_cores(options.factor))
     throw InputError("the ranks run on CPUs, with fp32 or fp64 factors; `headroom solve` runs on a GPU");
   return options;
@@ -86,7 +82,8 @@ void run_solve(const Team& team, const Flags& flags) {
     io::require_matrix_output(flags.output);
   }
   if (!flags.right_hand_sides.empty()) require_ordinary_file(flags.right_hand_sides);
-  team.meet(fmt::format("{} {} {} {} {}", flags.factor, flags.refine, flags.accuracy, flags.singular,
+  team.meet(fmt::format("{} {} {} {} {}", to_string(options.factor), to_string(options.refine),
+                        fmt::underlying(options.accuracy), fmt::underlying(options.singular),
                         flags.right_hand_sides.empty()),
             flags.block);
   const DistributedMatrix a = read_matrix(team, flags.matrix, flags.block);

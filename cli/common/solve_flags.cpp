@@ -35,26 +35,27 @@ AnyMatrix sides_for(const std::string& path, const auto& a) {
 void SolveFlags::add_to(CLI::App& command) {
   command.add_option("A", matrix, "The matrix: .mtx, .rb, .npy, .csv, or an archive of one");
   command.add_option("B", right_hand_sides, "The right-hand sides, one a column (default: b = A*1)");
-  command.add_option("--factor", factor, "auto, fp32 or fp64; on a GPU also fp8, fp16, bf16, tf32 or fp16x3");
-  add_method_to(command);
+  add_method_to(command, "auto, fp32 or fp64; on a GPU also fp8, fp16, bf16, tf32 or fp16x3");
   common.add_to(command);
 }
 
-void SolveFlags::add_method_to(CLI::App& command) {
-  command.add_option("--refine", refine, "auto, ir or gmres");
-  command.add_option("--accuracy", accuracy,
-                     "standard; full: x right to its last digits; backward: fewer steps on FP32 data");
-  command.add_option("--singular", singular,
-                     "refuse, or allow: answer for a matrix that is singular to FP64 precision");
+void SolveFlags::add_method_to(CLI::App& command, const std::string& factors) {
+  const auto add = [&](const char* flag, auto& choice, auto* parse, const std::string& help) {
+    command.add_option_function<std::string>(
+        flag, [&choice, parse](const std::string& name) { choice = parse(name); }, help);
+  };
+  add("--factor", method.factor, parse_factor, factors);
+  add("--refine", method.refine, parse_refine, "auto, ir or gmres");
+  add("--accuracy", method.accuracy, parse_accuracy,
+      "standard; full: x right to its last digits; backward: fewer steps on FP32 data");
+  add("--singular", method.singular, parse_singular,
+      "refuse, or allow: answer for a matrix that is singular to FP64 precision");
 }
 
 SolveOptions SolveFlags::options() const {
   require_spared(matrix, "the matrix", output);
   require_spared(right_hand_sides, "the right-hand sides", output);
-  SolveOptions options{.factor = parse_factor(factor),
-                       .refine = parse_refine(refine),
-                       .accuracy = parse_accuracy(accuracy),
-                       .singular = parse_singular(singular)};
+  SolveOptions options = method;
   common.apply_to(options, "solving");
   return options;
 }

@@ -20,15 +20,12 @@ struct SolveFlags {
   std::string right_hand_sides;
   std::string output;
   std::string storage = "auto";
-  std::string factor = "auto";
-  std::string refine = "auto";
-  std::string accuracy = "standard";
-  std::string singular = "refuse";
+  SolveOptions method;  ///< The factor, the refinement, the accuracy and the choice for a singular matrix.
 
   /// All but the output and the storage.
   void add_to(CLI::App& command);
-  /// Those that say how to refine and what to accept.
-  void add_method_to(CLI::App& command);
+  /// The flags that fill in `method`. `factors` is the help of --factor.
+  void add_method_to(CLI::App& command, const std::string& factors);
 
   [[nodiscard]] SolveOptions options() const;
 };

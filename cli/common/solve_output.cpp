@@ -7,54 +7,10 @@
 #include "headroom/error.hpp"
 #include "io/matrix/matrix_file.hpp"
 #include "linear/dense/cpu/kernels.hpp"
+#include "results/solve.hpp"
 
 namespace headroom::cli {
 namespace {
-
-Json attempts_json(const std::vector<Attempt>& attempts) {
-  Json list = Json::array();
-  for (const Attempt& attempt : attempts) {
-    list.push_back({{"factor", to_string(attempt.factor)},
-                    {"decomposition", to_string(attempt.decomposition)},
-                    {"refine", to_string(attempt.refine)},
-                    {"reason", attempt.reason},
-                    {"outcome", attempt.outcome},
-                    {"accepted", attempt.accepted},
-                    {"iterations", attempt.iterations},
-                    {"predicted_iterations", attempt.predicted_iterations},
-                    {"seconds", attempt.seconds},
-                    {"residuals", attempt.residuals}});
-  }
-  return list;
-}
-
-Json as_json(const AnyView& x, const SparseSolveInfo& info, const linear::SolutionCheck& check) {
-  Json object = result_json(info.device, info.seconds,
-                            {{"passed", check.passed},
-                             {"scaled_residual", check.scaled_residual},
-                             {"tolerance", check.tolerance},
-                             {"componentwise_error", check.componentwise_error},
-                             {"componentwise_tolerance", check.componentwise_tolerance},
-                             {"columns", check.columns}});
-  object.update({{"n", x.rows},
-                 {"right_hand_sides", x.columns},
-                 {"type", x.type.name()},
-                 {"storage", to_string(info.storage)},
-                 {"factor", to_string(info.factor)},
-                 {"refine", to_string(info.refine)},
-                 {"iterations", info.iterations},
-                 {"backward_error", info.backward_error},
-                 {"componentwise_error", info.componentwise_error},
-                 {"singular", info.singular},
-                 {"condition_estimate", info.condition_estimate.value_or(NAN)},
-                 {"forward_error_bound", info.forward_error_bound.value_or(NAN)},
-                 {"attempts", attempts_json(info.attempts)}});
-  if (!info.device_reason.empty()) object["device_reason"] = info.device_reason;
-  if (!info.storage_reason.empty()) object["storage_reason"] = info.storage_reason;
-  if (info.storage == Storage::kSparse) object["factor_bytes"] = info.factor_bytes;
-  if (!info.device.is_gpu()) object["blas"] = linear::describe_blas();
-  return object;
-}
 
 std::string describe_storage(const SparseSolveInfo& info) {
   std::string text = to_string(info.storage);
@@ -102,7 +58,7 @@ std::string as_text(const SolveFlags& flags, const AnyView& x, const SparseSolve
 void present_solution(const SolveFlags& flags, const AnyView& x, const SparseSolveInfo& info,
                       const linear::SolutionCheck& check, const SolveExtras& extras) {
   if (check.passed && !flags.output.empty()) io::write_any_matrix(flags.output, x);
-  Json result = as_json(x, info, check);
+  Json result = results::solve_json(x, info, check);
   result.update(extras.fields);
   flags.common.json ? print_json(result) : print(as_text(flags, x, info, check, extras));
   flags.common.write_report("solve", result);

@@ -14,5 +14,6 @@
 #include "headroom/probe.hpp"
 #include "headroom/solve.hpp"
 #include "headroom/sparse.hpp"
+#include "headroom/stack.hpp"
 #include "headroom/sweep.hpp"
 #include "headroom/trace.hpp"

@@ -11,7 +11,6 @@
 #include "attend_arrays.hpp"
 #include "request.hpp"
 #include "results/tools.hpp"
-#include "solve_info.hpp"
 #include "stack.hpp"
 #include "tools/payoff/study.hpp"
 #include "tools/payoff/text.hpp"
@@ -22,12 +21,11 @@ namespace {
 using namespace nb::literals;
 
 auto payoff_solve(const Input& a, const Input& b, Request& request, const StudyArguments& study,
-                  const Method& method) {
-  const InputStack matrix(a, "a");
-  const InputStack sides(b, "b");
-  const SolveOptions options = options_of(request, method, false);
-  return describe(
-      request.run([&] { return tools::payoff_of_any(matrix[0], sides[0], options, study_options(study)); }));
+                  const SolveOptions& options) {
+  return describe(request.run([&] {
+    return tools::payoff_of_any(matrix_of(a, "a"), matrix_of(b, "b"), request.applied_to(options),
+                                study_options(study));
+  }));
 }
 
 HeadsView<const void> payoff_heads(std::string_view name, const Input& array, const Input& q) {
@@ -81,7 +79,7 @@ std::pair<std::string, std::string> describe(const Payoff& payoff) {
 
 void bind_payoff(nb::module_& module) {
   module.def("payoff_solve", &payoff_solve, "a"_a.noconvert(), "b"_a.noconvert(), "request"_a, "study"_a,
-             "method"_a);
+             "options"_a);
   module.def("payoff_attend", &payoff_attend, "tensors"_a, "indices"_a, "request"_a, "study"_a, "causal"_a,
              "scale"_a.none(), "window"_a, "softcap"_a, "pads_left"_a, "portable"_a);
 }

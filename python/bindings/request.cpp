@@ -23,18 +23,13 @@ Progress Request::progress() {
   return [this](double share) { return report(share); };
 }
 
-void Request::begin_part(std::int64_t index, std::int64_t count) {
-  part_ = index;
-  parts_ = count;
-}
-
 bool Request::report(double share) {
   if (interruption_) return false;
   if (since_report_.seconds() < kSecondsBetweenReports) return true;
   const nb::gil_scoped_acquire held;
   try {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (!listener_.is_none()) listener_((static_cast<double>(part_) + share) / static_cast<double>(parts_));
+    if (!listener_.is_none()) listener_(share);
   } catch (const nb::python_error&) {
     interruption_ = std::current_exception();
   }

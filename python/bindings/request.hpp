@@ -32,9 +32,6 @@ class Request {
   /// Now and then takes the GIL, to run signal handlers and the listener. What they raise cancels the job.
   Progress progress();
 
-  /// Says that the job which reports next is one of `count` equal parts of the call.
-  void begin_part(std::int64_t index, std::int64_t count);
-
   /// Runs the job without the GIL, and raises whatever cancelled it.
   auto run(const auto& job) {
     try {
@@ -52,8 +49,6 @@ class Request {
   int threads_;
   Stream stream_;
   nb::object listener_;
-  std::int64_t part_ = 0;
-  std::int64_t parts_ = 1;
   Stopwatch since_report_;
   std::exception_ptr interruption_;
 };

@@ -1,127 +1,98 @@
-#include "headroom/solve.hpp"
+#include "results/solve.hpp"
 
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
-#include "linear/any_solve.hpp"
-#include "linear/refine/ladder.hpp"
+#include <optional>
+
+#include "json.hpp"
+#include "linear/sparse/any_sparse.hpp"
 #include "request.hpp"
-#include "runtime/execution.hpp"
-#include "runtime/share_tasks.hpp"
-#include "solve_info.hpp"
 #include "stack.hpp"
 
 namespace headroom::python {
 namespace {
 
 using namespace nb::literals;
-using linear::AnyFactorization;
+using SparseIndices = nb::ndarray<const std::int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-/// Calls `job` for one place of the stack. An error says which system it is about.
-void visit(const auto& stack, std::int64_t place, const auto& job) {
-  const auto located = [&](const Error& error) -> std::string {
-    if (stack.shape().empty()) return error.what();
-    return fmt::format("system {}: {}", stack.name_of(place), error.what());
-  };
-  try {
-    job(place);
-  } catch (const SingularError& error) {
-    throw SingularError(located(error));
-  } catch (const NoAnswerError& error) {
-    throw NoAnswerError(located(error));
-  } catch (const InputError& error) {
-    throw InputError(located(error));
+/// The arguments of a Python SolveInfo for each system.
+template <class Info>
+nb::list info_fields(const std::vector<Info>& infos) {
+  nb::list systems;
+  for (const Info& info : infos) {
+    const nb::object fields = to_python(results::solve_info_json(SparseSolveInfo{info}));
+    fields["device"] = to_string(info.device);
+    fields["seconds"] = info.seconds;
+    systems.append(fields);
   }
+  return systems;
 }
 
-void visit_in_turn(Request& request, const auto& stack, const auto& job) {
-  request.run([&] {
-    for (std::int64_t place = 0, count = stack.size(); place < count; ++place) {
-      request.begin_part(place, count);
-      visit(stack, place, job);
-    }
-  });
-}
-
-void visit_side_by_side(Request& request, const OutputStack& stack, const auto& job) {
-  const Execution execution = plan_execution(request.applied_to(SolveOptions{}), {});
-  request.run([&] {
-    share_tasks(stack.size(), execution.threads, execution, [&](std::size_t place, int, const auto&) {
-      visit(stack, static_cast<std::int64_t>(place), job);
-    });
-  });
-}
-
-/// Small systems on the CPU are quicker with a thread each than with all threads in turn.
-bool suits_one_thread_each(const OutputStack& answers, const SolveOptions& options) {
-  constexpr double kMostProducts = 2e8;
-  if (answers.size() < 2 || options.device.is_gpu() || linear::needs_tensor_cores(options.factor))
-    return false;
-  const AnyOutput x = answers[0];
-  const auto n = static_cast<double>(x.rows);
-  return !x.device.is_gpu() && n * n * (n + static_cast<double>(x.columns)) <= kMostProducts;
-}
-
-nb::list solve_stack(const Input& a, const Input& b, const Output& x, Request& request, const Method& method,
-                     bool with_info) {
-  const InputStack matrices(a, "a");
-  const InputStack sides(b, "b");
-  const OutputStack answers(x, "x");
-  SolveOptions options = options_of(request, method, with_info);
-  std::vector<SolveInfo> infos(with_info ? answers.size() : 0);
-  const auto solve_one = [&](std::int64_t place) {
-    SolveInfo info =
-        linear::solve_any(matrices[matrices.place_for(place, answers.shape())],
-                          sides[sides.place_for(place, answers.shape())], answers[place], options);
-    if (with_info) infos[place] = std::move(info);
-  };
-  if (suits_one_thread_each(answers, options)) {
-    options.device = Device::cpu();
-    options.threads = 1;
-    options.progress = {};
-    visit_side_by_side(request, answers, solve_one);
-  } else {
-    visit_in_turn(request, answers, solve_one);
+struct Sparse {
+  Sparse(std::int64_t n, const SparseIndices& rows, const SparseIndices& columns, const Input& values) {
+    const AnyView column = matrix_of(values, "a");
+    const nb::gil_scoped_release release;
+    matrix = linear::share({n, n, {rows.data(), rows.size()}, {columns.data(), columns.size()}, column});
   }
-  return describe(infos);
+
+  linear::SharedCompressed matrix;
+};
+
+/// Python asks for the error estimates when it wants the infos, and only then.
+nb::list solve_dense(const Input& a, const Input& b, const Output& x, Request& request,
+                     const SolveOptions& options) {
+  std::vector<SolveInfo> infos;
+  request.run([&] {
+    linear::solve_any_stack(stack_of(a, "a"), stack_of(b, "b"), stack_of(x, "x"), request.applied_to(options),
+                            options.estimate_error ? &infos : nullptr);
+  });
+  return info_fields(infos);
 }
 
+nb::list solve_sparse(const Sparse& a, const Input& b, const Output& x, Request& request,
+                      const SolveOptions& options, std::string_view storage) {
+  const SparseSolveInfo info = request.run([&] {
+    return linear::solve_sparse(a.matrix, matrix_of(b, "b"), matrix_of(x, "x"), request.applied_to(options),
+                                parse_storage(storage));
+  });
+  return options.estimate_error ? info_fields(std::vector{info}) : nb::list();
+}
+
+/// Of a dense stack, or of one sparse matrix.
 class Factors {
  public:
-  Factors(const Input& a, Request& request, const Method& method, bool estimate) : matrices_(a, "a") {
-    const SolveOptions options = options_of(request, method, estimate);
-    visit_in_turn(request, matrices_,
-                  [&](std::int64_t place) { factors_.emplace_back(matrices_[place], options); });
+  Factors(Input a, Request& request, const SolveOptions& options) : a_(std::move(a)) {
+    request.run([&] { dense_.emplace(stack_of(a_, "a"), request.applied_to(options)); });
+  }
+
+  Factors(const Sparse& a, Request& request, const SolveOptions& options, std::string_view storage) {
+    request.run([&] {
+      sparse_ = std::make_shared<linear::AnySparseFactorization>(a.matrix, request.applied_to(options),
+                                                                 parse_storage(storage));
+    });
   }
 
   nb::list solve(const Input& b, const Output& x, Request& request, bool transposed, bool conjugated,
                  bool with_info) const {
-    const InputStack sides(b, "b");
-    const OutputStack answers(x, "x");
-    const SolveCall call{.transposed = transposed,
-                         .conjugated = conjugated,
-                         .stream = request.stream(),
-                         .progress = request.progress()};
+    const SolveCall call{transposed, conjugated, request.stream(), request.progress()};
+    if (sparse_) {
+      const auto info =
+          request.run([&] { return sparse_->solve_into(matrix_of(b, "b"), matrix_of(x, "x"), call); });
+      return with_info ? info_fields(std::vector{info}) : nb::list();
+    }
     std::vector<SolveInfo> infos;
-    visit_in_turn(request, answers, [&](std::int64_t place) {
-      const AnyFactorization& factors = factors_.at(matrices_.place_for(place, answers.shape()));
-      SolveInfo info =
-          factors.solve_into(sides[sides.place_for(place, answers.shape())], answers[place], call);
-      if (with_info) infos.push_back(std::move(info));
-    });
-    return describe(infos);
+    request.run(
+        [&] { dense_->solve_into(stack_of(b, "b"), stack_of(x, "x"), call, with_info ? &infos : nullptr); });
+    return info_fields(infos);
   }
 
   [[nodiscard]] nb::list infos() const {
-    nb::list described;
-    for (const AnyFactorization& factors : factors_) described.append(describe(factors.info()));
-    return described;
+    return sparse_ ? info_fields(std::vector{sparse_->info()}) : info_fields(dense_->infos());
   }
 
   [[nodiscard]] std::string device() const {
-    return factors_.empty() ? "auto" : to_string(factors_.front().info().device);
+    return to_string(sparse_ ? sparse_->info().device : dense_->device());
   }
 
   /// GPU memory is freed on the stream that took it, so the streams' owners must outlive the factors.
@@ -129,19 +100,35 @@ class Factors {
 
  private:
   nb::dict streams_;
-  InputStack matrices_;
-  std::vector<AnyFactorization> factors_;
+  Input a_;  ///< Keeps the memory that `dense_` reads.
+  std::optional<linear::AnyStackFactorization> dense_;
+  std::shared_ptr<const linear::AnySparseFactorization> sparse_;
 };
+
+SolveOptions parse_solve_options(std::string_view factor, std::string_view refine, std::string_view accuracy,
+                                 std::string_view singular, bool estimate_error) {
+  return {.factor = parse_factor(factor),
+          .refine = parse_refine(refine),
+          .accuracy = parse_accuracy(accuracy),
+          .estimate_error = estimate_error,
+          .singular = parse_singular(singular)};
+}
 
 }  // namespace
 
 void bind_solve(nb::module_& module) {
-  bind_sparse(module);
-  module.def("solve", &solve_stack, "a"_a.noconvert(), "b"_a.noconvert(), "x"_a.noconvert(), "request"_a,
-             "method"_a, "with_info"_a);
+  nb::class_<SolveOptions>(module, "SolveOptions").def_static("parse", &parse_solve_options);
+  nb::class_<Sparse>(module, "Sparse")
+      .def(nb::init<std::int64_t, const SparseIndices&, const SparseIndices&, const Input&>(), "n"_a,
+           "rows"_a, "columns"_a, "values"_a.noconvert());
+  module.def("solve", &solve_dense, "a"_a.noconvert(), "b"_a.noconvert(), "x"_a.noconvert(), "request"_a,
+             "options"_a);
+  module.def("solve_sparse", &solve_sparse, "a"_a, "b"_a.noconvert(), "x"_a.noconvert(), "request"_a,
+             "options"_a, "storage"_a);
   nb::class_<Factors>(module, "Factors")
-      .def(nb::init<const Input&, Request&, const Method&, bool>(), "a"_a.noconvert(), "request"_a,
-           "method"_a, "estimate_error"_a)
+      .def(nb::init<Input, Request&, const SolveOptions&>(), "a"_a.noconvert(), "request"_a, "options"_a)
+      .def(nb::init<const Sparse&, Request&, const SolveOptions&, std::string_view>(), "a"_a, "request"_a,
+           "options"_a, "storage"_a)
       .def("solve", &Factors::solve, "b"_a.noconvert(), "x"_a.noconvert(), "request"_a, "transposed"_a,
            "conjugated"_a, "with_info"_a)
       .def("device", &Factors::device)

@@ -16,6 +16,7 @@ from headroom._backtest.bars import Bars
 from headroom._backtest.prices import bars_of
 from headroom._errors import InputError
 from headroom._lanes import Lane, visiting
+from headroom._linear.solve import solve_options
 from headroom._linear.system import System, engine_matrix
 from headroom._reported import Reported
 from headroom._request import Place, Progress, requesting
@@ -132,7 +133,7 @@ def _solve(
         raise InputError("payoff times one system, not a stack")
     sides = matrix.sum(1) if b is None else framework.adopt(b, like)
     with _timing(**where) as request:
-        arguments = (request, study, (factor, refine, accuracy, singular))
+        arguments = (request, study, solve_options(factor, refine, accuracy, singular))
         return System(framework, like, form).solve(
             sides, lambda b, _: _native.payoff_solve(framework.export(matrix), b, *arguments)
         )[1]

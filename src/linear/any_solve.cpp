@@ -26,12 +26,6 @@ void require_memory_behind(const AnyView& view, const char* name) {
   }
 }
 
-void require_square(const AnyView& a) {
-  require_memory_behind(a, "the matrix");
-  if (a.rows != a.columns)
-    throw InputError(fmt::format("the matrix must be square, not {} x {}", a.rows, a.columns));
-}
-
 void require_reachable(Device device, const AnyView& b, const AnyView& x) {
   for (const Device place : {b.device, x.device}) {
     if (place.is_gpu() && place != device) {
@@ -121,6 +115,12 @@ SolveInfo solve_or_fall_back(Execution& execution, const AnyView& b, const AnyVi
 }
 
 }  // namespace
+
+void require_square(const AnyView& a) {
+  require_memory_behind(a, "the matrix");
+  if (a.rows != a.columns)
+    throw InputError(fmt::format("the matrix must be square, not {} x {}", a.rows, a.columns));
+}
 
 void require_matching(Index n, EntryType type, const AnyView& b, const AnyView& x) {
   if (b.type != x.type || (type.is_complex && !b.type.is_complex)) {

@@ -11,7 +11,8 @@ namespace headroom::linear {
 
 class Solver;
 
-/// Throws InputError unless B and X suit a matrix of this order and type.
+/// These throw InputError unless A is square, and unless B and X suit a matrix of this order and type.
+void require_square(const AnyView& a);
 void require_matching(std::int64_t n, EntryType type, const AnyView& b, const AnyView& x);
 
 /// A null solver stands for a system with no unknowns.

@@ -41,6 +41,15 @@ void name_solvers() {
   use(found.x, found.info.storage, found.info.storage_reason, found.info.factor_bytes, solve(sparse, a),
       factorize(sparse), BasicSparseFactorization<T>(sparse, {}, Storage::kSparse), kept.solve(a),
       kept.solve(a, SolveCall{}), kept.solve_into(a, x), kept.solve_into(a, x, SolveCall{}), kept.info());
+
+  const StackView<T> stack{.first = x, .axes = {StackAxis{.length = 1, .stride = 0}}};
+  std::vector<SolveInfo> infos;
+  solve_stack(stack, stack, stack);
+  solve_stack(stack, stack, stack, SolveOptions{}, &infos);
+  const BasicStackFactorization<T> stacked(stack, SolveOptions{});
+  stacked.solve_into(stack, stack);
+  stacked.solve_into(stack, stack, SolveCall{}, &infos);
+  use(stacked.infos(), BasicStackFactorization<T>(stack));
 }
 
 template <class... T>
@@ -56,6 +65,7 @@ static_assert(std::derived_from<Error, std::runtime_error> && std::derived_from<
               std::derived_from<SingularError, NoAnswerError> && std::derived_from<Cancelled, Error>);
 static_assert(std::same_as<Matrix, BasicMatrix<double>> && std::same_as<Solution, BasicSolution<double>> &&
               std::same_as<Factorization, BasicFactorization<double>> &&
+              std::same_as<StackFactorization, BasicStackFactorization<double>> &&
               std::same_as<SparseMatrix, BasicSparseMatrix<double>> &&
               std::same_as<SparseSolution, BasicSparseSolution<double>> &&
               std::same_as<SparseFactorization, BasicSparseFactorization<double>> &&

@@ -42,7 +42,7 @@ class SolveInfo(Reported):
     forward_error_bound: float | None
     """On |x - exact| / |x| in the infinity norm."""
     attempts: tuple[Attempt, ...]
-    device_reason: str
+    device_reason: str = ""
     """Why "auto" chose the device. Empty when there was no choice to make."""
     storage: str = "dense"
     """Of the factors: "dense" or "sparse"."""

@@ -16,7 +16,9 @@ Accuracy = Literal["standard", "full", "backward"]
 Singular = Literal["refuse", "allow"]
 
 
-def _method(factor: str, refine: str, accuracy: str, singular: str) -> tuple[str, str, str, str]:
+def solve_options(
+    factor: str, refine: str, accuracy: str, singular: str, estimate_error: bool = False
+) -> _native.SolveOptions:
     for name, value, choices in (
         ("factor", factor, Factor),
         ("refine", refine, Refine),
@@ -25,7 +27,7 @@ def _method(factor: str, refine: str, accuracy: str, singular: str) -> tuple[str
     ):
         if not isinstance(value, str):
             raise InputError(f"{name} is one of {', '.join(map(repr, get_args(choices)))}, not {value!r}")
-    return factor, refine, accuracy, singular
+    return _native.SolveOptions.parse(factor, refine, accuracy, singular, bool(estimate_error))
 
 
 @overload
@@ -100,15 +102,15 @@ def solve(
     """
     framework, like = leading(a, b)
     with visiting(lane, device, a, b) as visit, framework.scope(like):
-        options = (_method(factor, refine, accuracy, singular), bool(return_info))
+        options = solve_options(factor, refine, accuracy, singular, return_info)
         sparse = is_sparse(a, storage)
         matrix, form = sparse_matrix(a) if sparse else engine_matrix(framework, framework.adopt(a, like))
         with requesting("solving", framework.place(like, visit.device), threads, progress) as request:
 
             def engine(b: Any, x: Any) -> list[dict[str, Any]]:
                 if sparse:
-                    return _native.solve_sparse(matrix, b, x, request, *options, storage)
-                return _native.solve(framework.export(matrix), b, x, request, *options)
+                    return _native.solve_sparse(matrix, b, x, request, options, storage)
+                return _native.solve(framework.export(matrix), b, x, request, options)
 
             x, infos = System(framework, like, form).solve(framework.adopt(b, like), engine)
         visit.outputs.append(x)
@@ -121,9 +123,7 @@ class Factorization:
     Factors made in a lane keep it alive and solve in it, except inside the block of another lane.
     """
 
-    def __init__(
-        self, factors: _native.Factors | _native.SparseFactors, matrix: Array, form: Form, lane: Lane | None
-    ) -> None:
+    def __init__(self, factors: _native.Factors, matrix: Array, form: Form, lane: Lane | None) -> None:
         self._factors = factors
         self._matrix = matrix
         self._form = form
@@ -211,18 +211,17 @@ def factorize(
     """
     framework = framework_of(a)
     with visiting(lane, device, a) as visit, framework.scope(a):
-        options = (_method(factor, refine, accuracy, singular), bool(estimate_error))
+        options = solve_options(factor, refine, accuracy, singular, estimate_error)
         place = framework.place(a, visit.device)
-        factors: _native.Factors | _native.SparseFactors
         with requesting("factoring", place, threads, progress) as request:
             if is_sparse(a, storage):
                 sparse, form = sparse_matrix(a)
-                matrix, factors = None, _native.SparseFactors(sparse, request, *options, storage)
+                matrix, factors = None, _native.Factors(sparse, request, options, storage)
             else:
                 given = framework.adopt(a, a)
                 matrix, form = engine_matrix(framework, given)
                 if copy and matrix is given:
                     matrix = framework.copy(matrix)
-                factors = _native.Factors(framework.export(matrix), request, *options)
+                factors = _native.Factors(framework.export(matrix), request, options)
         factors.hold_stream(place.stream, place.owner)
         return Factorization(factors, matrix, form, current_lane(factors.device()))

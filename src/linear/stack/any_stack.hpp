@@ -1,0 +1,33 @@
+// What the public functions for stacks do, for types known only at run time, under the rules of
+// any_solve.hpp.
+#pragma once
+
+#include <vector>
+
+#include "headroom/stack.hpp"
+#include "linear/any_solve.hpp"
+
+namespace headroom::linear {
+
+using AnyStack = BasicStack<AnyView>;
+using AnyOutputStack = BasicStack<AnyOutput>;
+
+void solve_any_stack(const AnyStack& a, const AnyStack& b, const AnyOutputStack& x, SolveOptions options,
+                     std::vector<SolveInfo>* infos);
+
+class AnyStackFactorization {
+ public:
+  AnyStackFactorization(AnyStack a, const SolveOptions& options);
+
+  void solve_into(const AnyStack& b, const AnyOutputStack& x, const SolveCall& call,
+                  std::vector<SolveInfo>* infos) const;
+  [[nodiscard]] std::vector<SolveInfo> infos() const;
+  /// That of the first factors, or automatic for an empty stack.
+  [[nodiscard]] Device device() const { return factors_.empty() ? Device() : factors_.front().info().device; }
+
+ private:
+  AnyStack a_;
+  std::vector<AnyFactorization> factors_;
+};
+
+}  // namespace headroom::linear
