@@ -27,9 +27,9 @@ DistributedMatrix uniform_matrix(const Layout& layout) {
   return a;
 }
 
-/// Until the last rank is done.
+/// The seconds until the last rank is done.
 double time_of(const Team& team, const auto& work) {
-  team.meet("start");
+  team.barrier("start");
   const Stopwatch stopwatch;
   work();
   double seconds = stopwatch.seconds();
@@ -77,7 +77,7 @@ void compare(const Team& team, int n, int runs, int block, bool print) {
         fmt::format("{} ({:.1e})", result.passed_in_norm() ? "passed" : "FAILED", result.scaled_residual),
         std::move(detail)};
   };
-  if (print && team.leads()) {
+  if (print && team.is_root()) {
     fmt::print("uniform, n = {}, {} x {} ranks of {} threads, blocks of {}, median of {}\n{}", n,
                team.row().count, team.column().count, team.fair_threads(), block, runs,
                format_table({{"method", "time", "speed-up", "check", "detail"},

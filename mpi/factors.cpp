@@ -13,7 +13,7 @@ using linear::View;
 using linear::blas::narrow;
 using linear::blas::pick;
 
-// Deals whole vectors out like the matrix, has `solve` work on them in place, and makes them whole again.
+// Distributes whole vectors like the matrix, has `solve` work on them in place, and gathers them again.
 template <class T>
 void solve_dealt(const DistributedMatrix& factors, View from, Block to, const auto& solve) {
   const auto b = linear::cpu::numbers_of<T>(from);
@@ -35,7 +35,7 @@ void solve_dealt(const DistributedMatrix& factors, View from, Block to, const au
   factors.team().sum(whole);
 }
 
-// ScaLAPACK's `info` for a bad pivot, which decides a branch and so must be the same everywhere.
+// ScaLAPACK's `info` reports a bad pivot. That decides a branch, so all ranks must agree on it.
 bool any_rank_failed(const Team& team, int info) {
   double failed = info != 0 ? 1 : 0;
   team.maximum({&failed, 1});
@@ -48,7 +48,7 @@ class Lu final : public linear::Factors {
   explicit Lu(DistributedMatrix a) : a_(std::move(a)), pivots_(a_.order() + a_.layout().block) {
     const int n = narrow(a_.order());
     int info = 0;
-    a_.team().meet("LU", sizeof(T));
+    a_.team().barrier("LU", sizeof(T));
     pick<T>(psgetrf_, pdgetrf_, pcgetrf_, pzgetrf_)(&n, &n, a_.piece().data, &kFirst, &kFirst,
                                                     a_.descriptor().data(), pivots_.data(), &info);
     zero_pivot_ = any_rank_failed(a_.team(), info);
@@ -58,7 +58,7 @@ class Lu final : public linear::Factors {
     solve_dealt<T>(a_, b, x, [&](int n, int columns, T* own, const Descriptor& descriptor) {
       const char* transpose = side == Side::kPlain ? "N" : "C";
       int info = 0;
-      a_.team().meet(transpose, columns);
+      a_.team().barrier(transpose, columns);
       pick<T>(psgetrs_, pdgetrs_, pcgetrs_, pzgetrs_)(transpose, &n, &columns, a_.piece().data, &kFirst,
                                                       &kFirst, a_.descriptor().data(), pivots_.data(), own,
                                                       &kFirst, &kFirst, descriptor.data(), &info, 1);
@@ -81,7 +81,7 @@ class Cholesky final : public linear::Factors {
   bool factor() {
     const int n = narrow(a_.order());
     int info = 0;
-    a_.team().meet("Cholesky", sizeof(T));
+    a_.team().barrier("Cholesky", sizeof(T));
     pick<T>(pspotrf_, pdpotrf_, pcpotrf_, pzpotrf_)("L", &n, a_.piece().data, &kFirst, &kFirst,
                                                     a_.descriptor().data(), &info, 1);
     return !any_rank_failed(a_.team(), info);
@@ -90,7 +90,7 @@ class Cholesky final : public linear::Factors {
   void solve(Side /*side*/, View b, Block x) override {
     solve_dealt<T>(a_, b, x, [&](int n, int columns, T* own, const Descriptor& descriptor) {
       int info = 0;
-      a_.team().meet("substitute", columns);
+      a_.team().barrier("substitute", columns);
       pick<T>(pspotrs_, pdpotrs_, pcpotrs_, pzpotrs_)("L", &n, &columns, a_.piece().data, &kFirst, &kFirst,
                                                       a_.descriptor().data(), own, &kFirst, &kFirst,
                                                       descriptor.data(), &info, 1);

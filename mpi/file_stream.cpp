@@ -66,7 +66,7 @@ std::size_t TextStream::whole_lines(std::string_view bytes) const {
 std::string_view TextStream::next_piece() {
   const std::string_view lines = file_.window().substr(0, whole_lines(file_.window()));
   if (lines.empty()) return {};
-  // The letter keeps a piece of blank lines from passing for an empty file.
+  // Without the added character, a piece of blank lines would be taken for an empty file.
   const std::string bytes = std::string(mark_).append(lines).append(encoded('%'));
   text_ = io::DecodedText(bytes, file_.path()).text();
   text_.back() = '\n';

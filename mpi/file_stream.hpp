@@ -23,7 +23,7 @@ class FileStream {
   /// The next kWindowBytes, or all that is left. Valid until the next `skip`.
   [[nodiscard]] std::string_view window() const { return window_; }
   void skip(std::size_t bytes);
-  /// Of all that has been read.
+  /// The checksum of all that has been read.
   [[nodiscard]] std::uint64_t checksum() const { return checksum_; }
 
  private:
@@ -38,7 +38,7 @@ class TextStream {
  public:
   explicit TextStream(FileStream& file);
 
-  /// Valid until the next. Empty at the end.
+  /// Valid until the next call. Empty at the end of the file.
   std::string_view next_piece();
 
  private:

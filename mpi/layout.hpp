@@ -41,11 +41,11 @@ class Share {
     for_each(whole, [&](Index at, double entry) { own[at] = entry; });
     return own;
   }
-  /// Empty for null.
+  /// Returns no rows for a null vector.
   [[nodiscard]] std::vector<double> take(const double* whole) const {
     return whole == nullptr ? std::vector<double>() : take(column_major(whole, length_, 1));
   }
-  /// Whole vectors, with zeros in the other ranks' rows.
+  /// Expands this rank's rows to whole vectors, with zeros in the other ranks' rows.
   template <class T>
   [[nodiscard]] std::vector<T> spread(const std::vector<T>& own, Index columns = 1) const {
     std::vector<T> whole(length_ * columns);

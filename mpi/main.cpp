@@ -36,8 +36,8 @@ void add_flags(const Team& team, Flags& flags, CLI::App& command) {
   command.add_flag("--json", flags.common.json, "Print one JSON object");
   command.add_flag("--quiet", flags.common.quiet, "Print no warnings");
   // Only the first rank writes, and its folder need not exist for the others.
-  team.leads() ? flags.common.add_report_to(command)
-               : void(command.add_option("--report", flags.common.report));
+  team.is_root() ? flags.common.add_report_to(command)
+                 : void(command.add_option("--report", flags.common.report));
 }
 
 SolveOptions options_of(const Team& team, const Flags& flags) {
@@ -76,16 +76,16 @@ cli::SolveExtras describe_grid(const Team& team, int block, int threads) {
 void run_solve(const Team& team, const Flags& flags) {
   SolveOptions options = options_of(team, flags);
   options.threads = use_threads(options.threads);
-  if (team.leads() && !flags.output.empty()) {
+  if (team.is_root() && !flags.output.empty()) {
     cli::require_spared(flags.matrix, "the matrix", flags.output);
     cli::require_spared(flags.right_hand_sides, "the right-hand sides", flags.output);
     io::require_matrix_output(flags.output);
   }
   if (!flags.right_hand_sides.empty()) require_ordinary_file(flags.right_hand_sides);
-  team.meet(fmt::format("{} {} {} {} {}", to_string(options.factor), to_string(options.refine),
-                        fmt::underlying(options.accuracy), fmt::underlying(options.singular),
-                        flags.right_hand_sides.empty()),
-            flags.block);
+  team.barrier(fmt::format("{} {} {} {} {}", to_string(options.factor), to_string(options.refine),
+                           fmt::underlying(options.accuracy), fmt::underlying(options.singular),
+                           flags.right_hand_sides.empty()),
+               flags.block);
   const DistributedMatrix a = read_matrix(team, flags.matrix, flags.block);
   const AnyMatrix sides = right_hand_sides(a, flags.right_hand_sides);
   const AnyView b = view_of(sides);
@@ -93,7 +93,7 @@ void run_solve(const Team& team, const Flags& flags) {
   const AnyOutput x = cli::output_to(solution);
   const SparseSolveInfo info{solve(a, b, x, options)};
   const auto check = check_solution(a, b, x).given(info);
-  if (team.leads())
+  if (team.is_root())
     cli::present_solution(flags, x, info, check, describe_grid(team, flags.block, options.threads));
 }
 
@@ -108,7 +108,7 @@ void run(const Team& team, int argc, char** argv) {
   try {
     program.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    if (team.leads()) program.exit(request);
+    if (team.is_root()) program.exit(request);
     return;
   } catch (const CLI::ParseError& error) {
     throw InputError(fmt::format("{} (see --help)", error.what()));
@@ -122,6 +122,6 @@ void run(const Team& team, int argc, char** argv) {
 
 int main(int argc, char** argv) {
   const headroom::mpi::Team team(argc, argv);
-  if (team.leads()) headroom::cli::handle_signals();  // It alone writes files.
+  if (team.is_root()) headroom::cli::handle_signals();  // Only it writes files.
   return team.run([&] { headroom::mpi::run(team, argc, argv); });
 }

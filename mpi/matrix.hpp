@@ -11,7 +11,7 @@ namespace headroom::mpi {
 /// A square matrix of which each rank holds its piece. A piece may have no rows or no columns.
 class DistributedMatrix {
  public:
-  /// Zeros. Throws MachineError, naming `purpose`, when a piece is too large.
+  /// Starts as zeros. Throws MachineError, naming `purpose`, when a piece is too large.
   DistributedMatrix(const Layout& layout, EntryType type, std::string_view purpose);
 
   [[nodiscard]] const Layout& layout() const { return layout_; }

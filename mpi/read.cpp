@@ -76,11 +76,11 @@ class PieceKeeper final : public io::EntrySink {
   int block_;
   std::optional<DistributedMatrix> matrix_;
   AnyOutput piece_;
-  std::vector<Index> rows_;  ///< Where each lies in the piece.
+  std::vector<Index> rows_;  ///< The local index of each global one.
   std::vector<Index> columns_;
 };
 
-/// For the values from the one at `first` on, in the file's order.
+/// Takes the values from index `first` on, in the file's order.
 template <class T>
 void keep_values(std::span<const T> values, Index first, const io::NpyHeader& header, const path& file,
                  PieceKeeper& keeper) {

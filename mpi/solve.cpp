@@ -77,7 +77,7 @@ class DistributedCoefficients final : public linear::Coefficients {
     const Oriented a = real_form(side);
     const auto parts = own_product(
         a, x, 2, [&](View own_x, Block own_y) { kernels_.multiply_doubled(a.piece, own_x, own_y); });
-    std::vector<linear::Doubled> own(a.rows.size());
+    std::vector<linear::DoubleDouble> own(a.rows.size());
     for (std::size_t i = 0; i < own.size(); ++i) own[i] = {parts[i], parts[i + own.size()]};
     auto whole = a.rows.spread(own);
     a_.team().sum(whole);
@@ -111,7 +111,7 @@ class DistributedCoefficients final : public linear::Coefficients {
   [[nodiscard]] bool has_entries() const { return a_.piece().rows > 0 && a_.piece().columns > 0; }
   [[nodiscard]] Oriented oriented(Side side) const { return side == Side::kPlain ? plain(a_) : adjoint(a_); }
 
-  /// With shares that count the numbers in the driver's vectors.
+  /// Its shares count real numbers, so a complex entry counts twice.
   [[nodiscard]] Oriented real_form(Side side) const {
     const Oriented a = oriented(side);
     return {a.piece, a.rows.in_parts(type().parts()), a.columns.in_parts(type().parts())};
@@ -180,7 +180,7 @@ int use_threads(int threads) {
 
 SolveInfo solve(const DistributedMatrix& a, const AnyView& b, const AnyOutput& x,
                 const SolveOptions& options) {
-  a.team().meet("solve");
+  a.team().barrier("solve");
   const Stopwatch setup;
   auto kernels = linear::open_cpu_kernels(options.threads);
   auto coefficients = std::make_unique<DistributedCoefficients>(*kernels, a);

@@ -5,8 +5,8 @@
 
 namespace headroom::mpi {
 
-/// For the rest of the process: in this rank's passes, and in ScaLAPACK's BLAS. Returns their number, which a
-/// limit on memory may lower.
+/// Sets the threads of this rank's passes and of ScaLAPACK's BLAS, for the rest of the process. Returns their
+/// number, which a limit on memory may lower.
 int use_threads(int threads);
 
 /// The library's driver on a distributed matrix. Every rank passes the same whole b, and gets the same x.

@@ -29,14 +29,14 @@ struct Stopped : std::exception {
   int exit_code;
 };
 
-struct Meeting {
+struct RankStatus {
   int exit_code = 0;  ///< That of the first rank to have failed.
   int first_failed = 0;
   bool all_failed = false;
   bool same_purpose = false;
 };
 
-Meeting attend(int rank, int exit_code, std::uint64_t purpose) {
+RankStatus exchange_status(int rank, int exit_code, std::uint64_t purpose) {
   constexpr auto kNobody = std::numeric_limits<std::uint64_t>::max();
   const std::uint64_t failure = static_cast<std::uint64_t>(rank) * kExitCodes + exit_code;
   std::array<std::uint64_t, 4> least{exit_code != 0 ? failure : kNobody, exit_code != 0, purpose, ~purpose};
@@ -51,14 +51,14 @@ Meeting attend(int rank, int exit_code, std::uint64_t purpose) {
 template <class T>
 void reduce(const Team& team, std::span<T> values, MPI_Datatype type, MPI_Op operation) {
   const auto count = static_cast<int>(values.size());
-  MPI_Reduce(team.leads() ? MPI_IN_PLACE : values.data(), values.data(), count, type, operation, 0,
+  MPI_Reduce(team.is_root() ? MPI_IN_PLACE : values.data(), values.data(), count, type, operation, 0,
              MPI_COMM_WORLD);
   MPI_Bcast(values.data(), count, type, 0, MPI_COMM_WORLD);
 }
 
 void add_doubled(void* terms, void* sums, int* count, MPI_Datatype* /*type*/) {
-  auto* sum = static_cast<linear::Doubled*>(sums);
-  std::transform(sum, sum + *count, static_cast<linear::Doubled*>(terms), sum, std::plus());
+  auto* sum = static_cast<linear::DoubleDouble*>(sums);
+  std::transform(sum, sum + *count, static_cast<linear::DoubleDouble*>(terms), sum, std::plus());
 }
 
 int grid_rows(int ranks) {
@@ -94,7 +94,7 @@ Team::~Team() {
 int Team::run(const std::function<void()>& work) const {
   try {
     work();
-    meet("end");
+    barrier("end");
     return 0;
   } catch (const Stopped& stopped) {
     return stopped.exit_code;
@@ -110,12 +110,12 @@ int Team::run(const std::function<void()>& work) const {
 }
 
 int Team::fail(int exit_code, const std::string& message) const {
-  const Meeting meeting = attend(rank_, exit_code, 0);
-  if (meeting.first_failed == rank_) {
-    const std::string where = meeting.all_failed ? "" : fmt::format("rank {}: ", rank_);
+  const RankStatus status = exchange_status(rank_, exit_code, 0);
+  if (status.first_failed == rank_) {
+    const std::string where = status.all_failed ? "" : fmt::format("rank {}: ", rank_);
     std::fputs(fmt::format("headroom-mpi: {}{}\n", where, message).c_str(), stderr);
   }
-  return meeting.exit_code;
+  return status.exit_code;
 }
 
 int Team::fair_threads() const {
@@ -123,7 +123,7 @@ int Team::fair_threads() const {
   return std::clamp(share, 1, omp_get_max_threads());
 }
 
-void Team::meet(std::string_view step, std::int64_t detail) const {
+void Team::barrier(std::string_view step, std::int64_t detail) const {
   if (!agree_on(std::hash<std::string_view>()(step) + detail)) {
     throw MachineError(
         "the ranks have taken different steps; give them the same arguments, build and kind of CPU");
@@ -131,34 +131,34 @@ void Team::meet(std::string_view step, std::int64_t detail) const {
 }
 
 bool Team::agree_on(std::uint64_t value) const {
-  const Meeting meeting = attend(rank_, 0, value);
-  if (meeting.exit_code != 0) throw Stopped(meeting.exit_code);
-  return meeting.same_purpose;
+  const RankStatus status = exchange_status(rank_, 0, value);
+  if (status.exit_code != 0) throw Stopped(status.exit_code);
+  return status.same_purpose;
 }
 
 void Team::require_memory(double bytes, std::string_view purpose) const {
-  meet("count memory");
+  barrier("count memory");
   double together = 0;
   MPI_Allreduce(&bytes, &together, 1, MPI_DOUBLE, MPI_SUM, MPI_Comm_f2c(machine_));
-  // What is available then reflects a limit on this process, which its neighbours do not count against.
+  // An address-space limit applies to each process alone, so the other ranks' bytes do not count against it.
   rlimit limit{};
   const bool limited_alone = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
   require_host_memory(limited_alone ? bytes : together, purpose);
-  meet("take memory");
+  barrier("take memory");
 }
 
 void Team::sum(std::span<double> values) const {
-  meet("sum", std::ssize(values));
+  barrier("sum", std::ssize(values));
   reduce(*this, values, MPI_DOUBLE, MPI_SUM);
 }
 
 void Team::sum(std::span<long double> values) const {
-  meet("extended sum", std::ssize(values));
+  barrier("extended sum", std::ssize(values));
   reduce(*this, values, MPI_LONG_DOUBLE, MPI_SUM);
 }
 
-void Team::sum(std::span<linear::Doubled> values) const {
-  meet("doubled sum", std::ssize(values));
+void Team::sum(std::span<linear::DoubleDouble> values) const {
+  barrier("doubled sum", std::ssize(values));
   MPI_Op addition = MPI_OP_NULL;
   MPI_Op_create(add_doubled, 1, &addition);
   reduce(*this, values, MPI_C_DOUBLE_COMPLEX, addition);  // Any pair of doubles would do.
@@ -166,7 +166,7 @@ void Team::sum(std::span<linear::Doubled> values) const {
 }
 
 void Team::maximum(std::span<double> values) const {
-  meet("maximum", std::ssize(values));
+  barrier("maximum", std::ssize(values));
   reduce(*this, values, MPI_DOUBLE, MPI_MAX);
 }
 

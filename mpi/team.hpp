@@ -1,6 +1,7 @@
-// The ranks of one mpirun, and how they stay in step. Every exchange starts with a meeting. A rank that
-// throws goes to the next meeting with its error, where the others learn of it and stop, so that none waits
-// for ever. Hence nothing may throw between a meeting and the end of the exchange that follows it.
+// The ranks of one mpirun, and how they stay in step. Every collective starts with a barrier that also
+// carries errors: a rank that throws takes its error to the next barrier, where the others learn of it and
+// stop, so none waits for ever. Hence nothing may throw between a barrier and the end of the collective after
+// it.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-#include "linear/doubled.hpp"
+#include "linear/double_double.hpp"
 
 namespace headroom::mpi {
 
@@ -28,10 +29,10 @@ class Team {
   Team& operator=(const Team&) = delete;
   ~Team();
 
-  /// Runs `work` and returns an exit code, the same on every rank. Of those that fail, the first prints why.
+  /// Runs `work` and returns an exit code, the same on every rank. The lowest rank that failed prints why.
   int run(const std::function<void()>& work) const;
 
-  [[nodiscard]] bool leads() const { return rank_ == 0; }
+  [[nodiscard]] bool is_root() const { return rank_ == 0; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] Coordinate row() const { return row_; }
   [[nodiscard]] Coordinate column() const { return column_; }
@@ -40,8 +41,8 @@ class Team {
   /// This rank's share of its machine's cores.
   [[nodiscard]] int fair_threads() const;
 
-  /// Throws if another rank has failed, or has come for another step or with another detail.
-  void meet(std::string_view step, std::int64_t detail = 0) const;
+  /// Throws if another rank has failed, or has reached a barrier with another step or detail.
+  void barrier(std::string_view step, std::int64_t detail = 0) const;
   [[nodiscard]] bool agree_on(std::uint64_t value) const;
   /// Throws MachineError unless each machine has room for the bytes of all its ranks.
   void require_memory(double bytes, std::string_view purpose) const;
@@ -49,7 +50,7 @@ class Team {
   /// In place, leaving the same bits on every rank.
   void sum(std::span<double> values) const;
   void sum(std::span<long double> values) const;
-  void sum(std::span<linear::Doubled> values) const;
+  void sum(std::span<linear::DoubleDouble> values) const;
   void maximum(std::span<double> values) const;
 
  private:

@@ -162,8 +162,8 @@ SolveInfo solve_any(const AnyView& a, const AnyView& b, const AnyOutput& x, cons
   return info;
 }
 
-/// The CPU's factors, made when the GPU fails in a later solve. The GPU's stay for input in its memory.
-struct AnyFactorization::Spare {
+/// The CPU's factors, made when the GPU fails in a later solve. The GPU's are kept for input on the GPU.
+struct AnyFactorization::CpuFallback {
   ProcessMutex mutex;
   Execution execution;
   SolveOptions options;
@@ -184,24 +184,24 @@ AnyFactorization::AnyFactorization(const AnyView& a, const SolveOptions& options
   });
   info_.device_reason = execution.reason;
   if (!execution.may_fall_back) return;
-  spare_ = std::make_shared<Spare>();
-  spare_->execution = std::move(execution);
-  spare_->options = options;
+  fallback_ = std::make_shared<CpuFallback>();
+  fallback_->execution = std::move(execution);
+  fallback_->options = options;
   // The callback need not outlive this call.
-  spare_->execution.progress = spare_->options.progress = {};
+  fallback_->execution.progress = fallback_->options.progress = {};
 }
 
 SolveInfo AnyFactorization::solve_into(const AnyView& b, const AnyOutput& x, const SolveCall& call) const {
   require_matching(a_.rows, a_.type, b, x);
-  if (!spare_ || b.device.is_gpu() || x.device.is_gpu())
+  if (!fallback_ || b.device.is_gpu() || x.device.is_gpu())
     return solve_with(solver_.get(), info_.device, b, x, call, 0);
-  const std::scoped_lock lock(spare_->mutex);
+  const std::scoped_lock lock(fallback_->mutex);
   const Stopwatch setup;
-  Execution& execution = spare_->execution;
+  Execution& execution = fallback_->execution;
   return solve_or_fall_back(execution, b, x, [&](const AnyView& sides) {
     if (execution.device.is_gpu()) return solve_with(solver_.get(), info_.device, sides, x, call, 0);
-    if (!spare_->solver) spare_->solver = make_solver(a_, execution, spare_->options, b.columns);
-    SolveInfo info = solve_with(spare_->solver.get(), execution.device, sides, x, call, setup.seconds());
+    if (!fallback_->solver) fallback_->solver = make_solver(a_, execution, fallback_->options, b.columns);
+    SolveInfo info = solve_with(fallback_->solver.get(), execution.device, sides, x, call, setup.seconds());
     info.device_reason = execution.reason;
     return info;
   });

@@ -29,11 +29,11 @@ class AnyFactorization {
   [[nodiscard]] const SolveInfo& info() const { return info_; }
 
  private:
-  struct Spare;
+  struct CpuFallback;
 
   AnyView a_;
-  std::shared_ptr<Solver> solver_;  ///< Null for a system with no unknowns.
-  std::shared_ptr<Spare> spare_;    ///< Only beside factors on a GPU that `auto` chose.
+  std::shared_ptr<Solver> solver_;         ///< Null for a system with no unknowns.
+  std::shared_ptr<CpuFallback> fallback_;  ///< Only beside factors on a GPU that `auto` chose.
   SolveInfo info_;
 };
 

@@ -24,7 +24,7 @@ class Array {
     return data();
   }
 
-  /// The first of `count` blocks.
+  /// Reserves `count` blocks, and returns the first.
   Block blocks(Index rows, Index columns, Index count = 1) {
     return column_major(reserve(rows * columns * count), rows, columns, kernels_->device());
   }

@@ -32,7 +32,7 @@ class Factors {
   [[nodiscard]] virtual bool has_zero_pivot() const { return false; }
 };
 
-/// Told the finished share of a factorization. It throws to cancel.
+/// Is called with the finished share of a factorization. It throws to cancel.
 using Report = std::function<void(double)>;
 
 class Kernels {
@@ -61,7 +61,7 @@ class Kernels {
   virtual void max_norms(View x, bool complex, const double* weights, double* norms) = 0;
   /// to = |from|, entry by entry of the real form. Any strides.
   virtual void take_magnitudes(const AnyView& from, Block to) = 0;
-  /// One for each column.
+  /// Writes one error for each column.
   virtual void componentwise_errors(const ComponentwiseRows& rows, ComponentwiseError* errors) = 0;
   /// Zeroes the entries of column k whose magnitude is below limits[k].
   virtual void drop_below(const double* limits, Block x) = 0;

@@ -33,7 +33,7 @@ inline std::vector<double> unit_scales(std::vector<double> magnitudes) {
   return magnitudes;
 }
 
-/// Columns this alike, once the rows are scaled, are left as they are.
+/// Columns whose sizes are close to each other, once the rows are scaled, are left as they are.
 inline bool columns_need_scaling(std::span<const double> maxima) {
   return std::ranges::min(maxima) < 1.0 / 16;
 }

@@ -52,7 +52,7 @@ Resident make_resident(Kernels& kernels, const AnyView& a, Array& storage) {
   const Index slabs = std::min<Index>(a.rows * a.columns * a.type.bytes() / kLeastSlabBytes, 8);
   if (slabs > 1 && !a.device.is_gpu() && (is_packed(a) || is_packed(a.adjoint())))
     return upload_in_slabs(kernels, a, storage, slabs);
-  // A row-major matrix travels as it lies.
+  // A row-major matrix is copied without being transposed.
   if (!is_packed(a) && is_packed(a.adjoint()))
     return {make_resident(kernels, a.adjoint(), storage).matrix.adjoint()};
   const AnyOutput copy = packed_like(a, storage, kernels.device());

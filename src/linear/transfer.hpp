@@ -11,7 +11,7 @@ namespace headroom::linear {
 /// Whether the kernels can read the matrix where it is.
 bool is_readable_in_place(Device device, const AnyView& a);
 
-/// Of each row, as Kernels::row_magnitudes gives them.
+/// The largest entry and the sum of each row, as Kernels::row_magnitudes gives them.
 struct Magnitudes {
   std::vector<double> maxima;
   std::vector<double> sums;
@@ -19,7 +19,7 @@ struct Magnitudes {
 
 struct Resident {
   AnyView matrix;
-  std::optional<Magnitudes> rows;  ///< Where they were measured on the way.
+  std::optional<Magnitudes> rows;  ///< Set if they were measured during the copy.
 };
 
 /// The matrix itself if the kernels can read it in place, or else a copy of the same type in `storage`.
@@ -28,7 +28,7 @@ Resident make_resident(Kernels& kernels, const AnyView& a, Array& storage);
 /// Copies a packed matrix, by rows or by columns, and measures each slab while the host stages the next.
 Resident upload_in_slabs(Kernels& kernels, const AnyView& a, Array& storage, Index slabs);
 
-/// A complex column fills twice its rows.
+/// A complex column takes twice as many rows in `to`.
 void load(Kernels& kernels, const AnyView& from, Block to);
 
 /// Waits for the device.

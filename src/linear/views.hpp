@@ -11,9 +11,10 @@ using View = MatrixView<const double>;
 /// Vectors side by side: column-major, with no gap between columns.
 using Block = MatrixView<double>;
 
+/// Whether a matrix is used as it is or transposed: op(A) in BLAS.
 enum class Side : std::uint8_t { kPlain, kTransposed };
 
-/// The side of a matrix that is the `inner` side of its `outer` one.
+/// Transposing twice gives the plain matrix.
 constexpr Side compose(Side outer, Side inner) { return outer == inner ? Side::kPlain : Side::kTransposed; }
 
 template <class T>

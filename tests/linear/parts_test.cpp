@@ -35,8 +35,8 @@ TEST(SolutionCheck, SeesAnErrorThatALargeRowHides) {
           .passed);
 }
 
-TEST(HessenbergLeastSquares, SolvesASmallCaseAndIgnoresABreakdown) {
-  HessenbergLeastSquares problem;
+TEST(HessenbergProblem, SolvesASmallCaseAndIgnoresABreakdown) {
+  HessenbergProblem problem;
   problem.restart(5);
   problem.add_column(std::array{3.0, 4.0});
   problem.add_column(std::array{0.0, 0.0, 0.0});

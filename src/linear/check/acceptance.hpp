@@ -13,11 +13,11 @@ namespace headroom::linear {
 constexpr double kRoundoff = 0x1p-53;
 constexpr double kSingularCondition = 0x1p53;
 
-/// Of an answer in FP32 or in FP64.
+/// The unit roundoff of an answer in FP32 or in FP64.
 constexpr double answer_roundoff(bool single) { return single ? 0x1p-24 : kRoundoff; }
 
-/// At full accuracy x has settled once a correction is this small beside it, and its error is then within
-/// twice that, and one rounding.
+/// At full accuracy x has settled once a correction is this small relative to it, and its error is then
+/// within twice that, and one rounding.
 constexpr double settled_change(bool single) { return 2 * answer_roundoff(single); }
 constexpr double settled_error(bool single) { return 2 * settled_change(single) + answer_roundoff(single); }
 
@@ -35,7 +35,7 @@ constexpr double kSingleTolerance = 4 * answer_roundoff(true);
 constexpr double kAim = 0.5;
 
 /// The probe is a random right-hand side that is refined beside the caller's. A singular matrix has a null
-/// vector u with u.r = u.probe whatever x is, so the residual falls below this once in a million matrices.
+/// vector u with u.r = u.probe whatever x is, so only one in a million gets its residual below this.
 inline double probe_goal(Index n) { return 1e-6 / std::sqrt(static_cast<double>(n)); }
 
 inline std::vector<double> probe(Index n) {

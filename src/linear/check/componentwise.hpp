@@ -10,7 +10,7 @@
 
 namespace headroom::linear {
 
-/// Over some rows of one column. It starts as that of no rows.
+/// The error over some rows of one column. The default value stands for no rows.
 struct ComponentwiseError {
   double largest = 0;
   /// The halvings that would bring every row to the aim. Where a true zero holds noise, a row's error stays
@@ -34,7 +34,7 @@ struct ComponentwiseRows {
   double floor;  ///< Added to each denominator, to allow for underflow.
   double aim;
 
-  /// For the equation that starts at row i.
+  /// The error of the equation that starts at row i.
   [[nodiscard]] HEADROOM_HOST_DEVICE ComponentwiseError measure(Index i, Index k) const {
     double difference = 0;
     double size = 0;

@@ -14,7 +14,7 @@ namespace {
 
 using linear::weighted_row_sums;
 
-// Folds each row's entries into one number. Rows go in bands, to keep either layout in the cache.
+// Reduces each row's entries into one number. Rows go in bands, to keep either layout in the cache.
 template <class Number, class T>
 std::vector<Number> fold_rows(MatrixView<T> a, auto fold) {
   constexpr Index kBand = 256;

@@ -23,7 +23,7 @@ struct SolutionCheck {
 
   /// FP64 factors are held to the component-wise error that their solve reported, where that is larger.
   [[nodiscard]] SolutionCheck given(const SolveInfo& info) const;
-  /// For the answers of other solvers.
+  /// The norm-wise test alone, for the answers of other solvers.
   [[nodiscard]] bool passed_in_norm() const { return scaled_residual <= tolerance; }
 };
 

@@ -67,7 +67,7 @@ double componentwise_error(const AnyView& b, const AnyView& x, const std::vector
 SolutionCheck check_columns(const NormedScaling& callers, const NormedScaling& equilibrated, const AnyView& b,
                             const AnyView& x, Index most_columns, const auto& product, const auto& row_sums) {
   const double allowed = tolerance(x.rows * x.type.parts(), x.type.is_single);
-  // The solver's own residual is rounded by up to as much again.
+  // The solver's own residual has a rounding error of up to one more tolerance.
   SolutionCheck check{.tolerance = tolerance(x.rows, x.type.is_single),
                       .componentwise_tolerance = 2 * allowed,
                       .columns = std::min(b.columns, most_columns)};

@@ -14,7 +14,7 @@ class DenseCoefficients final : public Coefficients {
 
   [[nodiscard]] Index rows() const override { return a_.rows; }
   [[nodiscard]] EntryType type() const override { return a_.type; }
-  /// In the kernels' memory.
+  /// The matrix, in the kernels' memory.
   [[nodiscard]] const AnyView& view() const { return a_; }
 
   Magnitudes magnitudes(Side side, const double* weights) override;

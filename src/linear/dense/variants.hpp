@@ -9,13 +9,13 @@ namespace headroom::linear {
 struct Variants {
   bool sums_in_fp16 = false;  ///< For `fp16` products.
   Index smallest_look_ahead_order = 8192;
-  /// In multiplications. Below it, FP32 takes less time than packing would.
+  /// Below this many multiplications, an FP32 GEMM takes less time than packing would.
   Index smallest_packed_product = Index{1} << 27U;
   Index least_strip_rows = 0;  ///< Gives a small matrix the strips of a tall one.
   int most_cluster_blocks = kMostClusterBlocks;
 };
 
-/// The calling thread's.
+/// Each thread has its own.
 Variants& variants();
 
 }  // namespace headroom::linear

@@ -37,8 +37,8 @@ bool survives_refinement(Vector x, const Operator& matrix, const Operator& inver
   return max_norm(x) >= kSurvivingShare * start;
 }
 
-// The columns' scales times those weights, under which the rows have those sizes. A common factor is free,
-// and is chosen to keep the scales of both within FP64's range.
+// Multiplies the column scales by `weights`, which gives the rows these `sizes`. A common factor is free, and
+// is chosen to keep both the row and the column scales within FP64's range.
 std::optional<Equilibration> centered(const System& system, const Vector& weights, const Vector& sizes) {
   constexpr int kWidestRange = 2000;
   const Vector& columns = system.unknown_scales(Side::kPlain).on_host();

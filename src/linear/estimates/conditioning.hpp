@@ -17,7 +17,7 @@ double estimate_condition(const System& system, Side side, const Operator& inver
 /// Neither is set after extreme pivot growth, when the factors say nothing about the matrix.
 struct Regularity {
   bool is_regular = false;
-  std::string singular;  ///< Why the matrix is, under these scales.
+  std::string singular;  ///< Why the matrix is singular under these scales.
 };
 
 Regularity judge_regularity(Kernels& kernels, System& system, Factors& fp64_factors);

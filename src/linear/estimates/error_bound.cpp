@@ -17,8 +17,8 @@ ForwardErrorBound::ForwardErrorBound(Kernels& kernels, System& system, Side side
       b_(x_),
       residual_(x_) {}
 
-void ForwardErrorBound::take_in(Block block, const Refiner& refiner, std::span<const Index> columns,
-                                const auto& weight, Vector& largest) const {
+void ForwardErrorBound::raise_to(Block block, const Refiner& refiner, std::span<const Index> columns,
+                                 const auto& weight, Vector& largest) const {
   const Index n = system_.order();
   const Vector values = download(kernels_, block.data, n * block.columns);
   for (const Index k : columns) {
@@ -34,19 +34,19 @@ void ForwardErrorBound::take_in(Block block, const Refiner& refiner, std::span<c
 
 void ForwardErrorBound::add(const Refiner& refiner, std::span<const Index> columns) {
   const auto one = [](Index /*k*/) { return 1.0; };
-  take_in(refiner.x(), refiner, columns, one, x_);
-  take_in(refiner.b(), refiner, columns, one, b_);
-  take_in(refiner.residual(), refiner, columns, one, residual_);
+  raise_to(refiner.x(), refiner, columns, one, x_);
+  raise_to(refiner.b(), refiner, columns, one, b_);
+  raise_to(refiner.residual(), refiner, columns, one, residual_);
 }
 
 void ForwardErrorBound::add(const Refiner& refiner, const Polisher& polisher,
                             std::span<const Index> columns) {
   const auto scale = [&](Index k) { return polisher.scale(k); };
-  take_in(polisher.corrections().x(), refiner, columns, scale, x_);
-  take_in(polisher.corrections().b(), refiner, columns, scale, b_);
-  take_in(polisher.corrections().residual(), refiner, columns, scale, residual_);
+  raise_to(polisher.corrections().x(), refiner, columns, scale, x_);
+  raise_to(polisher.corrections().b(), refiner, columns, scale, b_);
+  raise_to(polisher.corrections().residual(), refiner, columns, scale, residual_);
   // The doubled residual has its own rounding.
-  take_in(refiner.x(), refiner, columns, [](Index /*k*/) { return kRoundoff; }, x_);
+  raise_to(refiner.x(), refiner, columns, [](Index /*k*/) { return kRoundoff; }, x_);
 }
 
 double ForwardErrorBound::estimate(const Operator& inverse) const {

@@ -14,7 +14,7 @@ class ForwardErrorBound {
   /// `rounding` is how far a residual may be off, relative to |A||x| + |b|.
   ForwardErrorBound(Kernels& kernels, System& system, Side side, double rounding);
 
-  /// Takes in these columns of a finished refinement.
+  /// Extends the bound to these columns of a finished refinement.
   void add(const Refiner& refiner, std::span<const Index> columns);
   /// For polished columns, it bounds what the last correction missed.
   void add(const Refiner& refiner, const Polisher& polisher, std::span<const Index> columns);
@@ -22,14 +22,14 @@ class ForwardErrorBound {
 
  private:
   /// Raises `largest` to the magnitudes in those columns, each times weight(column) over its solution's norm.
-  void take_in(Block block, const Refiner& refiner, std::span<const Index> columns, const auto& weight,
-               std::vector<double>& largest) const;
+  void raise_to(Block block, const Refiner& refiner, std::span<const Index> columns, const auto& weight,
+                std::vector<double>& largest) const;
 
   Kernels& kernels_;
   System& system_;
   Side side_;
   double rounding_;
-  // Each the largest over the columns, which are first brought to a common size.
+  // These hold entrywise maxima over the columns, which are first scaled to a common size.
   std::vector<double> x_;
   std::vector<double> b_;
   std::vector<double> residual_;

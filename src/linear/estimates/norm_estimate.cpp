@@ -15,7 +15,7 @@ double sum_of_magnitudes(const std::vector<double>& values) {
   return std::isnan(sum) ? std::numeric_limits<double>::infinity() : sum;
 }
 
-// Catches the matrices whose rows cancel against the vectors of the search.
+// Higham's extra test vector, for matrices whose rows cancel against the vectors of the search.
 std::vector<double> alternating_ramp(Index n) {
   std::vector<double> ramp(n);
   for (Index i = 0; i < n; ++i)

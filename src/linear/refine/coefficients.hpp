@@ -24,14 +24,14 @@ class Coefficients {
   /// A complex entry counts once.
   [[nodiscard]] virtual Index rows() const = 0;
   [[nodiscard]] virtual EntryType type() const = 0;
-  /// The real order of a dense matrix whose factors cost as many solves as this one's.
+  /// The order of a real dense matrix with the same ratio of factoring time to solving time.
   [[nodiscard]] virtual Index equivalent_order() const { return rows() * type().parts(); }
   /// The most terms that a product with the real form sums.
   [[nodiscard]] virtual Index longest_row(Side /*side*/) const { return rows() * type().parts(); }
 
   /// As Kernels::row_magnitudes, for the rows of that side. Null weights are ones.
   [[nodiscard]] virtual Magnitudes magnitudes(Side side, const double* weights) = 0;
-  /// On the host, with a complex entry as its two parts.
+  /// Returned on the host, with a complex entry as its two parts.
   [[nodiscard]] virtual std::vector<double> diagonal() = 0;
   /// The same, for column `index` of that side. It serves to place a NaN, and to sample for symmetry.
   [[nodiscard]] virtual std::vector<double> column(Side side, Index index) = 0;
@@ -52,7 +52,7 @@ class Coefficients {
   [[nodiscard]] virtual bool offers_cholesky() const { return false; }
   /// Throws MachineError unless factors in this precision fit.
   virtual void require_memory(Factor factor) = 0;
-  /// Of the scaled matrix. Null only when Cholesky meets a pivot that is not positive.
+  /// Factors the scaled matrix. Null only when Cholesky meets a pivot that is not positive.
   [[nodiscard]] virtual std::unique_ptr<Factors> factor(const Rung& rung, Scaling scaling,
                                                         const Report& report) = 0;
 };

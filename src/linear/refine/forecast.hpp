@@ -16,12 +16,12 @@ inline int steps_remaining(double before, double now, int steps) {
       std::clamp(std::ceil(steps * std::log(now) / std::log(before / now)), 1.0, 1.0 * kNever));
 }
 
-/// How long to refine before factoring again in a higher precision is the better bet.
+/// How long to refine before factoring again in a higher precision is likely to be quicker.
 struct Patience {
   int most_steps = 0;
   bool trusts_forecast = false;
 
-  /// GMRES speeds up as it goes, so it gets some steps first, and twice the room.
+  /// GMRES speeds up as it goes, so it is judged only after some steps, and against twice the limit.
   [[nodiscard]] bool is_hopeless(int steps, int remaining) const {
     constexpr int kLeastEvidence = 6;
     return trusts_forecast && steps >= kLeastEvidence && steps + remaining > 2 * most_steps;

@@ -35,8 +35,7 @@ Gmres::Cycle Gmres::run(const Job& job, Block x) {
     const int remaining = steps_remaining(before, excess, cycle.steps - first);
     if (first == 0) cycle.first_forecast = cycle.steps + remaining;
     cycle.hopeless = remaining > 0 && job.patience.is_hopeless(job.steps_so_far + cycle.steps, remaining);
-    // A forecast that is far off is a doubtful one: look again soon. Else stop short of it, as the pace
-    // rises.
+    // A long forecast is unreliable, so check again soon. Otherwise check early, since convergence speeds up.
     run = remaining > job.patience.most_steps ? kFirstRun : std::min((2 * remaining + 2) / 3, kLongestRun);
   }
   correct(job, cycle.steps, x);

@@ -17,7 +17,7 @@ class Gmres {
     Factors& factors;
     Side side;
     View residual;
-    std::span<const double> excess;  ///< By how much each column's residual must fall. Up to 1 is done.
+    std::span<const double> excess;  ///< The factor by which each residual must fall. 1 or less is done.
     Patience patience;
     int steps_so_far;
     const std::function<void()>& after_step;
@@ -25,7 +25,7 @@ class Gmres {
 
   struct Cycle {
     int steps = 0;
-    int first_forecast = 0;  ///< Of the cycle's length.
+    int first_forecast = 0;  ///< The first forecast of the cycle's length.
     bool hopeless = false;
   };
 
@@ -33,7 +33,7 @@ class Gmres {
 
   /// Adds a correction to x.
   Cycle run(const Job& job, Block x);
-  /// The worst column's excess after each step of the last cycle, had its residual fallen as its 2-norm did.
+  /// The worst column's excess after each step of the last cycle, estimated from the 2-norm.
   [[nodiscard]] std::span<const double> estimates() const { return estimates_; }
 
  private:
@@ -50,7 +50,7 @@ class Gmres {
   int longest_ = 0;
   Block basis_;
   Block directions_;
-  std::vector<HessenbergLeastSquares> problems_;
+  std::vector<HessenbergProblem> problems_;
   std::vector<double> on_host_;
   std::vector<double> estimates_;
 };

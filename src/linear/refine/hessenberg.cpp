@@ -5,14 +5,14 @@
 
 namespace headroom::linear {
 
-void HessenbergLeastSquares::restart(double length) {
+void HessenbergProblem::restart(double length) {
   length_ = length;
   rotations_.clear();
   triangle_.clear();
   right_side_.assign(1, length);
 }
 
-void HessenbergLeastSquares::add_column(std::span<const double> column) {
+void HessenbergProblem::add_column(std::span<const double> column) {
   const std::size_t used = rotations_.size();
   if (column.size() != used + 2) return;
   const std::size_t start = triangle_.size();
@@ -30,11 +30,11 @@ void HessenbergLeastSquares::add_column(std::span<const double> column) {
   right_side_[used] *= rotations_.back().cosine;
 }
 
-double HessenbergLeastSquares::reduction() const {
+double HessenbergProblem::reduction() const {
   return length_ == 0 ? 0 : std::abs(right_side_.back()) / length_;
 }
 
-void HessenbergLeastSquares::solve(std::span<double> y) const {
+void HessenbergProblem::solve(std::span<double> y) const {
   std::ranges::fill(y, 0);
   std::copy_n(right_side_.begin(), rotations_.size(), y.begin());
   for (std::size_t j = rotations_.size(); j-- > 0;) {

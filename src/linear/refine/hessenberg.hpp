@@ -6,7 +6,7 @@
 namespace headroom::linear {
 
 /// The small problem inside GMRES, min |length * e1 - H y|, solved by Givens rotations as H grows.
-class HessenbergLeastSquares {
+class HessenbergProblem {
  public:
   void restart(double length);
   /// Column j of H has j + 2 entries. One that adds nothing, after a breakdown, is left out with all later

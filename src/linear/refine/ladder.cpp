@@ -23,9 +23,9 @@ bool refining_costs_more_than_it_saves(const Evidence& evidence) {
   return evidence.right_hand_sides > std::max<Index>(8, evidence.order / 24);
 }
 
-// With a unit diagonal, the sum beside it over sqrt(n) is near the deviation of a dense matrix's eigenvalues.
-// Where that is below their mean, few are small enough to trouble FP16. A sparse matrix reads too low to
-// judge, and a small one spends too little on products to gain.
+// With a unit diagonal, a row's off-diagonal sum over sqrt(n) estimates the standard deviation of a dense
+// matrix's eigenvalues. Where that is below their mean, few are small enough to trouble FP16. The estimate is
+// too low for a sparse matrix, and a small matrix spends too little time in GEMM to gain.
 bool has_narrow_spectrum(const Evidence& evidence) {
   const double spread = evidence.off_diagonal_ratio / std::sqrt(static_cast<double>(evidence.order));
   return evidence.looks_positive_definite && evidence.order >= 16384 && spread > 0.1 && spread < 0.6;

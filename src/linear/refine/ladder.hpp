@@ -1,4 +1,4 @@
-// Which precision to factor in first, and which next.
+// The ladder of precisions: which to factor in first, and which next. A rung is one attempt on it.
 #pragma once
 
 #include <limits>
@@ -10,6 +10,7 @@
 
 namespace headroom::linear {
 
+/// What is known before factoring.
 struct Evidence {
   bool tensor_cores = false;
   Index order = 0;
@@ -23,7 +24,7 @@ struct Rung {
   std::string reason;
   Patience patience;
   Decomposition decomposition = Decomposition::kLu;
-  Side side = Side::kPlain;  ///< Which is factored. Only an unscaled matrix is ever factored transposed.
+  Side side = Side::kPlain;  ///< Only an unscaled matrix is ever factored transposed.
 };
 
 [[nodiscard]] constexpr bool needs_tensor_cores(Factor factor) {
@@ -35,7 +36,7 @@ double roundoff(Factor factor);
 
 Rung first_rung(Factor asked, const Evidence& evidence);
 Rung next_rung(Factor asked, Factor failed, const Evidence& evidence);
-/// After Cholesky has met a pivot that is not positive.
+/// The next attempt after Cholesky has met a pivot that is not positive.
 Rung after_bad_pivot(Factor asked, const Rung& cholesky, const Evidence& evidence);
 
 }  // namespace headroom::linear

@@ -6,8 +6,8 @@
 
 namespace headroom::linear {
 
-/// Takes an accepted solution on to its last digits. With residuals in doubled precision, each correction is
-/// an estimate of the error itself, so refinement goes on until the corrections vanish in x.
+/// Extra-precise refinement, which makes an accepted solution right to its last digits. With double-double
+/// residuals each correction estimates the error itself, so it goes on until they no longer change x.
 class Polisher {
  public:
   Polisher(Kernels& kernels, System& system);

@@ -50,7 +50,7 @@ Refinement Refiner::run(Factors& factors, const Goal& goal, const std::function<
 
 void Refiner::refine_normwise(Factors& factors, const Goal& goal, const std::function<void()>& after_step,
                               Refinement& state) {
-  // |A||x| is taken only with a residual that may be the last.
+  // |A||x| is computed only with a residual that may be the last.
   double excess = measure(goal, goal.has_fp64_factors);
   state.residuals.reserve(kMostClassicSteps + 1);
   state.residuals.push_back(excess * kAim);
@@ -101,7 +101,7 @@ bool Refiner::reaches_goal(const Goal& goal) const {
 
 void Refiner::take_classic_step(Factors& factors, Side side, View residual, std::span<const double> excess) {
   factors.solve(side, residual, correction());
-  // Columns that are done stay as they are, or one of many would always be just over the line.
+  // Converged columns stay as they are. Otherwise rounding would always push one of many over the tolerance.
   on_host_.resize(excess.size());
   std::ranges::transform(excess, on_host_.begin(), [](double wanted) { return wanted > 1 ? 1.0 : 0.0; });
   kernels_.combine(correction(), 1, per_column_.assign(on_host_), x());

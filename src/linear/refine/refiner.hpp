@@ -16,7 +16,8 @@ struct Goal {
   Patience patience;
   bool single = false;  ///< The answers are judged by FP32's roundoff.
   bool componentwise = true;
-  /// Nothing better follows FP64 factors, so they end where the component-wise error stops falling.
+  /// No higher precision follows FP64 factors, so their steps end when the component-wise error stops
+  /// falling.
   bool has_fp64_factors = false;
 
   /// FP32 needs a right-hand side near 1. In FP64 a large one keeps small entries of x from underflowing, and
@@ -32,7 +33,8 @@ struct Refinement {
   std::vector<double> residuals;  ///< As in Attempt.
 };
 
-/// One column's infinity norms. The caller's are wide, since undoing the scales may leave FP64's range.
+/// One column's infinity norms. The caller's are long double, since undoing the scales may leave FP64's
+/// range.
 struct ColumnNorms {
   double residual = 0;
   double x = 0;
@@ -52,10 +54,10 @@ class Refiner {
   /// `after_step` may throw to cancel.
   Refinement run(Factors& factors, const Goal& goal, const std::function<void()>& after_step);
 
-  /// Takes the residual of x. Returns the worst column's norm over the one aimed at; infinite when x is not
-  /// finite.
+  /// Computes the residual of x. Returns the excess: the worst column's norm divided by its target, or
+  /// infinity when x is not finite.
   double measure(const Goal& goal, bool componentwise = true);
-  /// As last measured.
+  /// Judges the residual that was last measured.
   [[nodiscard]] bool reaches_goal(const Goal& goal) const;
   /// The largest component-wise error that is accepted.
   [[nodiscard]] double componentwise_tolerance(const Goal& goal) const;

@@ -14,7 +14,7 @@ namespace {
 // Up to this order LAPACK's error is about one roundoff, and steps or FP64 factors cost next to nothing.
 constexpr Index kSmallOrder = 32;
 
-// Classic steps keep their pace until only the residual's own rounding is left.
+// Classic steps converge at a steady rate until only the residual's own rounding is left.
 bool has_reached_rounding(const Refinement& state) {
   constexpr double kSlowdown = 8;
   if (state.method != Refine::kClassic || state.residuals.size() < 3) return false;
@@ -23,7 +23,7 @@ bool has_reached_rounding(const Refinement& state) {
 }
 
 // Where a true zero holds noise, its equation's error stays near 1 whatever becomes of the others (Arioli,
-// Demmel and Duff). FP64 factors go on while those others gain; lower ones had better give way.
+// Demmel and Duff). FP64 factors go on while those others improve. Lower precisions stop, and FP64 follows.
 bool has_gained(const ComponentwiseError& before, const ComponentwiseError& now, const Goal& goal) {
   return now.largest <= before.largest / 2 ||
          (goal.has_fp64_factors && now.missing_bits <= before.missing_bits - 1);
@@ -35,7 +35,7 @@ double Refiner::componentwise_tolerance(const Goal& goal) const {
   return goal.single ? kSingleTolerance : tolerance(system_.most_terms(goal.side));
 }
 
-// LAPACK's own error grows with the terms that count in a row, and so may ours.
+// LAPACK's own error grows with the number of significant terms in a row, so ours may too.
 double Refiner::componentwise_aim(const Goal& goal) const {
   if (goal.single || goal.has_fp64_factors) return kAim * componentwise_tolerance(goal);
   if (system_.order() <= kSmallOrder) return kRoundoff;
@@ -115,7 +115,7 @@ void Refiner::refine_componentwise(Factors& factors, const Goal& goal,
                   state.steps, worst_componentwise_error(goal) / limit);
 }
 
-// An entry that the last step changed by as much as its size may be a true zero. The residual tells.
+// An entry that the last step changed by as much as its size may be a true zero. The residual decides.
 void Refiner::try_true_zeros(const Goal& goal) {
   const double allowed = componentwise_tolerance(goal);
   kernels_.subtract_from(x(), previous_x());

@@ -15,11 +15,11 @@ class RightHandSides {
   /// Fills the refiner's b, each column scaled to `size` if there is one, with the probe as one more column
   /// if asked. `first_column` is for messages.
   void load(Side side, const AnyView& b, Index first_column, std::optional<double> size, bool with_probe);
-  /// The refiner's columns from `first` on, which it overwrites. Throws NoAnswerError for a solution too
-  /// large for its type.
+  /// Unscales the refiner's columns from `first` on in place, and copies them to x. Throws NoAnswerError for
+  /// a solution too large for its type.
   void store(Side side, Index first, const AnyOutput& x);
 
-  /// These are of a column that has been refined.
+  /// The next three need a column that has been refined.
   [[nodiscard]] double backward_error(Side side, Index k) const;
   /// What rounding to the caller's type changes in x, relative to its largest entry.
   [[nodiscard]] double rounding(Index k, bool single) const;

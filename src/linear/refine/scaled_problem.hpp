@@ -25,7 +25,7 @@ struct ScaledProblem {
   Polisher polisher;
   RightHandSides columns;
   std::unique_ptr<Factors> factors;
-  std::optional<ForwardErrorBound> bound;  ///< Of the columns that it has answered in the current call.
+  std::optional<ForwardErrorBound> bound;  ///< Covers the columns solved in the current call.
 };
 
 }  // namespace headroom::linear

@@ -16,18 +16,18 @@
 namespace headroom::linear {
 namespace {
 
-// Wide enough for products at full speed, and small beside A.
+// The most right-hand sides refined at once: enough for GEMM at full speed, and small beside A.
 Index widest_block(Index n) { return std::clamp<Index>(n / 128, 64, 512); }
 
 constexpr double kFactoringShare = 0.9;
 constexpr int kMostRescalings = 3;
-// Past this, the condition times the factors' roundoff, they are too rough to estimate with.
+// Where the condition times the factors' roundoff is above this, they are too inexact for the estimates.
 constexpr double kRoughestTrustedInverse = 0.01;
 
-// The last three of an FP64 number.
+// An error in the last three digits of an FP64 number.
 constexpr double kLastDigits = 1000 * kRoundoff;
 
-// One call's stream is left when the call ends, since it need not outlive the factors.
+// Goes back to the factors' own stream when a call ends, since the call's stream may be destroyed first.
 class BorrowedStream {
  public:
   BorrowedStream(Kernels& kernels, Stream borrowed, Stream own) : kernels_(kernels), own_(own) {
@@ -302,7 +302,7 @@ void Solver::rule_out_singularity() {
   if (options_.singular == Singular::kRefuse) throw SingularError(verdict.singular);
 
   if (rescaled) factor_anew({});
-  // Whether a pivot is exactly zero depends on their order, so LAPACK's gets its turn.
+  // Whether a pivot is exactly zero depends on their order, so LAPACK's order is tried too.
   if (scaled_->factors->has_zero_pivot()) factor_anew({.is_off = true});
   if (scaled_->factors->has_zero_pivot()) {
     throw SingularError(judge().singular +

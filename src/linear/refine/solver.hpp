@@ -40,7 +40,7 @@ class Solver {
   void load(const Columns& columns);
   Refinement refine(ScaledProblem& problem, const Goal& goal);
   std::vector<Index> solve_unscaled(const Columns& columns, Refinement& refinement);
-  /// Stores them, and adds their errors to `info`.
+  /// Stores the solutions, and adds their errors to `info`.
   void deliver(const Columns& columns, const std::vector<Index>& rescued, const AnyOutput& x,
                SolveInfo& info);
   void note_errors(ScaledProblem& problem, const Columns& columns, const std::vector<Index>& own,

@@ -1,4 +1,4 @@
-// Cholesky factors, for a matrix that looks positive definite. The look need not be right: residuals come
+// Cholesky factors, for a matrix that looks positive definite. It need not really be: residuals come
 // from the matrix itself, so a wrong guess only costs an attempt.
 #pragma once
 

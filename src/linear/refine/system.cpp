@@ -36,7 +36,7 @@ void require_nonzero(const std::vector<double>& maxima, Index parts, const char*
   }
 }
 
-/// Factors of the transpose, as those of the matrix.
+/// Presents factors of the transpose as factors of the matrix.
 class Transposed final : public Factors {
  public:
   explicit Transposed(std::unique_ptr<Factors> inner) : inner_(std::move(inner)) {}

@@ -47,11 +47,11 @@ class System {
       Kernels& kernels, std::shared_ptr<Coefficients> a, Equilibration equilibration = {},
       const std::function<void()>& between_passes = [] {});
 
-  /// Of the real form.
+  /// The order of the real form.
   [[nodiscard]] Index order() const { return caller_->rows() * caller_->type().parts(); }
   [[nodiscard]] bool is_complex() const { return caller_->type().is_complex; }
   [[nodiscard]] Coefficients& unscaled() const { return *caller_; }
-  /// Of the unscaled matrix.
+  /// The diagonal of the unscaled matrix.
   [[nodiscard]] const std::vector<double>& diagonal() const { return diagonal_; }
   /// What multiplies a right-hand side on its way in, and a solution on its way out.
   [[nodiscard]] const Scales& equation_scales(Side side) const {
@@ -65,13 +65,13 @@ class System {
   [[nodiscard]] double norm(Side side) const { return norms_.at(static_cast<int>(side)); }
   [[nodiscard]] double caller_norm(Side side);
 
-  /// The least, over that side's rows, of a row's sum over its largest entry: how many terms count in it.
+  /// The fewest significant terms in a row, counted as the row's sum divided by its largest entry.
   [[nodiscard]] double fewest_terms(Side side) const { return fewest_terms_.at(static_cast<int>(side)); }
   [[nodiscard]] Index most_terms(Side side) const { return most_terms_.at(static_cast<int>(side)); }
-  /// The step between the smallest numbers that a product resolves.
+  /// The absolute error that underflow can cause in one term of a product.
   [[nodiscard]] double resolution(Side side) const;
 
-  /// The largest, over the rows, of the other entries' magnitudes over the diagonal's.
+  /// The largest ratio of a row's off-diagonal sum to its diagonal entry. Below 1 is diagonal dominance.
   [[nodiscard]] double off_diagonal_ratio() const { return off_diagonal_ratio_; }
 
   /// A positive diagonal, and rows that match their columns in a sample and in their sums.
@@ -85,7 +85,7 @@ class System {
   /// |R A C| x, for host vectors.
   [[nodiscard]] std::vector<double> multiply_magnitudes(Side side, std::vector<double> x);
 
-  /// Of R A C. Null when Cholesky meets a pivot that is not positive.
+  /// Factors R A C. Null when Cholesky meets a pivot that is not positive.
   [[nodiscard]] std::unique_ptr<Factors> factor(const Rung& rung, const Report& report);
 
  private:

@@ -24,7 +24,7 @@ struct Prepared {
   SparseSolveInfo choice;
   AnyMatrix dense;
   std::shared_ptr<Solver> solver;              ///< Null for dense storage.
-  const SparseCoefficients* sparse = nullptr;  ///< The solver's.
+  const SparseCoefficients* sparse = nullptr;  ///< The solver owns it.
 
   [[nodiscard]] SparseSolveInfo describe(SolveInfo info) const;
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "linear/doubled.hpp"
+#include "linear/double_double.hpp"
 #include "linear/scaling.hpp"
 #include "linear/sparse/mumps.hpp"
 #include "linear/sparse/ordering.hpp"
@@ -40,7 +40,7 @@ void for_terms(const Compressed& a, Index row, const auto& take) {
 SparseCoefficients::SparseCoefficients(std::shared_ptr<const Compressed> a, int threads)
     : a_(std::move(a)), adjoint_(a_->adjoint()), threads_(threads) {}
 
-// The largest front of a 3-D grid. Flatter problems are cheaper still to factor.
+// Estimated as the largest frontal matrix of a 3-D grid. Flatter problems are cheaper still to factor.
 Index SparseCoefficients::equivalent_order() const {
   return type().parts() * std::lround(std::pow(static_cast<double>(rows()), 2.0 / 3));
 }
@@ -117,7 +117,7 @@ void SparseCoefficients::multiply_with_sizes(Side side, View x, Block y, Block s
 void SparseCoefficients::multiply_doubled(Side side, View x, Block y) {
   const Compressed& a = oriented(side);
   for_rows(a, threads_, [&](Index row) {
-    Doubled sum;
+    DoubleDouble sum;
     for_terms(a, row, [&](double value, Index column) { sum = sum + exact_product(value, x(column, 0)); });
     y(row, 0) = sum.high;
     y(row, 1) = sum.low;

@@ -34,7 +34,7 @@ class SparseCoefficients final : public Coefficients {
 
   /// The arithmetic of sparse factors over that of dense ones.
   [[nodiscard]] double share_of_dense_work();
-  /// Of the last factors, of this matrix or of its scaled copy.
+  /// The size of the last factors of this matrix or of its scaled copy.
   [[nodiscard]] Index factor_bytes() const { return shared_->factor_bytes; }
 
  private:

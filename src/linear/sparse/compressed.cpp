@@ -13,7 +13,7 @@ namespace headroom::linear {
 namespace {
 
 constexpr Index kMostRows = std::numeric_limits<std::int32_t>::max();
-// Here and in the adjoint, with the work space for sorting.
+// The memory of one entry in the matrix, in its adjoint and in the work space for sorting.
 constexpr double kBytesPerEntry = 56;
 
 void require_valid(const Coordinates& a) {

@@ -20,11 +20,11 @@ T narrowed(std::complex<double> value) {
   }
 }
 
-/// A square matrix by rows, each in the order of its columns, with no zeros and no repeats.
+/// A square matrix in CSR form, with sorted columns, no zeros and no repeats.
 struct Compressed {
   Index rows = 0;
   EntryType type;             ///< The caller's. The parts are held in FP64 either way.
-  std::vector<Index> starts;  ///< Of each row among the entries, and then their count.
+  std::vector<Index> starts;  ///< Each row's first entry, and then the number of entries.
   std::vector<std::int32_t> columns;
   std::vector<double> parts;
 

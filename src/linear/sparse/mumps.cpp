@@ -23,7 +23,7 @@ constexpr int kWholeWorld = -987654;
 
 bool means_singular(int status) { return status == -6 || status == -10; }
 bool means_out_of_memory(int status) { return status == -5 || status == -7 || status == -13; }
-// Pivots that had to wait made more fill than the analysis foresaw.
+// Delayed pivots made more fill than the analysis foresaw.
 bool means_too_little_spare(int status) {
   return status == -8 || status == -9 || status == -17 || status == -20;
 }

@@ -18,7 +18,7 @@ struct SparseJob {
 
 class SparseFactors : public Factors {
  public:
-  /// Their numbers and indices.
+  /// The memory of their entries and indices.
   [[nodiscard]] virtual Index bytes() const = 0;
 };
 

@@ -6,8 +6,8 @@
 
 namespace headroom::linear {
 
-/// Each unknown's turn in the elimination, counted from 1, by nested dissection of A + A'. Empty where MUMPS
-/// should choose.
+/// Each unknown's position in the elimination order, counted from 1, by nested dissection of A + A'. Empty
+/// where MUMPS should choose.
 std::vector<int> elimination_order(const Compressed& a, const Compressed& adjoint);
 
 }  // namespace headroom::linear

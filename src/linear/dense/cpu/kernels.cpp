@@ -10,7 +10,7 @@
 
 #include "linear/dense/cpu/factors.hpp"
 #include "linear/dense/cpu/passes.hpp"
-#include "linear/doubled.hpp"
+#include "linear/double_double.hpp"
 #include "linear/scaling.hpp"
 #include "runtime/memory/host_memory.hpp"
 
@@ -129,7 +129,7 @@ void add_complex_sizes(const AnyView& matrix, View x, Block sizes) {
 
 void doubled_product(const auto& a, const double* x, Block y) {
   cpu::for_strips(a, [&](Index i, Index left, Index right) {
-    Doubled sum = left == 0 ? Doubled{} : Doubled{y(i, 0), y(i, 1)};
+    DoubleDouble sum = left == 0 ? DoubleDouble{} : DoubleDouble{y(i, 0), y(i, 1)};
     for (Index j = left; j < right; ++j) sum = sum + exact_product(a(i, j), x[j]);
     y(i, 0) = sum.high;
     y(i, 1) = sum.low;

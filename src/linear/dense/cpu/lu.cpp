@@ -50,8 +50,8 @@ class Lu final : public Factors {
     for (Index i = first; i < end; ++i) std::swap(column[i], column[pivots_[i]]);
   }
 
-  /// Where BLAS has one thread, a panel goes by halves, so that most of its work is in products that we share
-  /// out.
+  /// Where BLAS has one thread, a panel is factored recursively, so that most of its work is GEMM that our
+  /// own threads share.
   void factor_panel(Index first, Index end) {
     constexpr Index kNarrowest = 48;
     if (end - first <= kNarrowest || !blas::has_own_pool() || omp_get_max_threads() == 1) {

@@ -19,7 +19,7 @@ namespace headroom::linear::blas {
 
 enum class Threading { kOther, kPthreads, kOpenMp };
 
-/// In libheadroom_preload.so, which the linker keeps because of it.
+/// Defined in libheadroom_preload.so. Calling it makes the linker keep that library.
 Threading openblas_threading();
 
 /// One buffer of its pool on x86-64. Other processors have smaller ones.

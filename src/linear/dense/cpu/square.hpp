@@ -1,4 +1,4 @@
-// What the CPU's factorizations share: their storage, their pace of reporting, and triangular solves.
+// What the CPU's factorizations share: their storage, how often they report progress, and triangular solves.
 #pragma once
 
 #include <utility>

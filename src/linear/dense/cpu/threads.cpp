@@ -11,11 +11,11 @@
 namespace headroom::linear::blas {
 namespace {
 
-// OpenBLAS's count of threads is the whole process's, so the last scope to end gives it back.
+// OpenBLAS has one thread count for the whole process, so the last scope to end restores it.
 ProcessMutex mutex;
 int scopes = 0;
 thread_local int own_scopes = 0;
-int callers_threads = 0;  ///< While its pool rests.
+int callers_threads = 0;  ///< The count to restore.
 
 [[gnu::constructor]] void forget_others_scopes_in_children() {
   pthread_atfork(nullptr, nullptr, [] { scopes = own_scopes; });

@@ -1,5 +1,6 @@
 // One pool of threads for a solve: OpenMP's. The pthreads build of OpenBLAS has a second, and since both spin
-// while they wait, taking turns costs whole time slices. So that one rests, and we share out its calls.
+// while they wait, taking turns costs whole time slices. So it is set to one thread, and ours split its
+// calls.
 #pragma once
 
 #include <omp.h>

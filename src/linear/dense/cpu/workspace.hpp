@@ -4,7 +4,7 @@
 
 namespace headroom::linear::blas {
 
-/// This thread's right to call BLAS. An inner one shares the outer one's buffers.
+/// Reserves OpenBLAS's buffers for this thread's calls. An inner one shares the outer one's buffers.
 class Workspace {
  public:
   /// Waits for other threads' buffers if it must. Throws MachineError when there is room for none.
@@ -13,7 +13,7 @@ class Workspace {
   Workspace& operator=(const Workspace&) = delete;
   ~Workspace();
 
-  /// Those wanted, or fewer under a limit.
+  /// The threads wanted, or fewer under a memory limit.
   [[nodiscard]] int threads() const { return threads_; }
 
  private:

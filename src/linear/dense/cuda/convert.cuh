@@ -1,5 +1,5 @@
-// Copies a matrix into another type or layout. A block moves one tile through shared memory, so that its
-// reads and its writes both run along memory.
+// Copies a matrix into another type or layout. A block moves one 64 x 64 tile through shared memory, so that
+// its reads and its writes are both coalesced.
 #pragma once
 
 #include <type_traits>

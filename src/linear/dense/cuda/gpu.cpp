@@ -64,10 +64,10 @@ void check(cusolverStatus_t status, const char* operation) {
 Gpu::Gpu(const GpuQueue& queue) : queue_(queue) {
   const cuda::DeviceScope scope(queue.device);
   handles_ = borrow(queue.device);
-  aim_handles();
+  bind_handles();
 }
 
-void Gpu::aim_handles() const {
+void Gpu::bind_handles() const {
   check(cublasSetStream(blas(), stream()), "choosing a stream");
   const bool whole = queue_.sm_count == gpu_info(queue_.device).sm_count;
   check(cublasSetSmCountTarget(blas(), whole ? 0 : queue_.sm_count), "sizing products");
@@ -86,7 +86,7 @@ void Gpu::use_stream(Stream new_stream) {
   if (new_stream == queue_.stream) return;
   check(cudaStreamSynchronize(stream()), "leaving a stream");
   queue_ = gpu_queue(queue_.device, new_stream);
-  aim_handles();
+  bind_handles();
 }
 
 cublasHandle_t Gpu::blas() const { return handles_->blas.get(); }

@@ -32,7 +32,7 @@ class Gpu {
   struct Handles;
 
  private:
-  void aim_handles() const;
+  void bind_handles() const;
 
   GpuQueue queue_;
   std::unique_ptr<Handles> handles_;

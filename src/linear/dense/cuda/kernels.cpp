@@ -37,7 +37,7 @@ class GpuKernels final : public Kernels {
   }
 
   std::shared_ptr<double> allocate(Index count) override {
-    // Returned on the stream of that time, which is the one that last used it.
+    // The memory is freed on the stream that is current by then, which is the one that last used it.
     return {static_cast<double*>(allocate_on_gpu(gpu_.queue(), count * sizeof(double))),
             [this](double* memory) { gpu_runtime().release(gpu_.queue(), memory); }};
   }

@@ -3,7 +3,7 @@
 #include "linear/dense/cuda/passes.hpp"
 
 #include "base/host_device.hpp"
-#include "linear/doubled.hpp"
+#include "linear/double_double.hpp"
 #include "runtime/cuda/calls.hpp"
 
 namespace headroom::linear::gpu {
@@ -84,16 +84,16 @@ struct ProductsWithSizes : Products {
   }
 };
 
-struct DoubledProduct {
+struct DoubleDoubleProduct {
   using State = double2;
   const double* x;
   __device__ double2 operand(Index j) const { return {__ldg(x + j), 0}; }
   __device__ static double2 merge(double2 left, double2 right) {
-    const Doubled sum = Doubled{left.x, left.y} + Doubled{right.x, right.y};
+    const DoubleDouble sum = DoubleDouble{left.x, left.y} + DoubleDouble{right.x, right.y};
     return {sum.high, sum.low};
   }
   __device__ static double2 add(double2 state, double entry, double2 operand) {
-    const Doubled product = exact_product(entry, operand.x);
+    const DoubleDouble product = exact_product(entry, operand.x);
     return merge(state, {product.high, product.low});
   }
 };
@@ -193,7 +193,7 @@ void row_magnitudes(cudaStream_t stream, const AnyView& a, const double* weights
 }
 
 void multiply_doubled(cudaStream_t stream, const AnyView& a, View x, Block y, double* scratch) {
-  fold_rows(stream, a, DoubledProduct{x.data}, outputs_of(y), scratch);
+  fold_rows(stream, a, DoubleDoubleProduct{x.data}, outputs_of(y), scratch);
 }
 
 void multiply_narrow(cudaStream_t stream, const AnyView& a, View x, Block y, double* scratch) {

@@ -1,4 +1,5 @@
-// In the columnwise kernels one block owns one column, so sums need no second launch and repeat exactly.
+// Entrywise kernels, column norms and modified Gram-Schmidt. In the columnwise kernels one block of 1024
+// threads owns one column, so a sum needs no second launch and is the same on every run.
 #include "linear/dense/cuda/vectors.hpp"
 
 #include <cub/block/block_reduce.cuh>

@@ -88,7 +88,7 @@ void Products::pack(const Update& update) const {
   const Factor precision = precision_of(update);
   if (precision == Factor::kFp32 || precision == Factor::kTf32) return;
   if (precision == Factor::kFp8) {
-    // The FP8 tensor cores want both operands with their depth along memory.
+    // The FP8 tensor cores want both operands contiguous along their depth (K-major).
     pack_fp8(gpu_.stream(), u, true, packed_u(), fp8_scales_.data());
     pack_fp8(gpu_.stream(), l, false, packed_l(), fp8_scales_.data() + kScaleStride);
     return;

@@ -1,4 +1,5 @@
-// Sums of products that carry their rounding errors along, for about twice FP64's precision.
+// Double-double arithmetic: sums of products that carry their rounding errors along, for about twice FP64's
+// precision.
 #pragma once
 
 #include <cmath>
@@ -7,18 +8,18 @@
 
 namespace headroom::linear {
 
-struct Doubled {
+struct DoubleDouble {
   double high = 0;
   double low = 0;
 };
 
-HEADROOM_HOST_DEVICE inline Doubled operator+(Doubled left, Doubled right) {
+HEADROOM_HOST_DEVICE inline DoubleDouble operator+(DoubleDouble left, DoubleDouble right) {
   const double sum = left.high + right.high;
   const double taken = sum - left.high;
   return {sum, (left.high - (sum - taken)) + (right.high - taken) + (left.low + right.low)};
 }
 
-HEADROOM_HOST_DEVICE inline Doubled exact_product(double left, double right) {
+HEADROOM_HOST_DEVICE inline DoubleDouble exact_product(double left, double right) {
 #ifdef __CUDA_ARCH__
   const double product = __dmul_rn(left, right);  // Never fused into the sum that follows.
 #else
