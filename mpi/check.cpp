@@ -86,14 +86,7 @@ linear::SolutionCheck check_solution(const DistributedMatrix& a, const AnyView& 
 }
 
 void store_row_sums(const DistributedMatrix& a, const AnyOutput& b) {
-  const double one = 1;
-  const auto sums = product(a, linear::View{&one, a.order(), 1, 0, 0});
-  for (Index part = 0; part < b.type.parts(); ++part) {
-    b.part(part).visit_real([&]<class T>(MatrixView<T> typed) {
-      for (Index i = 0; i < b.rows; ++i)
-        typed(i, 0) = static_cast<T>(part == 0 ? sums[i].real() : sums[i].imag());
-    });
-  }
+  linear::store_column(product(a, linear::column_of_ones(a.order())), b);
 }
 
 }  // namespace headroom::mpi

@@ -105,13 +105,7 @@ SolveInfo solve_or_fall_back(Execution& execution, const AnyView& b, const AnyVi
     return run_or_fall_back(execution, [&] { return solve(sides); });
   };
   if (!execution.may_fall_back || !may_overlap(b, x)) return run(b);
-  return b.visit([&]<class T>(MatrixView<const T> given) {
-    BasicMatrix<T> kept(b.rows, b.columns);
-    for (Index j = 0; j < b.columns; ++j) {
-      for (Index i = 0; i < b.rows; ++i) kept(i, j) = given(i, j);
-    }
-    return run(kept);
-  });
+  return b.type.visit([&]<class T>(T) { return run(converted<T>(b)); });
 }
 
 }  // namespace

@@ -84,16 +84,10 @@ class Kernels {
   virtual void multiply_with_sizes(const AnyView& a, View x, Block y, Block sizes) = 0;
   /// y = a * x for one column, in doubled precision: y's two columns add up to the product.
   virtual void multiply_doubled(const AnyView& a, View x, Block y) = 0;
-  /// Never in FP64. Null when a pivot is not positive.
-  [[nodiscard]] virtual std::unique_ptr<Factors> factor_cholesky(const ScaledView& a, Factor factor,
-                                                                 const Report& report) = 0;
-  [[nodiscard]] virtual std::unique_ptr<Factors> factor_lu(const ScaledView& a, Factor factor,
-                                                           const Report& report) = 0;
-  /// For a diagonally dominant matrix, and never in FP64. Only a GPU gains by leaving out the pivoting.
-  [[nodiscard]] virtual std::unique_ptr<Factors> factor_unpivoted_lu(const ScaledView& a, Factor factor,
-                                                                     const Report& report) {
-    return factor_lu(a, factor, report);
-  }
+  /// FP64 factors are always pivoted LU, and only a GPU leaves out the pivoting of a dominant matrix. Null
+  /// when Cholesky meets a pivot that is not positive.
+  [[nodiscard]] virtual std::unique_ptr<Factors> factor(const ScaledView& a, Decomposition decomposition,
+                                                        Factor precision, const Report& report) = 0;
 };
 
 class GpuKernelSource {

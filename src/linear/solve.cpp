@@ -1,22 +1,12 @@
-// The public functions. They are overloads, not templates, so that matrices convert to views.
+// The public functions, for each type of entry. They hand over to those for types known only at run time.
 #include "headroom/solve.hpp"
 
-#include "linear/any_solve.hpp"
+#include "headroom/sparse.hpp"
+#include "headroom/stack.hpp"
+#include "linear/sparse/any_sparse.hpp"
+#include "linear/stack/any_stack.hpp"
 
 namespace headroom {
-namespace {
-
-using Complex128 = std::complex<double>;
-using Complex64 = std::complex<float>;
-
-template <class T>
-BasicSolution<T> solution_of(MatrixView<const T> a, MatrixView<const T> b, const SolveOptions& options) {
-  BasicSolution<T> solution{.x = BasicMatrix<T>(b.rows, b.columns, b.device)};
-  solution.info = linear::solve_any(a, b, solution.x.view(), options);
-  return solution;
-}
-
-}  // namespace
 
 template <class T>
 BasicFactorization<T>::BasicFactorization(MatrixView<const T> a, const SolveOptions& options)
@@ -40,65 +30,89 @@ const SolveInfo& BasicFactorization<T>::info() const {
   return factors_->info();
 }
 
-template class BasicFactorization<double>;
-template class BasicFactorization<float>;
-template class BasicFactorization<Complex128>;
-template class BasicFactorization<Complex64>;
-
-BasicSolution<double> solve(MatrixView<const double> a, MatrixView<const double> b,
-                            const SolveOptions& options) {
-  return solution_of(a, b, options);
+template <class T>
+void solve_stack(const StackView<const std::type_identity_t<T>>& a,
+                 const StackView<const std::type_identity_t<T>>& b, const StackView<T>& x,
+                 const SolveOptions& options, std::vector<SolveInfo>* infos) {
+  linear::solve_any_stack(a, b, x, options, infos);
 }
 
-SolveInfo solve_into(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> x,
-                     const SolveOptions& options) {
-  return linear::solve_any(a, b, x, options);
+template <class T>
+BasicStackFactorization<T>::BasicStackFactorization(const StackView<const T>& a, const SolveOptions& options)
+    : factors_(std::make_shared<const linear::AnyStackFactorization>(a, options)) {}
+
+template <class T>
+void BasicStackFactorization<T>::solve_into(const StackView<const T>& b, const StackView<T>& x,
+                                            const SolveCall& call, std::vector<SolveInfo>* infos) const {
+  factors_->solve_into(b, x, call, infos);
 }
 
-BasicFactorization<double> factorize(MatrixView<const double> a, const SolveOptions& options) {
-  return {a, options};
+template <class T>
+std::vector<SolveInfo> BasicStackFactorization<T>::infos() const {
+  return factors_->infos();
 }
 
-BasicSolution<float> solve(MatrixView<const float> a, MatrixView<const float> b,
-                           const SolveOptions& options) {
-  return solution_of(a, b, options);
+template <class T>
+BasicSparseSolution<T> solve(const BasicSparseMatrix<T>& a, std::type_identity_t<MatrixView<const T>> b,
+                             const SolveOptions& options, Storage storage) {
+  BasicSparseSolution<T> solution{.x = BasicMatrix<T>(b.rows, b.columns, b.device)};
+  solution.info =
+      linear::solve_sparse(linear::share(coordinates_of(a)), b, solution.x.view(), options, storage);
+  return solution;
 }
 
-SolveInfo solve_into(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> x,
-                     const SolveOptions& options) {
-  return linear::solve_any(a, b, x, options);
+template <class T>
+BasicSparseFactorization<T>::BasicSparseFactorization(const BasicSparseMatrix<T>& a,
+                                                      const SolveOptions& options, Storage storage)
+    : factors_(std::make_shared<const linear::AnySparseFactorization>(linear::share(coordinates_of(a)),
+                                                                      options, storage)) {}
+
+template <class T>
+SparseSolveInfo BasicSparseFactorization<T>::solve_into(MatrixView<const T> b, MatrixView<T> x,
+                                                        const SolveCall& call) const {
+  return factors_->solve_into(b, x, call);
 }
 
-BasicFactorization<float> factorize(MatrixView<const float> a, const SolveOptions& options) {
-  return {a, options};
+template <class T>
+BasicSparseSolution<T> BasicSparseFactorization<T>::solve(MatrixView<const T> b,
+                                                          const SolveCall& call) const {
+  BasicSparseSolution<T> solution{.x = BasicMatrix<T>(b.rows, b.columns, b.device)};
+  solution.info = solve_into(b, solution.x.view(), call);
+  return solution;
 }
 
-BasicSolution<Complex128> solve(MatrixView<const Complex128> a, MatrixView<const Complex128> b,
-                                const SolveOptions& options) {
-  return solution_of(a, b, options);
+template <class T>
+const SparseSolveInfo& BasicSparseFactorization<T>::info() const {
+  return factors_->info();
 }
 
-SolveInfo solve_into(MatrixView<const Complex128> a, MatrixView<const Complex128> b, MatrixView<Complex128> x,
-                     const SolveOptions& options) {
-  return linear::solve_any(a, b, x, options);
-}
+// The dense functions are overloads, not templates, so that matrices convert to views.
+// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses.
+#define HEADROOM_DEFINE_SOLVERS(T)                                                                     \
+  SolveInfo solve_into(MatrixView<const T> a, MatrixView<const T> b, MatrixView<T> x,                  \
+                       const SolveOptions& options) {                                                  \
+    return linear::solve_any(a, b, x, options);                                                        \
+  }                                                                                                    \
+  BasicSolution<T> solve(MatrixView<const T> a, MatrixView<const T> b, const SolveOptions& options) {  \
+    BasicSolution<T> solution{.x = BasicMatrix<T>(b.rows, b.columns, b.device)};                       \
+    solution.info = solve_into(a, b, solution.x.view(), options);                                      \
+    return solution;                                                                                   \
+  }                                                                                                    \
+  BasicFactorization<T> factorize(MatrixView<const T> a, const SolveOptions& options) {                \
+    return {a, options};                                                                               \
+  }                                                                                                    \
+  template void solve_stack(const StackView<const T>&, const StackView<const T>&, const StackView<T>&, \
+                            const SolveOptions&, std::vector<SolveInfo>*);                             \
+  template BasicSparseSolution<T> solve(const BasicSparseMatrix<T>&, MatrixView<const T>,              \
+                                        const SolveOptions&, Storage);                                 \
+  template class BasicFactorization<T>;                                                                \
+  template class BasicStackFactorization<T>;                                                           \
+  template class BasicSparseFactorization<T>;
+// NOLINTEND(bugprone-macro-parentheses)
 
-BasicFactorization<Complex128> factorize(MatrixView<const Complex128> a, const SolveOptions& options) {
-  return {a, options};
-}
-
-BasicSolution<Complex64> solve(MatrixView<const Complex64> a, MatrixView<const Complex64> b,
-                               const SolveOptions& options) {
-  return solution_of(a, b, options);
-}
-
-SolveInfo solve_into(MatrixView<const Complex64> a, MatrixView<const Complex64> b, MatrixView<Complex64> x,
-                     const SolveOptions& options) {
-  return linear::solve_any(a, b, x, options);
-}
-
-BasicFactorization<Complex64> factorize(MatrixView<const Complex64> a, const SolveOptions& options) {
-  return {a, options};
-}
+HEADROOM_DEFINE_SOLVERS(double)
+HEADROOM_DEFINE_SOLVERS(float)
+HEADROOM_DEFINE_SOLVERS(std::complex<double>)
+HEADROOM_DEFINE_SOLVERS(std::complex<float>)
 
 }  // namespace headroom

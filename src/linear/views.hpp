@@ -34,6 +34,11 @@ constexpr MatrixView<T> columns_of(MatrixView<T> a, Index first, Index count) {
   return part(a, 0, first, a.rows, count);
 }
 
+inline View column_of_ones(Index rows) {
+  static constexpr double kOne = 1;
+  return {&kOne, rows, 1, 0, 0};
+}
+
 /// The block that lies `steps` places after this one, in an array of blocks of its shape.
 constexpr Block later_block(Block first, Index steps) {
   first.data += steps * first.rows * first.columns;

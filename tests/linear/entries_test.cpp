@@ -244,7 +244,7 @@ TEST_P(Entries, OfAScatteredMatrixAreRightUnderAnyScales) {
       });
       const std::vector rows = powers_of_two(kN, spread, seed + 100);
       const std::vector columns = powers_of_two(kN, spread, seed + 200);
-      Matrix b = row_sums(core);
+      Matrix b = test::row_sums(core);
       for (Index i = 0; i < kN; ++i) b(i, 0) *= rows[i];
       const Matrix a = matrix_of(kN, [&](Index i, Index j) { return rows[i] * core(i, j) * columns[j]; });
       const Matrix x = solve(a, b, {.device = device()}).x;
@@ -339,7 +339,7 @@ TEST_P(Entries, OfASingularMatrixAreGivenOnRequest) {
   constexpr Index kN = 30;
   const Matrix a = matrix_of(
       kN, [](Index i, Index j) { return std::exp(-std::pow(0.1 * static_cast<double>(i - j), 2)); });
-  const Matrix b = row_sums(a);
+  const Matrix b = test::row_sums(a);
   EXPECT_THROW(solve(a, b, {.device = device()}), SingularError);
   const SolveOptions allowing{.device = device(), .estimate_error = true, .singular = Singular::kAllow};
   const Factorization factors = factorize(a, allowing);

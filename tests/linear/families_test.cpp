@@ -84,7 +84,7 @@ TEST_P(Families, ASemidefiniteMatrixIsSingular) {
   for (const int n : {2, 3, 10, 50, 140}) {
     const Matrix tall = small_integers(n, n - 1, n);
     const Matrix a = test::product(tall, transposed(View(tall)));
-    EXPECT_THROW(solve(a, row_sums(a), {.device = device()}), SingularError) << n;
+    EXPECT_THROW(solve(a, test::row_sums(a), {.device = device()}), SingularError) << n;
   }
 }
 
@@ -168,7 +168,7 @@ TEST_P(Families, AnExactlySingularMatrixIsRefusedEvenWithAConsistentRightHandSid
     const auto n = *rc::gen::inRange<Index>(2, 160);
     const auto seed = *rc::gen::arbitrary<std::uint32_t>();
     const Matrix a = test::product(small_integers(n, n - 1, seed), small_integers(n - 1, n, seed + 1));
-    RC_ASSERT_THROWS_AS(solve(a, row_sums(a), {.device = device()}), SingularError);
+    RC_ASSERT_THROWS_AS(solve(a, test::row_sums(a), {.device = device()}), SingularError);
   });
 }
 
@@ -177,7 +177,7 @@ TEST_P(Families, ARepeatedRowOrColumnIsSingular) {
     Matrix a = uniform_matrix(n, n, n);
     for (Index j = 0; j < n; ++j) a(n - 1, j) = a(1, j);
     for (const View side : {View(a), transposed(View(a))}) {
-      EXPECT_THROW(solve(side, row_sums(side), {.device = device()}), SingularError) << n;
+      EXPECT_THROW(solve(side, test::row_sums(side), {.device = device()}), SingularError) << n;
     }
   }
 }
@@ -204,7 +204,7 @@ TEST_P(Families, ThePublicMatricesAreSolved) {
   for (const auto& [name, allowed] : most_error) {
     SCOPED_TRACE(name);
     const Matrix a = read_matrix(test::data_folder() / "matrices" / (name + ".mtx"));
-    const Matrix b = row_sums(a);
+    const Matrix b = test::row_sums(a);
     const Solution solution = solve(a, b, {.device = device(), .estimate_error = true});
     const double one = 1;
     const double error = test::forward_error(solution.x, {&one, a.rows(), 1, 0, 0});

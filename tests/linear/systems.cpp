@@ -20,7 +20,8 @@ using linear::View;
 Matrix product(View a, View x) {
   Matrix b(a.rows, x.columns);
   for (Index k = 0; k < x.columns; ++k) {
-    std::ranges::copy(linear::product(a, linear::columns_of(x, k, 1)), &b(0, k));
+    linear::store_column(linear::complex_product(a, linear::columns_of(x, k, 1)),
+                         linear::columns_of(b.view(), k, 1));
   }
   return b;
 }

@@ -2,12 +2,19 @@
 #pragma once
 
 #include "headroom/solve.hpp"
+#include "linear/check/reference.hpp"
 #include "linear/views.hpp"
 
 namespace headroom::test {
 
 /// A x in extended precision, rounded once.
 Matrix product(linear::View a, linear::View x);
+
+inline Matrix row_sums(linear::View a) {
+  Matrix b(a.rows, 1);
+  linear::store_row_sums(a, b.view());
+  return b;
+}
 
 /// The largest, over the columns, of |x - exact| / |x|.
 double forward_error(linear::View x, linear::View exact);

@@ -10,6 +10,7 @@
 #include "linear/check/reference.hpp"
 #include "linear/generate.hpp"
 #include "linear/spectra.hpp"
+#include "linear/systems.hpp"
 #include "ranks.hpp"
 #include "support/machine.hpp"
 
@@ -128,7 +129,7 @@ TEST_F(MpiSolve, ScalesBeyondFp32sRange) {
   for (int j = 0; j < 21; ++j) {
     for (int i = 0; i < 21; ++i) a(i, j) *= std::pow(1e15, i - 10) * std::pow(10, j % 7);
   }
-  EXPECT_EQ(expect_solved(4, a, linear::row_sums(a), "--block 4")["factor"], "fp32");
+  EXPECT_EQ(expect_solved(4, a, test::row_sums(a), "--block 4")["factor"], "fp32");
 }
 
 TEST_F(MpiSolve, OtherTypesAndGrids) {

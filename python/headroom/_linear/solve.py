@@ -1,4 +1,4 @@
-from typing import Any, Literal, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args, overload
 
 from headroom import _native
 from headroom._arrays.frameworks import Array, framework_of, leading
@@ -10,10 +10,25 @@ from headroom._linear.sparse import Storage, is_sparse, sparse_matrix
 from headroom._linear.system import Form, System, engine_matrix
 from headroom._request import Progress, requesting
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 Factor = Literal["auto", "fp8", "fp16", "bf16", "tf32", "fp16x3", "fp32", "fp64"]
 Refine = Literal["auto", "ir", "gmres"]
 Accuracy = Literal["standard", "full", "backward"]
 Singular = Literal["refuse", "allow"]
+
+
+class _Options(TypedDict, total=False):
+    factor: Factor
+    refine: Refine
+    accuracy: Accuracy
+    singular: Singular
+    storage: Storage
+    device: str
+    lane: Lane | None
+    threads: int
+    progress: Progress
 
 
 def solve_options(
@@ -32,35 +47,11 @@ def solve_options(
 
 @overload
 def solve(
-    a: Array,
-    b: Array,
-    *,
-    return_info: Literal[False] = ...,
-    factor: Factor = ...,
-    refine: Refine = ...,
-    accuracy: Accuracy = ...,
-    singular: Singular = ...,
-    storage: Storage = ...,
-    device: str = ...,
-    lane: Lane | None = ...,
-    threads: int = ...,
-    progress: Progress = ...,
+    a: Array, b: Array, *, return_info: Literal[False] = ..., **options: "Unpack[_Options]"
 ) -> Array: ...
 @overload
 def solve(
-    a: Array,
-    b: Array,
-    *,
-    return_info: Literal[True],
-    factor: Factor = ...,
-    refine: Refine = ...,
-    accuracy: Accuracy = ...,
-    singular: Singular = ...,
-    storage: Storage = ...,
-    device: str = ...,
-    lane: Lane | None = ...,
-    threads: int = ...,
-    progress: Progress = ...,
+    a: Array, b: Array, *, return_info: Literal[True], **options: "Unpack[_Options]"
 ) -> tuple[Array, SolveInfo | Any]: ...
 @eagerly
 def solve(

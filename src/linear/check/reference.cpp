@@ -117,8 +117,6 @@ SolutionCheck check_solution(const Compressed& a, const AnyView& b, const AnyVie
   return check_any(a, b, x, most_columns);
 }
 
-std::vector<Wide> product(View a, View x) { return real_product(a, x); }
-
 std::vector<WideComplex> complex_product(const AnyView& a, const AnyView& x) {
   const auto unit = [](const AnyView& view, Index part) {
     return part == 0 ? WideComplex(1) : WideComplex(0, view.conjugated ? -1 : 1);
@@ -133,16 +131,6 @@ std::vector<WideComplex> complex_product(const AnyView& a, const AnyView& x) {
   return sums;
 }
 
-void store_row_sums(const AnyView& a, const AnyOutput& b) {
-  const double one = 1;
-  for (Index part = 0; part < a.type.parts(); ++part) {
-    const auto sums = real_product(a.part(part), View{&one, a.columns, 1, 0, 0});
-    b.part(part).visit_real([&]<class T>(MatrixView<T> typed) {
-      for (Index i = 0; i < a.rows; ++i) typed(i, 0) = static_cast<T>(sums[i]);
-    });
-  }
-}
-
 std::vector<WideComplex> complex_product(const Compressed& a, const AnyView& x) {
   std::vector<WideComplex> sums(a.rows);
   a.for_each([&](Index i, Index j, Index entry) {
@@ -151,18 +139,10 @@ std::vector<WideComplex> complex_product(const Compressed& a, const AnyView& x) 
   return sums;
 }
 
-void store_row_sums(const Compressed& a, const AnyOutput& b) {
-  const double one = 1;
-  const auto sums = complex_product(a, View{&one, a.rows, 1, 0, 0});
+void store_column(const std::vector<WideComplex>& values, const AnyOutput& b) {
   b.visit([&]<class T>(MatrixView<T> typed) {
-    for (Index i = 0; i < a.rows; ++i) typed(i, 0) = narrowed<T>(std::complex<double>(sums[i]));
+    for (Index i = 0; i < b.rows; ++i) typed(i, 0) = narrowed<T>(values[i]);
   });
-}
-
-Matrix row_sums(View a) {
-  Matrix b(a.rows, 1);
-  store_row_sums(a, b.view());
-  return b;
 }
 
 }  // namespace headroom::linear

@@ -33,16 +33,18 @@ SolutionCheck check_solution(const Compressed& a, const AnyView& b, const AnyVie
                              Index most_columns = 16);
 
 /// A x for one column, in extended precision.
-std::vector<long double> product(View a, View x);
 std::vector<std::complex<long double>> complex_product(const AnyView& a, const AnyView& x);
 std::vector<std::complex<long double>> complex_product(const Compressed& a, const AnyView& x);
 
 /// |A| weights, where a complex entry counts as |re| + |im|.
 std::vector<long double> weighted_row_sums(const AnyView& a, const std::vector<long double>& weights);
 
+/// Rounds the values once, to the type of b.
+void store_column(const std::vector<std::complex<long double>>& values, const AnyOutput& b);
+
 /// A * 1, rounded once.
-Matrix row_sums(View a);
-void store_row_sums(const AnyView& a, const AnyOutput& b);
-void store_row_sums(const Compressed& a, const AnyOutput& b);
+void store_row_sums(const auto& a, const AnyOutput& b) {
+  store_column(complex_product(a, column_of_ones(b.rows)), b);
+}
 
 }  // namespace headroom::linear

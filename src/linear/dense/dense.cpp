@@ -37,16 +37,6 @@ std::vector<double> DenseCoefficients::entries_of(const AnyView& column) {
   return download(kernels_, packed.data, packed.rows);
 }
 
-void DenseCoefficients::multiply(Side side, View x, Block y) { products_.multiply(oriented(side), x, y); }
-
-void DenseCoefficients::multiply_with_sizes(Side side, View x, Block y, Block sizes) {
-  products_.multiply_with_sizes(oriented(side), x, y, sizes);
-}
-
-void DenseCoefficients::multiply_doubled(Side side, View x, Block y) {
-  kernels_.multiply_doubled(oriented(side), x, y);
-}
-
 std::unique_ptr<Coefficients> DenseCoefficients::scaled_copy(const std::vector<double>& rows,
                                                              const std::vector<double>& columns) {
   Array storage(kernels_);
@@ -62,14 +52,9 @@ std::unique_ptr<Coefficients> DenseCoefficients::scaled_copy(const std::vector<d
   return scaled;
 }
 
-void DenseCoefficients::require_memory(Factor factor) { kernels_.require_memory(a_, factor, 0); }
-
 std::unique_ptr<Factors> DenseCoefficients::factor(const Rung& rung, Scaling scaling, const Report& report) {
   const ScaledView a{oriented(rung.side), scaling.rows, scaling.columns};
-  if (rung.decomposition == Decomposition::kCholesky) return kernels_.factor_cholesky(a, rung.factor, report);
-  if (rung.decomposition == Decomposition::kUnpivotedLu)
-    return kernels_.factor_unpivoted_lu(a, rung.factor, report);
-  return kernels_.factor_lu(a, rung.factor, report);
+  return kernels_.factor(a, rung.decomposition, rung.factor, report);
 }
 
 }  // namespace headroom::linear

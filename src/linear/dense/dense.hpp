@@ -20,13 +20,17 @@ class DenseCoefficients final : public Coefficients {
   Magnitudes magnitudes(Side side, const double* weights) override;
   std::vector<double> diagonal() override;
   std::vector<double> column(Side side, Index index) override;
-  void multiply(Side side, View x, Block y) override;
-  void multiply_with_sizes(Side side, View x, Block y, Block sizes) override;
-  void multiply_doubled(Side side, View x, Block y) override;
+  void multiply(Side side, View x, Block y) override { products_.multiply(oriented(side), x, y); }
+  void multiply_with_sizes(Side side, View x, Block y, Block sizes) override {
+    products_.multiply_with_sizes(oriented(side), x, y, sizes);
+  }
+  void multiply_doubled(Side side, View x, Block y) override {
+    kernels_.multiply_doubled(oriented(side), x, y);
+  }
   std::unique_ptr<Coefficients> scaled_copy(const std::vector<double>& rows,
                                             const std::vector<double>& columns) override;
   [[nodiscard]] bool offers_cholesky() const override { return true; }
-  void require_memory(Factor factor) override;
+  void require_memory(Factor factor) override { kernels_.require_memory(a_, factor, 0); }
   std::unique_ptr<Factors> factor(const Rung& rung, Scaling scaling, const Report& report) override;
 
  private:

@@ -11,8 +11,8 @@
 namespace headroom::linear {
 
 /// A real T takes the real part.
-template <class T>
-T narrowed(std::complex<double> value) {
+template <class T, class Part = double>
+T narrowed(std::complex<Part> value) {
   if constexpr (kIsComplex<T>) {
     return static_cast<T>(value);
   } else {

@@ -267,13 +267,10 @@ class CpuKernels final : public Kernels {
     visit_real_form(a, [&](auto form) { doubled_product(form, x.data, y); });
   }
 
-  std::unique_ptr<Factors> factor_cholesky(const ScaledView& a, Factor /*factor*/,
-                                           const Report& report) override {
-    return cpu::factor_cholesky(a, threads_, report);
-  }
-
-  std::unique_ptr<Factors> factor_lu(const ScaledView& a, Factor factor, const Report& report) override {
-    return cpu::factor_lu(a, factor, threads_, report);
+  std::unique_ptr<Factors> factor(const ScaledView& a, Decomposition decomposition, Factor precision,
+                                  const Report& report) override {
+    return decomposition == Decomposition::kCholesky ? cpu::factor_cholesky(a, threads_, report)
+                                                     : cpu::factor_lu(a, precision, threads_, report);
   }
 
  private:

@@ -47,8 +47,7 @@ class GpuKernels final : public Kernels {
   }
 
   void convert(const AnyView& from, const AnyOutput& to, double sign) override {
-    const auto scope = enter();
-    convert_real(gpu_.stream(), from, to, sign);
+    launch(convert_real, from, to, sign);
   }
 
   void scale(const ScaledView& from, MatrixView<double> to) override {
@@ -57,38 +56,25 @@ class GpuKernels final : public Kernels {
   }
 
   void max_norms(View x, bool complex, const double* weights, double* norms) override {
-    const auto scope = enter();
-    gpu::max_norms(gpu_.stream(), x, complex, weights, norms);
+    launch(gpu::max_norms, x, complex, weights, norms);
   }
 
-  void take_magnitudes(const AnyView& from, Block to) override {
-    const auto scope = enter();
-    gpu::take_magnitudes(gpu_.stream(), from, to);
-  }
+  void take_magnitudes(const AnyView& from, Block to) override { launch(gpu::take_magnitudes, from, to); }
 
   void componentwise_errors(const ComponentwiseRows& rows, ComponentwiseError* errors) override {
-    const auto scope = enter();
-    gpu::componentwise_errors(gpu_.stream(), rows, errors);
+    launch(gpu::componentwise_errors, rows, errors);
   }
 
-  void drop_below(const double* limits, Block x) override {
-    const auto scope = enter();
-    gpu::drop_below(gpu_.stream(), limits, x);
-  }
+  void drop_below(const double* limits, Block x) override { launch(gpu::drop_below, limits, x); }
 
-  void subtract_from(View b, Block y) override {
-    const auto scope = enter();
-    gpu::subtract_from(gpu_.stream(), b, y);
-  }
+  void subtract_from(View b, Block y) override { launch(gpu::subtract_from, b, y); }
 
   void combine(Block first, int count, const double* coefficients, Block x) override {
-    const auto scope = enter();
-    gpu::combine(gpu_.stream(), first, count, coefficients, x);
+    launch(gpu::combine, first, count, coefficients, x);
   }
 
   void orthonormalize(Block first, int index, double* coefficients, Index stride) override {
-    const auto scope = enter();
-    gpu::orthonormalize(gpu_.stream(), first, index, coefficients, stride);
+    launch(gpu::orthonormalize, first, index, coefficients, stride);
   }
 
   void row_magnitudes(const AnyView& a, const double* weights, double* maxima, double* sums) override {
@@ -129,26 +115,20 @@ class GpuKernels final : public Kernels {
     gpu::multiply_doubled(gpu_.stream(), a, x, y, pass_scratch(real_rows(a)));
   }
 
-  std::unique_ptr<Factors> factor_cholesky(const ScaledView& a, Factor factor,
-                                           const Report& report) override {
+  std::unique_ptr<Factors> factor(const ScaledView& a, Decomposition decomposition, Factor precision,
+                                  const Report& report) override {
     const auto scope = enter();
-    return factor_low(gpu_, a, Decomposition::kCholesky, factor, report);
-  }
-
-  std::unique_ptr<Factors> factor_lu(const ScaledView& a, Factor factor, const Report& report) override {
-    const auto scope = enter();
-    return factor == Factor::kFp64 ? factor_fp64(gpu_, a, report)
-                                   : factor_low(gpu_, a, Decomposition::kLu, factor, report);
-  }
-
-  std::unique_ptr<Factors> factor_unpivoted_lu(const ScaledView& a, Factor factor,
-                                               const Report& report) override {
-    const auto scope = enter();
-    return factor_low(gpu_, a, Decomposition::kUnpivotedLu, factor, report);
+    return precision == Factor::kFp64 ? factor_fp64(gpu_, a, report)
+                                      : factor_low(gpu_, a, decomposition, precision, report);
   }
 
  private:
   [[nodiscard]] cuda::DeviceScope enter() const { return cuda::DeviceScope(gpu_.queue().device); }
+
+  void launch(const auto& kernel, const auto&... arguments) const {
+    const auto scope = enter();
+    kernel(gpu_.stream(), arguments...);
+  }
 
   double* pass_scratch(Index rows) {
     if (std::cmp_less(scratch_.size(), pass_scratch_size(rows)))
