@@ -23,6 +23,9 @@ set(headroom_common_headers <algorithm> <chrono> <complex> <filesystem> <functio
   <set> <span> <sstream> <variant> <vector> <fmt/format.h>)
 if(CMAKE_CXX_COMPILER_LAUNCHER AND NOT HEADROOM_SANITIZE)
   set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+elseif(HEADROOM_UNITY)
+  # g++ collects its garbage from 128 MB on, which a precompiled header almost fills. The code does not change.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=600000>)
 endif()
 
 if(HEADROOM_SANITIZE)

@@ -26,7 +26,7 @@ std::string as_text(const tools::Demo& demo) {
                      fmt::format("{} ({})", row.baseline, format_seconds(row.baseline_seconds))});
   }
   return fmt::format(
-      "Headroom {} on {}, {}\n\n{}", version(), describe(demo.device),
+      "Headroom {} on {}, {}\n\n{}", version(), cli::describe(demo.device),
       demo.device.is_gpu() ? "warm; solve and attend start from GPU memory" : linear::describe_blas(),
       format_table(cells));
 }

@@ -34,7 +34,7 @@ std::string as_text(const tools::LaneStudy& study) {
   }
   const double lost_share = 100.0 * study.critical_sms / (study.critical_sms + study.bulk_sms);
   return format_table(
-             {{"device", describe(study.device)},
+             {{"device", cli::describe(study.device)},
               {"critical", study.critical},
               {"bulk", study.bulk},
               {"lanes",

@@ -88,7 +88,9 @@ def flash_attn_with_kvcache(
         batch, queries, heads, _ = q.shape
         lse = framework.allocate((batch, heads, queries), "float32", q) if return_softmax_lse else None
         arrays = q, k_cache, v_cache, k, v, lengths, table, out, lse
-        exported = [None if array is None else framework_of(array).export(array) for array in arrays]
+        exported: list[Any] = [
+            None if array is None else framework_of(array).export(array) for array in arrays
+        ]
         place = framework.place(q, "auto")
         request = make_request(place.device, 0, place.stream, None)
         _native.decode(request, bool(causal), softmax_scale, left, right, softcap, bool(check), *exported)
