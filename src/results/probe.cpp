@@ -23,106 +23,53 @@ constexpr double kSmallestFigure = 1e-30;
 constexpr double kLargestFigure = 1e30;
 
 // The stored fields of each part, listed once for both directions.
-#define HEADROOM_FIELD(name) visit(#name, part.name)
+#define HEADROOM_FIELD(name) visit(#name, part.name);
+#define HEADROOM_FIELDS(...) NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HEADROOM_FIELD, __VA_ARGS__))
 
 template <class Part, class Plain>
 concept Is = std::same_as<std::remove_const_t<Part>, Plain>;
 
 void each_field(Is<ProbeProduct> auto& part, const auto& visit) {
-  HEADROOM_FIELD(type);
-  HEADROOM_FIELD(order);
-  HEADROOM_FIELD(flops);
-  HEADROOM_FIELD(spread);
-  HEADROOM_FIELD(passed);
-  HEADROOM_FIELD(digest);
-  HEADROOM_FIELD(reason);
-  HEADROOM_FIELD(sm_clock_mhz);
-  HEADROOM_FIELD(throttling);
+  HEADROOM_FIELDS(type, order, flops, spread, passed, digest, reason, sm_clock_mhz, throttling)
 }
 
 void each_field(Is<CpuProbe> auto& part, const auto& visit) {
-  HEADROOM_FIELD(name);
-  HEADROOM_FIELD(threads);
-  HEADROOM_FIELD(blas);
-  HEADROOM_FIELD(memory_bandwidth);
-  HEADROOM_FIELD(products);
+  HEADROOM_FIELDS(name, threads, blas, memory_bandwidth, products)
 }
 
 void each_field(Is<IssueRates> auto& part, const auto& visit) {
-  HEADROOM_FIELD(fp16_into_fp16);
-  HEADROOM_FIELD(fp16_into_fp32);
-  HEADROOM_FIELD(bf16_into_fp32);
-  HEADROOM_FIELD(tf32_into_fp32);
-  HEADROOM_FIELD(spread);
+  HEADROOM_FIELDS(fp16_into_fp16, fp16_into_fp32, bf16_into_fp32, tf32_into_fp32, spread)
 }
 
 void each_field(Is<GpuProbe> auto& part, const auto& visit) {
-  HEADROOM_FIELD(index);
-  HEADROOM_FIELD(name);
-  HEADROOM_FIELD(pci_address);
-  HEADROOM_FIELD(compute_capability);
-  HEADROOM_FIELD(sm_count);
-  HEADROOM_FIELD(memory_bytes);
-  HEADROOM_FIELD(driver);
-  HEADROOM_FIELD(power_limit_watts);
-  HEADROOM_FIELD(max_sm_clock_mhz);
-  HEADROOM_FIELD(memory_clock_mhz);
-  HEADROOM_FIELD(memory_bandwidth);
-  HEADROOM_FIELD(upload_bandwidth);
-  HEADROOM_FIELD(download_bandwidth);
-  HEADROOM_FIELD(pageable_upload_bandwidth);
-  HEADROOM_FIELD(launch_seconds);
-  HEADROOM_FIELD(products);
-  HEADROOM_FIELD(attention_digest);
-  HEADROOM_FIELD(failures);
-  HEADROOM_FIELD(issue_rates);
-  HEADROOM_FIELD(rate_cap);
+  HEADROOM_FIELDS(index, name, pci_address, compute_capability, sm_count, memory_bytes, driver,
+                  power_limit_watts, max_sm_clock_mhz, memory_clock_mhz, memory_bandwidth, upload_bandwidth,
+                  download_bandwidth, pageable_upload_bandwidth, launch_seconds, products, attention_digest,
+                  failures, issue_rates, rate_cap)
 }
 
 // A file may lack these, and they are written only where they are known.
 void each_optional_field(Is<GpuProbe> auto& part, const auto& visit) {
-  HEADROOM_FIELD(fp64_ratio);
-  HEADROOM_FIELD(memory_bus_bits);
+  HEADROOM_FIELDS(fp64_ratio, memory_bus_bits)
 }
 
 void each_field(Is<Probe> auto& part, const auto& visit) {
-  HEADROOM_FIELD(seconds);
-  HEADROOM_FIELD(version);
-  HEADROOM_FIELD(cpu);
-  HEADROOM_FIELD(gpus);
-  HEADROOM_FIELD(notes);
+  HEADROOM_FIELDS(seconds, version, cpu, gpus, notes)
 }
 
 void each_field(const ProbeGain& part, const auto& visit) {
-  HEADROOM_FIELD(figure);
-  HEADROOM_FIELD(before);
-  HEADROOM_FIELD(after);
-  HEADROOM_FIELD(gain);
-  HEADROOM_FIELD(within_noise);
-  HEADROOM_FIELD(identical);
+  HEADROOM_FIELDS(figure, before, after, gain, within_noise, identical)
 }
 
 void each_field(const GpuComparison& part, const auto& visit) {
-  HEADROOM_FIELD(index);
-  HEADROOM_FIELD(name);
-  HEADROOM_FIELD(rate_cap_before);
-  HEADROOM_FIELD(rate_cap_after);
-  HEADROOM_FIELD(gains);
-  HEADROOM_FIELD(attention_identical);
+  HEADROOM_FIELDS(index, name, rate_cap_before, rate_cap_after, gains, attention_identical)
 }
 
-void each_field(const ProbeComparison& part, const auto& visit) {
-  HEADROOM_FIELD(cpu);
-  HEADROOM_FIELD(gpus);
-  HEADROOM_FIELD(warnings);
-}
+void each_field(const ProbeComparison& part, const auto& visit) { HEADROOM_FIELDS(cpu, gpus, warnings) }
 
-void each_field(const ceilings::Slowdown& part, const auto& visit) {
-  HEADROOM_FIELD(engine);
-  HEADROOM_FIELD(type);
-  HEADROOM_FIELD(at_most);
-}
+void each_field(const ceilings::Slowdown& part, const auto& visit) { HEADROOM_FIELDS(engine, type, at_most) }
 
+#undef HEADROOM_FIELDS
 #undef HEADROOM_FIELD
 
 // What was not measured is null.
