@@ -85,12 +85,7 @@ void warn_of_surprises(const CommonFlags& common, const AttendBatch& batch, cons
 
 void require_output(const AttendFlags& flags) {
   require_spared(flags.batch, "the batch", flags.output);
-  // Any other name will do, but these promise what the file would not hold.
-  for (const char* ending :
-       {".npy", ".npz", ".pt", ".pth", ".csv", ".json", ".html", ".gz", ".zst", ".xz", ".bz2", ".zip"}) {
-    if (flags.output.ends_with(ending))
-      throw InputError(fmt::format("cannot write {}: attend writes a .safetensors file", flags.output));
-  }
+  require_fitting_name(flags.output, ".safetensors", "attend writes a .safetensors file");
   io::require_writable(flags.output);
 }
 

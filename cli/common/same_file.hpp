@@ -1,4 +1,4 @@
-// Keeps a command's output off its own input.
+// Checks the names of the files that a command writes.
 #pragma once
 
 #include <filesystem>
@@ -19,6 +19,15 @@ inline bool is_same_file(const std::string& a, const std::string& b) {
 /// `contents` names what `input` holds, as "the matrix".
 inline void require_spared(const std::string& input, const std::string& contents, const std::string& output) {
   if (is_same_file(input, output)) throw InputError("writing " + output + " would replace " + contents);
+}
+
+/// Refuses a name that promises another format than `ending`, the one written. Any other name will do.
+inline void require_fitting_name(const std::string& path, std::string_view ending,
+                                 const std::string& reason) {
+  for (const char* known : {".csv", ".json", ".html", ".parquet", ".feather", ".xlsx", ".npy", ".npz", ".pt",
+                            ".pth", ".gz", ".zst", ".xz", ".bz2", ".zip"}) {
+    if (known != ending && path.ends_with(known)) throw InputError("cannot write " + path + ": " + reason);
+  }
 }
 
 }  // namespace headroom::cli

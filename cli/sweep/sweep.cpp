@@ -1,21 +1,20 @@
+// `headroom sweep` and `headroom merge`: from the library's results to tables, a summary, JSON and a page.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <filesystem>
 #include <memory>
 #include <optional>
+#include <utility>
 
-#include "backtest/analysis/ranking.hpp"
 #include "backtest/market/bounds.hpp"
 #include "base/units.hpp"
+#include "common/output.hpp"
+#include "headroom/each.hpp"
 #include "headroom/error.hpp"
-#include "io/sweep_csv.hpp"
-#include "report/series.hpp"
-#include "sweep/report_series.hpp"
+#include "results/series.hpp"
+#include "results/sweep_csv.hpp"
+#include "sweep/summary.hpp"
 #include "sweep/sweep_flags.hpp"
-#include "sweep/sweep_report.hpp"
-#include "sweep/sweep_run.hpp"
 
 namespace headroom::cli {
 namespace {
@@ -45,7 +44,8 @@ class SweepRun {
         strategy_(flags.strategy()),
         parameters_(flags.parameters()),
         options_(flags.options()),
-        spread_(flags.spread()) {
+        spread_(flags.spread()),
+        ran_on_(describe(spread_)) {
     doubt_fraction("--fee", flags.fee, 0.01);
     doubt_fraction("--slippage", strategy_.slippage, 0.01);
     doubt_fraction("--take-profit", strategy_.take_profit, 1);
@@ -54,30 +54,45 @@ class SweepRun {
   SweepRun(const SweepFlags& flags, const StoredSweep& stored)
       : flags_(flags), strategy_(stored.strategy), parameters_(stored.params), options_(stored.options) {}
 
-  Report merged(const std::vector<std::filesystem::path>& shards, const StoredSweep& stored) {
-    const std::string ran_on =
-        fmt::format("{} shard{}, added up", shards.size(), shards.size() == 1 ? "" : "s");
-    return in_sample({stored.prices, strategy_, options_, "", ran_on}, [&] { return merge(shards, stored); });
+  void merge_shards(const std::vector<std::filesystem::path>& shards, StoredSweep stored) {
+    ran_on_ = fmt::format("{} shard{}, added up", shards.size(), shards.size() == 1 ? "" : "s");
+    trace_pick(stored.prices);
+    const SweepResult result = merge(shards, stored);
+    add({"", std::move(stored.prices)}, result);
+    finish();
   }
 
-  Report shard() {
+  void write_shard() {
     const Shard part = Shard::parse(flags_.shard);
     const ShardResult result =
         sweep_shard(read().front().prices, strategy_, parameters_, options_, part, flags_.output, spread_);
     for (const std::string& note : result.notes) warn("", note);
     const std::string& file = flags_.output.empty() ? flags_.resume : flags_.output;
-    Report report{
-        fmt::format("shard {}: {} of {} combinations in {}, written to {}; merge checks them\n", flags_.shard,
-                    result.rows, result.combinations, format_seconds(result.seconds), file),
-        result_json(result.device, result.seconds, {{"passed", true}, {"mode", "off"}, {"rows", 0}})};
-    report.json.update({{"shard", flags_.shard},
-                        {"rows", result.rows},
-                        {"combinations", result.combinations},
-                        {"file", file},
-                        {"notes", result.notes}});
-    return report;
+    text_ = fmt::format("shard {}: {} of {} combinations in {}, written to {}; merge checks them\n",
+                        flags_.shard, result.rows, result.combinations, format_seconds(result.seconds), file);
+    objects_.push_back(
+        result_json(result.device, result.seconds, {{"passed", true}, {"mode", "off"}, {"rows", 0}}));
+    objects_.back().update({{"shard", flags_.shard},
+                            {"rows", result.rows},
+                            {"combinations", result.combinations},
+                            {"file", file},
+                            {"notes", result.notes}});
+    finish();
   }
 
+  void study() {
+    const std::vector<SymbolPrices> all = read();
+    const auto take = [&](std::size_t i, const auto& result) { add(all[i], result); };
+    trace_pick(all.front().prices);
+    if (flags_.windows_text.empty()) {
+      sweep_each(views_of(all), strategy_, parameters_, options_, take, spread_);
+    } else {
+      walk_forward_each(views_of(all), strategy_, parameters_, flags_.windows(), options_, take);
+    }
+    finish();
+  }
+
+ private:
   /// Every file is read before any is swept, so that a bad one costs no time.
   [[nodiscard]] std::vector<SymbolPrices> read() const {
     const std::vector<std::filesystem::path> paths(flags_.files.begin(), flags_.files.end());
@@ -93,27 +108,6 @@ class SweepRun {
     return all;
   }
 
-  Report study(const Prices& prices, const std::string& symbol) {
-    const Subject subject{prices, strategy_, options_, symbol, describe(spread_)};
-    try {
-      if (!flags_.windows_text.empty()) return out_of_sample(subject);
-      return in_sample(subject, [&] { return sweep(prices, strategy_, parameters_, options_, spread_); });
-    } catch (const InputError& error) {
-      throw InputError(about(symbol, error.what()));
-    }
-  }
-
-  void commit() {
-    for (Table* table : {&rows_, &trades_, &equity_}) {
-      if (table->file) table->file->commit();
-    }
-  }
-
-  static std::string about(const std::string& symbol, const std::string& message) {
-    return symbol.empty() ? message : symbol + ": " + message;
-  }
-
- private:
   /// A number that large was probably meant as a percentage.
   void doubt_fraction(std::string_view flag, const std::string& text, double unusual) const {
     const double share = parse_fraction(text).value_or(0);
@@ -122,60 +116,66 @@ class SweepRun {
                                    100 * share, flag == "--fee" ? " a side" : ""));
   }
 
-  Report in_sample(const Subject& subject, const std::function<SweepResult()>& compute) {
-    std::optional<Trace> traced;
+  /// Before the sweep, so that a bad --pick costs no time.
+  void trace_pick(const PricesView& prices) {
     if (!flags_.pick_texts.empty())
-      traced = trace(subject.prices, strategy_, flags_.picked(parameters_), options_);
-    const SweepResult result = compute();
-    for (const std::string& note : result.notes) warn(subject.symbol, note);
-    const SweepOptions settled = backtest::from_first_bar(options_, result.setting);
-    if (traced && traced->first_bar != result.setting.first_bar)
-      traced = trace(subject.prices, strategy_, flags_.picked(parameters_), settled);
-    if (result.idle_combinations > 0) {
-      warn(subject.symbol, fmt::format("{} of {} combinations never took a position in these {} bars",
-                                       result.idle_combinations, result.combinations,
-                                       result.setting.end_bar - result.setting.first_bar));
-    }
-    if (result.check.passed) {
-      if (rows_) io::write_results(*rows_, instrument(subject), result);
-      if (!traced && (trades_ || equity_))
-        traced = trace(subject.prices, strategy_, result.pick(result.ranking[0]), settled);
-      if (traced) write(subject, *traced);
-    }
-    return with_series(subject, result);
+      first_pick_ = trace(prices, strategy_, flags_.picked(parameters_), options_);
   }
 
-  Report out_of_sample(const Subject& subject) {
-    const WalkForward result =
-        walk_forward(subject.prices, strategy_, parameters_, flags_.windows(), options_);
-    if (const auto idle = std::ranges::count_if(result.folds, backtest::is_idle, &Fold::in_sample);
-        idle > 0) {
-      warn(subject.symbol,
-           fmt::format(
-               "in {} of {} training windows the winner never took a position, so its test proves nothing",
-               idle, result.folds.size()));
+  void add(const SymbolPrices& swept, const auto& result) {
+    const auto& [symbol, prices] = swept;
+    for (const std::string& warning : results::warnings_of(result)) warn(symbol, warning);
+    if (result.check.passed) write_tables({symbol, prices}, result);
+    if (!result.check.passed && failure_.empty()) failure_ = about(symbol, result.check.mismatch);
+
+    const results::SweepSubject subject{prices, strategy_, options_, prices.notes};
+    text_ += (text_.empty() ? "" : "\n") +
+             summary_of(symbol, subject, result, ran_on_.empty() ? cli::describe(result.device) : ran_on_);
+    // Merged shards may come from a GPU that this machine lacks, and so cannot name.
+    Json& json = objects_.emplace_back(result_json(ran_on_.empty() ? result.device : Device::cpu(), 0, {}));
+    if (!ran_on_.empty())
+      json.update({{"device", result.device.is_gpu() ? "gpu" : "cpu"}, {"device_name", ran_on_}});
+    if (!symbol.empty()) json["symbol"] = symbol;
+    json.update(results::sweep_json(subject, result));
+    if constexpr (requires { result.ranking; }) json["top"] = results::ranking_json(result);
+    if (!flags_.common.report.empty() && objects_.size() <= results::kChartedSymbols)
+      series_.push_back(results::series_json(subject, result));
+  }
+
+  void write_tables(const SymbolView& swept, const SweepResult& result) {
+    if (rows_) results::write_results(*rows_, swept, result);
+    if (!trades_ && !equity_) return;
+    const std::optional<Trace> early = std::exchange(first_pick_, std::nullopt);
+    if (early && early->first_bar == result.setting.first_bar) return write_trace(swept, *early);
+    const auto picked =
+        flags_.pick_texts.empty() ? result.pick(result.ranking[0]) : flags_.picked(parameters_);
+    write_trace(swept,
+                trace(swept.prices, strategy_, picked, backtest::from_first_bar(options_, result.setting)));
+  }
+
+  void write_tables(const SymbolView& swept, const WalkForward& result) {
+    if (rows_) results::write_folds(*rows_, swept, result);
+    write_trace(swept, result.out_of_sample);
+  }
+
+  void write_trace(const SymbolView& swept, const Trace& traced) {
+    if (trades_) results::write_trades(*trades_, swept, traced);
+    if (equity_) results::write_equity(*equity_, swept, traced);
+  }
+
+  void finish() {
+    for (Table* table : {&rows_, &trades_, &equity_}) {
+      if (table->file && failure_.empty()) table->file->commit();
     }
-    if (result.check.passed) {
-      if (rows_) io::write_folds(*rows_, instrument(subject), result);
-      write(subject, result.out_of_sample);
-    }
-    return with_series(subject, result);
+    const auto whole = [&] { return flags_.each ? results::symbols_json(objects_) : objects_.front(); };
+    flags_.common.json ? print_json(whole()) : print(text_);
+    for (std::size_t i = 0; i < series_.size(); ++i) objects_[i]["series"] = std::move(series_[i]);
+    flags_.common.write_report("sweep", whole());
+    if (!failure_.empty()) throw NoAnswerError("the sweep failed its check: " + failure_);
   }
 
-  Report with_series(const Subject& subject, const auto& result) {
-    Report report = report_of(subject, result);
-    if (!flags_.common.report.empty() && studied_++ < report::kChartedSymbols)
-      report.json["series"] = series_of(subject, result);
-    return report;
-  }
-
-  void write(const Subject& subject, const Trace& traced) {
-    if (trades_) io::write_trades(*trades_, instrument(subject), traced);
-    if (equity_) io::write_equity(*equity_, instrument(subject), traced);
-  }
-
-  static io::Instrument instrument(const Subject& subject) {
-    return {subject.symbol, subject.prices.time, subject.prices.clock};
+  static std::string about(const std::string& symbol, const std::string& message) {
+    return symbol.empty() ? message : symbol + ": " + message;
   }
   void warn(const std::string& symbol, const std::string& message) const {
     flags_.common.warn(about(symbol, message));
@@ -186,33 +186,21 @@ class SweepRun {
   std::vector<Parameter> parameters_;
   SweepOptions options_;
   Spread spread_;
+  std::string ran_on_;  ///< Empty for one device of this machine.
   Table rows_{flags_.output};
   Table trades_{flags_.trades};
   Table equity_{flags_.equity};
-  std::size_t studied_ = 0;
+  std::optional<Trace> first_pick_;
+  std::string text_;
+  std::vector<Json> objects_;  ///< One for each symbol.
+  std::vector<Json> series_;   ///< For the symbols that get charts.
+  std::string failure_;        ///< The first failed check.
 };
-
-Json without_series(Json result) {
-  result.erase("series");
-  if (!result.contains("symbols")) return result;
-  for (Json& symbol : result["symbols"]) symbol.erase("series");
-  return result;
-}
-
-void finish(const SweepFlags& flags, SweepRun& sweeps, const Report& report) {
-  if (report.failure.empty()) sweeps.commit();
-  flags.common.json ? print_json(without_series(report.json)) : print(report.text);
-  flags.common.write_report("sweep", report.json);
-  if (!report.failure.empty()) throw NoAnswerError("the sweep failed its check: " + report.failure);
-}
 
 void run_sweep(SweepFlags& flags) {
   flags.settle_files();
-  SweepRun sweeps(flags);
-  if (!flags.shard.empty()) return finish(flags, sweeps, sweeps.shard());
-  std::vector<Report> reports;
-  for (const auto& [symbol, prices] : sweeps.read()) reports.push_back(sweeps.study(prices, symbol));
-  finish(flags, sweeps, flags.each ? report_of_all(reports) : reports.front());
+  SweepRun run(flags);
+  flags.shard.empty() ? run.study() : run.write_shard();
 }
 
 void define_sweep(CLI::App& command) {
@@ -221,14 +209,33 @@ void define_sweep(CLI::App& command) {
   command.callback([flags] { run_sweep(*flags); });
 }
 
-const Command kSweep("sweep", "Backtest a trading rule over a grid of parameters", define_sweep);
-
-}  // namespace
-
-void run_merge(const SweepFlags& flags, const std::vector<std::filesystem::path>& shards,
-               const StoredSweep& stored) {
-  SweepRun sweeps(flags, stored);
-  finish(flags, sweeps, sweeps.merged(shards, stored));
+void run_merge(const CLI::App& command, const SweepFlags& flags) {
+  flags.require_outputs("a shard");
+  const std::vector<std::filesystem::path> shards(flags.files.begin(), flags.files.end());
+  StoredSweep stored = read_shards(shards);
+  SweepOptions& options = stored.options;
+  if (command.count("--rank-by") > 0) options.rank_by = flags.given.rank_by;
+  if (command.count("--min-trades") > 0) options.min_trades = flags.given.min_trades;
+  if (command.count("--check") > 0) options.check = flags.given.check;
+  if (flags.given.only_top) {
+    options.top = flags.given.top;
+    options.only_top = true;
+  }
+  options.threads = flags.common.threads;
+  options.progress = flags.common.progress("merging");
+  SweepRun run(flags, stored);
+  run.merge_shards(shards, std::move(stored));
 }
 
+void define_merge(CLI::App& command) {
+  const auto flags = std::make_shared<SweepFlags>();
+  flags->add_to_merge(command);
+  command.footer("--rank-by, --min-trades, --top and --check default to those of the first shard's sweep.");
+  command.callback([&command, flags] { run_merge(command, *flags); });
+}
+
+const Command kSweep("sweep", "Backtest a trading rule over a grid of parameters", define_sweep);
+const Command kMerge("merge", "Join the shards of a sweep, and rank and check their rows", define_merge);
+
+}  // namespace
 }  // namespace headroom::cli

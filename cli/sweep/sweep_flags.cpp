@@ -6,13 +6,14 @@
 #include <filesystem>
 #include <utility>
 
-#include "backtest/parameter.hpp"
+#include "backtest/grid.hpp"
+#include "base/choices.hpp"
 #include "base/units.hpp"
 #include "common/choice_flag.hpp"
 #include "common/same_file.hpp"
 #include "headroom/error.hpp"
 #include "io/bytes/output_file.hpp"
-#include "sweep/price_flags.hpp"
+#include "io/prices/table/names.hpp"
 
 namespace headroom::cli {
 namespace {
@@ -21,15 +22,6 @@ double fraction_of(std::string_view flag, const std::string& text) {
   if (const auto fraction = parse_fraction(text)) return *fraction;
   throw InputError(
       fmt::format("{} is a percentage or a fraction, as 0.045% or 0.00045, not '{}'", flag, text));
-}
-
-/// Any other name will do, but these promise what the file would not hold.
-void require_csv_name(const std::string& path) {
-  for (const char* ending :
-       {".parquet", ".feather", ".json", ".xlsx", ".npy", ".html", ".gz", ".zst", ".xz", ".bz2", ".zip"}) {
-    if (path.ends_with(ending))
-      throw InputError(fmt::format("cannot write {}: a sweep writes its tables as plain CSV", path));
-  }
 }
 
 void add_rules(CLI::App& command, SweepFlags& flags) {
@@ -46,8 +38,7 @@ void add_rules(CLI::App& command, SweepFlags& flags) {
   command.add_option("--param", flags.parameter_texts,
                      "NAME=6,8,11 or NAME=start:stop[:step], stop included");
   command.add_option("--where", flags.given.where, "Keep the combinations that meet this, as 'fast < slow'");
-  add_choice(command, "--rounding", flags.given.rounding, "Of lengths such as n/2 (default: floor)",
-             {{"floor", Rounding::kFloor}, {"nearest", Rounding::kNearest}});
+  add_named_choice(command, "--rounding", flags.given.rounding, "Of lengths such as n/2 (default: floor)");
   command.add_option("--tz", flags.given.tz,
                      "The zone of days and candles, as America/New_York (default: the prices' own)");
   command.add_option("--session-start", flags.given.session_start,
@@ -57,9 +48,8 @@ void add_rules(CLI::App& command, SweepFlags& flags) {
 void add_trading(CLI::App& command, SweepFlags& flags) {
   command.option_defaults()->group("Trading");
   command.add_option("--fee", flags.fee, "Per side, as 0.045% or 0.00045 (default: 0)");
-  add_choice(command, "--fill", flags.given.fill,
-             "Default: next-open where the prices have opens, else close",
-             {{"next-open", Fill::kNextOpen}, {"close", Fill::kClose}});
+  add_named_choice(command, "--fill", flags.given.fill,
+                   "Default: next-open where the prices have opens, else close", 1);
   command.add_option("--slippage", flags.own.slippage,
                      "On every fill: 0.01%, values as 0:0.05%:0.01%, or a parameter");
   command.add_option("--stop-loss", flags.own.stop_loss,
@@ -136,15 +126,14 @@ void add_spread(CLI::App& command, SweepFlags& flags) {
 }
 
 void add_replay(CLI::App& command, SweepFlags& flags) {
-  add_choice(command, "--check", flags.given.check, "Rows to replay on the reference (default: sample)",
-             {{"sample", Replay::kSample}, {"full", Replay::kFull}, {"off", Replay::kOff}});
+  add_named_choice(command, "--check", flags.given.check,
+                   "Rows to replay on the reference (default: sample)");
 }
 
 void add_checks(CLI::App& command, SweepFlags& flags) {
   command.option_defaults()->group("Checks");
   add_replay(command, flags);
-  add_choice(command, "--precision", flags.given.precision, "Of the comparisons (default: fp64)",
-             {{"fp64", Precision::kFp64}, {"fp32", Precision::kFp32}});
+  add_named_choice(command, "--precision", flags.given.precision, "Of the comparisons (default: fp64)");
   const auto add_share = [&](const std::string& flag, double& target, const std::string& help) {
     command.add_option_function<std::string>(
         flag, [flag, &target](const std::string& text) { target = fraction_of(flag, text); }, help);
@@ -155,6 +144,29 @@ void add_checks(CLI::App& command, SweepFlags& flags) {
             "How much it may change the trade count (default: 0.1%)");
   command.add_option("--gate-bps", flags.given.gate.pnl_bps,
                      "And the profit a trade, in basis points (default: 1)");
+}
+
+void add_price_flags(CLI::App& command, PriceOptions& options) {
+  command.option_defaults()->group("Price files");
+  add_named_choice(command, "--date-order", options.date_order, "Of dates like 01/02/2024 and 240102", 1);
+  add_named_choice(command, "--decimal", options.decimal, "The decimal mark, for numbers like 1,234", 1);
+  add_named_choice(command, "--duplicates", options.duplicates, "Which to keep of different bars at one time",
+                   1);
+  add_named_choice(command, "--bad-prices", options.bad_prices, "For a bar with an empty or zero price", 1);
+  command
+      .add_option("--file-tz", options.file_tz,
+                  "The zone of times without an offset, as Asia/Tokyo or +05:30. Default: UTC")
+      ->type_name("ZONE");
+  add_named_choice(command, "--adjust", options.adjust,
+                   "Whether prices are scaled to an adjusted close beside them. Default: auto");
+  command.add_option("--symbol", options.symbol, "The one to read of several symbols")->type_name("NAME");
+  command
+      .add_option_function<std::string>(
+          "--columns",
+          [&options](const std::string& text) { options.columns = io::parse_column_choices(text); },
+          "Columns by name or number, as time=Data,close=5. Also open, high, low, volume, date, close_time, "
+          "adj_close and symbol")
+      ->type_name("LIST");
 }
 
 }  // namespace
@@ -213,7 +225,7 @@ void SweepFlags::require_outputs(std::string_view input) const {
     require_spared(resume, "the checkpoint", path);
     if (std::ranges::any_of(written, is_path))
       throw InputError(fmt::format("{} is named for two tables", path));
-    require_csv_name(path);
+    require_fitting_name(path, ".csv", "a sweep writes its tables as plain CSV");
     io::require_writable(written.emplace_back(path));
   }
 }

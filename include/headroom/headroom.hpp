@@ -4,6 +4,7 @@
 #include "headroom/cluster.hpp"
 #include "headroom/decode.hpp"
 #include "headroom/device.hpp"
+#include "headroom/each.hpp"
 #include "headroom/error.hpp"
 #include "headroom/io.hpp"
 #include "headroom/lane.hpp"

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -180,5 +181,9 @@ struct SweepResult {
 /// days, and so no Sharpe or Sortino ratio. A failed check is reported in the result, not thrown.
 SweepResult sweep(const PricesView& prices, const Strategy& strategy, const std::vector<Parameter>& params,
                   const SweepOptions& options = {});
+
+/// The indices of the `options.top` best rows, best first, as a sweep ranks them by `rank_by` and
+/// `min_trades`.
+std::vector<std::size_t> rank(std::span<const Metrics> rows, const SweepOptions& options = {});
 
 }  // namespace headroom

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "bindings.hpp"
-#include "choose.hpp"
+#include "keywords.hpp"
 #include "lane.hpp"
 
 namespace headroom::python {
@@ -38,10 +38,7 @@ std::vector<std::unique_ptr<HeldLane>> split(const std::vector<Wanted>& wanted, 
     requests.push_back({.sms = sms, .share = share, .priority = priority, .streams = streams});
   }
   const SplitOptions options{.device = Device::parse(device),
-                             .split = choose<Split>("split", grouping,
-                                                    {{"standard", Split::kStandard},
-                                                     {"fine", Split::kFine},
-                                                     {"large-clusters", Split::kLargeClusters}}),
+                             .split = parse_choice<Split>("split", grouping),
                              .allow_priority_streams = allow_priority_streams};
   const std::vector<Lane> lanes = [&] {
     const nb::gil_scoped_release released;

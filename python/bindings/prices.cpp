@@ -6,7 +6,6 @@
 #include <deque>
 
 #include "arrays.hpp"
-#include "choose.hpp"
 #include "clock.hpp"
 #include "io/prices/symbols.hpp"
 #include "keywords.hpp"
@@ -86,40 +85,23 @@ nb::tuple describe_series(io::PriceSeries series, const Frames& frames) {
   return nb::make_tuple(as_text(series.symbol), fields, series.warning);
 }
 
-PriceOptions options_of(const std::map<std::string, std::string>& texts) {
-  using DateOrder = PriceOptions::DateOrder;
-  using Decimal = PriceOptions::Decimal;
-  using Duplicates = PriceOptions::Duplicates;
-  using BadPrices = PriceOptions::BadPrices;
-  using Adjust = PriceOptions::Adjust;
-  const auto text = [&](const char* name, const char* otherwise) {
-    return texts.contains(name) ? texts.at(name) : otherwise;
-  };
-  return {.date_order = choose<DateOrder>("date_order", text("date_order", "auto"),
-                                          {{"auto", DateOrder::kAuto},
-                                           {"day-first", DateOrder::kDayFirst},
-                                           {"month-first", DateOrder::kMonthFirst},
-                                           {"year-first", DateOrder::kYearFirst}}),
-          .decimal = choose<Decimal>(
-              "decimal", text("decimal", "auto"),
-              {{"auto", Decimal::kAuto}, {"point", Decimal::kPoint}, {"comma", Decimal::kComma}}),
-          .duplicates = choose<Duplicates>(
-              "duplicates", text("duplicates", "refuse"),
-              {{"refuse", Duplicates::kRefuse}, {"first", Duplicates::kFirst}, {"last", Duplicates::kLast}}),
-          .bad_prices = choose<BadPrices>(
-              "bad_prices", text("bad_prices", "refuse"),
-              {{"refuse", BadPrices::kRefuse}, {"drop", BadPrices::kDrop}, {"fill", BadPrices::kFill}}),
-          .file_tz = text("file_tz", ""),
-          .adjust = choose<Adjust>("adjust", text("adjust", "auto"),
-                                   {{"auto", Adjust::kAuto}, {"none", Adjust::kNone}}),
-          .symbol = text("symbol", ""),
-          .columns = io::parse_column_choices(text("columns", ""))};
+PriceOptions price_options(const nb::dict& given) {
+  PriceOptions options;
+  read_keyword(given, "date_order", options.date_order);
+  read_keyword(given, "decimal", options.decimal);
+  read_keyword(given, "duplicates", options.duplicates);
+  read_keyword(given, "bad_prices", options.bad_prices);
+  read_keyword(given, "file_tz", options.file_tz);
+  read_keyword(given, "adjust", options.adjust);
+  read_keyword(given, "symbol", options.symbol);
+  if (given.contains("columns"))
+    options.columns = io::parse_column_choices(nb::cast<std::string>(given["columns"]));
+  return options;
 }
 
-nb::list read_sources(const std::vector<Source>& sources, bool each,
-                      const std::map<std::string, std::string>& texts,
+nb::list read_sources(const std::vector<Source>& sources, bool each, const nb::dict& texts,
                       std::map<std::string, std::string> columns) {
-  io::PriceRequest request{.options = options_of(texts), .each = each};
+  io::PriceRequest request{.options = price_options(texts), .each = each};
   request.options.columns.merge(columns);
   Frames frames;
   std::vector<io::PriceInput> inputs;

@@ -9,169 +9,82 @@
 #include <span>
 
 #include "arrays.hpp"
-#include "backtest/market/bounds.hpp"
-#include "backtest/parameter.hpp"
-#include "choose.hpp"
+#include "backtest/grid.hpp"
 #include "clock.hpp"
-#include "headroom/trace.hpp"
-#include "io/shards.hpp"
+#include "cluster/shards.hpp"
+#include "headroom/each.hpp"
+#include "json.hpp"
+#include "keywords.hpp"
 #include "lane.hpp"
 #include "payoff.hpp"
 #include "request.hpp"
+#include "results/series.hpp"
+#include "results/sweep.hpp"
 
 namespace headroom::python {
 namespace {
 
 using namespace nb::literals;
+using Path = std::filesystem::path;
 
 template <class T>
 using Column = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Grid = std::vector<std::pair<std::string, Column<double>>>;
 
+/// The array is not copied, so the caller must keep it alive.
 template <class T>
-std::span<const T> span_of(const Column<T>& column) {
+std::span<const T> span_of(nb::handle array) {
+  const auto column = nb::cast<Column<T>>(array, false);
   return {column.data(), column.size()};
 }
 
-SweepOptions options_of(const nb::dict& fields) {
-  const auto text = [&](const char* name) { return nb::cast<std::string>(fields[name]); };
-  const auto number = [&](const char* name) { return nb::cast<double>(fields[name]); };
-  return {
-      .fee = number("fee"),
-      .fill = choose<Fill>("fill", text("fill"),
-                           {{"auto", Fill::kAuto}, {"next-open", Fill::kNextOpen}, {"close", Fill::kClose}}),
-      .rounding = choose<Rounding>("rounding", text("rounding"),
-                                   {{"floor", Rounding::kFloor}, {"nearest", Rounding::kNearest}}),
-      .where = text("where"),
-      .tz = text("tz"),
-      .session_start = text("session_start"),
-      .rank_by = text("rank_by"),
-      .precision = choose<Precision>("precision", text("precision"),
-                                     {{"fp64", Precision::kFp64}, {"fp32", Precision::kFp32}}),
-      .gate = {number("gate_fills"), number("gate_trades"), number("gate_bps")},
-      .check = choose<Replay>("check", text("check"),
-                              {{"sample", Replay::kSample}, {"full", Replay::kFull}, {"off", Replay::kOff}}),
-      .start = text("start"),
-      .end = text("end"),
-      .periods_per_year = number("periods_per_year"),
-      .min_trades = nb::cast<std::int64_t>(fields["min_trades"])};
+/// `bars` is a `Bars` of bars.py.
+PricesView prices_of(nb::handle bars) {
+  const auto column = [&](const char* name) { return span_of<double>(bars.attr(name)); };
+  return {span_of<std::int64_t>(bars.attr("time")),
+          column("open"),
+          column("high"),
+          column("low"),
+          column("close"),
+          column("volume"),
+          clock_of(nb::cast<ClockFields>(bars.attr("clock")))};
 }
 
-/// The inverse of `options_of`.
-nb::dict fields_of(const SweepOptions& options) {
-  const auto name = [](auto choice, const std::vector<const char*>& names) {
-    return names.at(static_cast<std::size_t>(choice));
-  };
-  nb::dict fields;
-  fields["fee"] = options.fee;
-  fields["fill"] = name(options.fill, {"auto", "next-open", "close"});
-  fields["rounding"] = name(options.rounding, {"floor", "nearest"});
-  fields["where"] = options.where;
-  fields["tz"] = options.tz;
-  fields["session_start"] = options.session_start;
-  fields["rank_by"] = options.rank_by;
-  fields["precision"] = name(options.precision, {"fp64", "fp32"});
-  fields["gate_fills"] = options.gate.moved_fills;
-  fields["gate_trades"] = options.gate.trade_count;
-  fields["gate_bps"] = options.gate.pnl_bps;
-  fields["check"] = name(options.check, {"sample", "full", "off"});
-  fields["start"] = options.start;
-  fields["end"] = options.end;
-  fields["periods_per_year"] = options.periods_per_year;
-  fields["min_trades"] = options.min_trades;
-  return fields;
-}
-
-nb::dict as_dict(const Metrics& metrics) {
-  nb::dict fields;
-  for (std::size_t i = 0; i < Metrics::kNames.size(); ++i)
-    fields[nb::cast(Metrics::kNames[i])] = metrics.values()[i];
-  fields["trades"] = metrics.trades;
-  return fields;
-}
-
-nb::dict as_dict(const std::vector<Parameter>& parameters) {
-  nb::dict fields;
-  for (const Parameter& parameter : parameters)
-    fields[nb::cast(parameter.name)] = to_numpy<double>(parameter.values);
-  return fields;
-}
-
-nb::dict as_dict(Trace trace) {
-  nb::list trades;
-  for (const Trade& trade : trace.trades) {
-    trades.append(nb::make_tuple(
-        trade.side > 0 ? "long" : "short", trade.entry_bar, trade.entry_price, trade.exit_bar,
-        trade.exit_price, Trade::kExitNames.at(static_cast<std::size_t>(trade.exit)), 100 * trade.profit));
+std::vector<Parameter> parameters_of(const nb::dict& grid) {
+  std::vector<Parameter> parameters;
+  for (const auto [name, array] : grid) {
+    const auto values = span_of<double>(array);
+    parameters.push_back({nb::cast<std::string>(name), {values.begin(), values.end()}});
   }
-  nb::dict fields;
-  fields["first_bar"] = trace.first_bar;
-  fields["equity"] = to_numpy<double>(std::move(trace.equity));
-  fields["position"] = to_numpy<std::int8_t>(std::move(trace.position));
-  fields["trades"] = trades;
-  fields["metrics"] = as_dict(trace.metrics);
-  return fields;
+  return parameters;
 }
 
-/// Raises for a failed check.
-nb::dict facts_of(const auto& result) {
-  if (!result.check.passed) throw NoAnswerError("the sweep failed its check: " + result.check.mismatch);
-  nb::dict check;
-  check["passed"] = result.check.passed;
-  check["rows"] = result.check.rows;
-  check["borderline_rows"] = result.check.borderline_rows;
-  check["error"] = result.check.error;
-  check["bound"] = result.check.bound;
-  if (const auto& drift = result.check.drift) {
-    check["drift"] = nb::dict();
-    check["drift"]["moved_fills"] = drift->moved_fills;
-    check["drift"]["trade_count"] = drift->trade_count;
-    check["drift"]["pnl_bps"] = drift->pnl_bps;
-  }
-  nb::dict fields;
-  fields["device"] = to_string(result.device);
-  fields["seconds"] = result.seconds;
-  fields["fill"] = result.fill == Fill::kClose ? "close" : "next-open";
-  fields["combinations"] = result.combinations;
-  fields["check"] = check;
-  fields["tz"] = result.setting.tz;
-  fields["periods_per_year"] = result.setting.periods_per_year;
-  fields["start"] = backtest::bar_text(result.setting.first_bar);
-  fields["end"] = backtest::bar_text(result.setting.end_bar - 1);
-  fields["exits"] = result.setting.exits;
-  return fields;
+SweepOptions with_given(SweepOptions options, const nb::dict& given) {
+  read_keyword(given, "fee", options.fee);
+  read_keyword(given, "fill", options.fill);
+  read_keyword(given, "rounding", options.rounding);
+  read_keyword(given, "where", options.where);
+  read_keyword(given, "tz", options.tz);
+  read_keyword(given, "session_start", options.session_start);
+  read_keyword(given, "rank_by", options.rank_by);
+  read_keyword(given, "top", options.top);
+  read_keyword(given, "precision", options.precision);
+  read_keyword(given, "check", options.check);
+  read_keyword(given, "start", options.start);
+  read_keyword(given, "end", options.end);
+  read_keyword(given, "periods_per_year", options.periods_per_year);
+  read_keyword(given, "min_trades", options.min_trades);
+  read_keyword(given, "gate_fills", options.gate.moved_fills);
+  read_keyword(given, "gate_trades", options.gate.trade_count);
+  read_keyword(given, "gate_bps", options.gate.pnl_bps);
+  options.only_top = options.only_top || given.contains("top");
+  return options;
 }
 
-nb::tuple as_table(SweepResult result) {
-  nb::dict facts = facts_of(result);
-  facts["device_reason"] = result.device_reason;
-  facts["idle_combinations"] = result.idle_combinations;
-  facts["total_trades"] = result.total_trades;
-  facts["deflated_sharpe"] = result.guards->deflated_sharpe;
-  facts["buy_and_hold"] = as_dict(result.guards->buy_and_hold);
-  facts["held_from"] = result.guards->held_from;
-  facts["notes"] = result.notes;
-  const nb::dict best = as_dict(result.pick(result.ranking[0]));
-  static_assert(sizeof(Metrics) == Metrics::kNames.size() * sizeof(double), "Python reads rows as records");
-  return nb::make_tuple(to_numpy<double>(std::move(result.rows)), as_dict(result.params),
-                        to_numpy<std::int64_t>(std::move(result.places)), best, facts);
+void require_passed(const SweepCheck& check) {
+  if (!check.passed) throw NoAnswerError("the sweep failed its check: " + check.mismatch);
 }
 
-using Path = std::filesystem::path;
-
-/// What `Backtests` takes, and then `top`.
-nb::tuple stored_sweep(const std::vector<Path>& shards) {
-  auto [prices, strategy, parameters, options] = read_shards(shards);
-  nb::list columns;
-  for (auto* column : {&prices.open, &prices.high, &prices.low, &prices.close, &prices.volume})
-    columns.append(to_numpy<double>(std::move(*column)));
-  const std::array texts{strategy.long_rule,     strategy.short_rule, strategy.exit_long,
-                         strategy.exit_short,    strategy.stop_loss,  strategy.take_profit,
-                         strategy.trailing_stop, strategy.slippage,   strategy.max_bars};
-  return nb::make_tuple(to_numpy<std::int64_t>(std::move(prices.time)), columns,
-                        python::fields_of(prices.clock), texts, as_dict(parameters), fields_of(options),
-                        options.only_top ? options.top : 0);
-}
+static_assert(sizeof(Metrics) == Metrics::kNames.size() * sizeof(double), "Python sees rows as records");
 
 void make_spread(Spread* place, const std::vector<std::string>& devices, const nb::list& lanes,
                  const std::optional<Path>& resume) {
@@ -181,63 +94,78 @@ void make_spread(Spread* place, const std::vector<std::string>& devices, const n
   std::construct_at(place, std::move(spread));
 }
 
+/// A strategy, its grid and its options, which run on any prices.
 class Backtests {
  public:
-  /// The columns and texts are in the order of the fields of PricesView and Strategy.
-  Backtests(Column<std::int64_t> time, std::array<Column<double>, 5> columns, const ClockFields& clock,
-            const std::array<std::string, 9>& texts, const Grid& grid, const nb::dict& options)
-      : time_(std::move(time)),
-        columns_(std::move(columns)),
-        clock_(clock_of(clock)),
-        strategy_{texts[0], texts[1], texts[2], texts[3], texts[4], texts[5], texts[6], texts[7], texts[8]},
-        options_(options_of(options)) {
-    for (const auto& [name, values] : grid)
-      parameters_.push_back({name, {values.data(), values.data() + values.size()}});
+  Backtests(Strategy strategy, std::vector<Parameter> parameters, SweepOptions options)
+      : strategy_(std::move(strategy)), parameters_(std::move(parameters)), options_(std::move(options)) {}
+
+  /// What is given replaces that of `stored`, or else the defaults.
+  Backtests(const nb::dict& given, const nb::dict& grid, const Backtests* stored) {
+    if (stored != nullptr) *this = *stored;
+    for (const auto& [name, field] : backtest::kStrategyFields) read_keyword(given, name, strategy_.*field);
+    if (grid.size() > 0) parameters_ = parameters_of(grid);
+    options_ = with_given(options_, given);
   }
 
-  nb::tuple sweep_all(Request& request, std::size_t top, const Spread& spread) const {
-    const SweepOptions options = options_for(request, top);
-    return as_table(request.run([&] { return sweep(prices(), strategy_, parameters_, options, spread); }));
+  nb::list sweep_symbols(Request& request, const std::vector<std::pair<std::string, nb::object>>& symbols,
+                         const Spread& spread) const {
+    std::vector<SymbolView> views;
+    for (const auto& [symbol, bars] : symbols) views.push_back({symbol, prices_of(bars)});
+    std::vector<SweepResult> swept;
+    const auto take = [&](std::size_t /*symbol*/, SweepResult result) {
+      require_passed(swept.emplace_back(std::move(result)).check);
+    };
+    run(request, [&](const SweepOptions& options) {
+      sweep_each(views, strategy_, parameters_, options, take, spread);
+    });
+    nb::list tables;
+    for (std::size_t i = 0; i < swept.size(); ++i)
+      tables.append(as_table(views[i].prices, std::move(swept[i])));
+    return tables;
   }
 
-  nb::dict write_shard(Request& request, std::size_t top, std::string_view shard,
-                       const std::optional<Path>& output, const Spread& spread) const {
-    const SweepOptions options = options_for(request, top);
-    const ShardResult result = request.run([&] {
-      return sweep_shard(prices(), strategy_, parameters_, options, Shard::parse(shard),
+  nb::object write_shard(Request& request, nb::handle bars, std::string_view shard,
+                         const std::optional<Path>& output, const Spread& spread) const {
+    const PricesView prices = prices_of(bars);
+    const ShardResult result = run(request, [&](const SweepOptions& options) {
+      return sweep_shard(prices, strategy_, parameters_, options, Shard::parse(shard),
                          output.value_or(Path()), spread);
     });
-    nb::dict fields;
-    fields["rows"] = result.rows;
-    fields["combinations"] = result.combinations;
-    fields["device"] = to_string(result.device);
-    fields["seconds"] = result.seconds;
-    fields["notes"] = result.notes;
-    return fields;
+    return to_python({{"rows", result.rows},
+                      {"combinations", result.combinations},
+                      {"device", to_string(result.device)},
+                      {"seconds", result.seconds},
+                      {"notes", result.notes}});
   }
 
-  nb::bytes shard_bytes(Request& request, std::string_view shard) const {
-    const SweepOptions options = options_for(request, 0);
-    const std::string bytes =
-        request.run([&] { return io::shard_bytes(call(options), Shard::parse(shard)); });
+  nb::bytes shard_bytes(Request& request, nb::handle bars, std::string_view shard) const {
+    const PricesView prices = prices_of(bars);
+    const std::string bytes = run(request, [&](const SweepOptions& options) {
+      return cluster::shard_bytes({prices, strategy_, parameters_, options}, Shard::parse(shard));
+    });
     return nb::bytes(bytes.data(), bytes.size());
   }
 
-  nb::tuple merge_files(Request& request, std::size_t top, const std::vector<Path>& shards) const {
-    const SweepOptions options = options_for(request, top);
-    return as_table(request.run([&] { return io::merge_files(call(options), shards); }));
+  nb::tuple merge_files(Request& request, nb::handle bars, const std::vector<Path>& shards) const {
+    const PricesView prices = prices_of(bars);
+    return as_table(prices, run(request, [&](const SweepOptions& options) {
+                      return cluster::merge_files({prices, strategy_, parameters_, options}, shards);
+                    }));
   }
 
-  /// Its progress follows on that of `tell`.
-  nb::tuple merge_bytes(Request& request, std::size_t top, const std::vector<nb::bytes>& shards) const {
-    SweepOptions options = options_for(request, top);
-    options.progress = [all = options.progress](double share) {
-      return all(kShardShare + (1 - kShardShare) * share);
-    };
+  /// Its progress continues where that of `tell` ends.
+  nb::tuple merge_bytes(Request& request, nb::handle bars, const std::vector<nb::bytes>& shards) const {
+    const PricesView prices = prices_of(bars);
     std::vector<io::ShardReader> readers;
     for (const nb::bytes& shard : shards)
       readers.emplace_back(std::string_view(shard.c_str(), shard.size()), "a worker's shard");
-    return as_table(request.run([&] { return io::merge_shards(call(options), std::move(readers)); }));
+    return as_table(prices, run(request, [&](const SweepOptions& whole) {
+                      SweepOptions options = whole;
+                      options.progress = backtest::phase(whole.progress, kShardShare, 1);
+                      return cluster::merge_shards({prices, strategy_, parameters_, options},
+                                                   std::move(readers));
+                    }));
   }
 
   /// Reports the finished share of a cluster's shards.
@@ -247,70 +175,110 @@ class Backtests {
   }
 
   /// Raises for bad input, before any worker meets it.
-  [[nodiscard]] std::size_t combinations() const {
-    backtest::require_conclusive(options_);
-    return backtest::Job(prices(), strategy_, parameters_, options_).grid().size();
+  [[nodiscard]] std::size_t combinations(nb::handle bars) const {
+    backtest::require_valid_analysis(options_);
+    return backtest::Job(prices_of(bars), strategy_, parameters_, options_).grid().size();
   }
 
-  nb::dict trace_one(Request& request) const {
-    const SweepOptions options = request.applied_to(options_);
-    return as_dict(request.run([&] { return trace(prices(), strategy_, parameters_, options); }));
+  nb::dict trace_one(Request& request, nb::handle bars, std::size_t held_from) const {
+    const PricesView prices = prices_of(bars);
+    const auto traced = [&](const SweepOptions& options) {
+      return trace(prices, strategy_, parameters_, options);
+    };
+    return as_dict(prices, run(request, traced), held_from);
   }
 
-  auto study(Request& request, const StudyArguments& arguments) const {
-    const SweepOptions options = request.applied_to(options_);
-    return describe(request.run(
-        [&] { return payoff(prices(), strategy_, parameters_, options, study_options(arguments)); }));
+  auto study(Request& request, nb::handle bars, const StudyArguments& arguments) const {
+    const PricesView prices = prices_of(bars);
+    return describe(run(request, [&](const SweepOptions& options) {
+      return payoff(prices, strategy_, parameters_, options, study_options(arguments));
+    }));
   }
 
-  nb::tuple walk(Request& request, std::string_view lengths, bool expanding) const {
+  nb::tuple walk(Request& request, nb::handle bars, std::string_view lengths, bool expanding) const {
+    const PricesView prices = prices_of(bars);
     Windows windows = Windows::parse(lengths);
     windows.expanding = expanding;
-    const SweepOptions options = request.applied_to(options_);
-    WalkForward result =
-        request.run([&] { return walk_forward(prices(), strategy_, parameters_, windows, options); });
-    const nb::dict facts = facts_of(result);
-    nb::list folds;
-    for (const Fold& fold : result.folds) {
-      folds.append(nb::make_tuple(std::array{fold.train_begin, fold.test_begin, fold.test_end - 1},
-                                  fold.test_return, as_dict(fold.winner), as_dict(fold.in_sample)));
-    }
-    return nb::make_tuple(folds, as_dict(std::move(result.out_of_sample)), as_dict(result.buy_and_hold),
-                          facts);
+    WalkForward result = run(request, [&](const SweepOptions& options) {
+      return walk_forward(prices, strategy_, parameters_, windows, options);
+    });
+    const nb::object facts = facts_of(prices, result);
+    nb::list edges;
+    for (const Fold& fold : result.folds)
+      edges.append(std::array{fold.train_begin, fold.test_begin, fold.test_end - 1});
+    return nb::make_tuple(edges, as_dict(prices, std::move(result.out_of_sample)), facts,
+                          results::warnings_of(result));
   }
 
  private:
   static constexpr double kShardShare = 0.9;
 
-  /// A `top` of 0 keeps every row.
-  SweepOptions options_for(Request& request, std::size_t top) const {
-    SweepOptions options = request.applied_to(options_);
-    options.only_top = top > 0;
-    if (top > 0) options.top = top;
-    return options;
+  /// Calls job(options) without the GIL.
+  template <class Job>
+  std::invoke_result_t<Job, const SweepOptions&> run(Request& request, const Job& job) const {
+    const SweepOptions options = request.applied_to(options_);
+    return request.run([&] { return job(options); });
   }
 
-  [[nodiscard]] io::SweepCall call(const SweepOptions& options) const {
-    return {prices(), strategy_, parameters_, options};
+  /// Raises for a failed check.
+  [[nodiscard]] nb::object facts_of(const PricesView& prices, const auto& result) const {
+    require_passed(result.check);
+    results::Json facts = results::sweep_json({prices, strategy_, options_}, result);
+    facts["device"] = to_string(result.device);
+    return to_python(facts);
   }
 
-  [[nodiscard]] PricesView prices() const {
-    return {span_of(time_),
-            span_of(columns_[0]),
-            span_of(columns_[1]),
-            span_of(columns_[2]),
-            span_of(columns_[3]),
-            span_of(columns_[4]),
-            clock_};
+  [[nodiscard]] nb::tuple as_table(const PricesView& prices, SweepResult result) const {
+    const nb::object facts = facts_of(prices, result);
+    const nb::dict grid;
+    for (const auto& [name, values] : result.params) grid[name.c_str()] = to_numpy<double>(values);
+    const std::vector<std::string> warnings = results::warnings_of(result);
+    return nb::make_tuple(to_numpy<double>(std::move(result.rows)), grid,
+                          to_numpy<std::int64_t>(std::move(result.places)), facts, warnings);
   }
 
-  Column<std::int64_t> time_;
-  std::array<Column<double>, 5> columns_;
-  PriceClock clock_;
+  [[nodiscard]] nb::dict as_dict(const PricesView& prices, Trace trace, std::size_t held_from = 0) const {
+    nb::list trades;
+    for (const Trade& trade : trace.trades) {
+      trades.append(nb::make_tuple(
+          trade.side > 0 ? "long" : "short", trade.entry_bar, trade.entry_price, trade.exit_bar,
+          trade.exit_price, Trade::kExitNames.at(static_cast<std::size_t>(trade.exit)), 100 * trade.profit));
+    }
+    nb::dict fields;
+    fields["metrics"] = to_python(results::row_json({}, trace.metrics));
+    fields["series"] = to_python(results::series_json({prices, strategy_, options_}, trace, held_from));
+    fields["first_bar"] = trace.first_bar;
+    fields["equity"] = to_numpy<double>(std::move(trace.equity));
+    fields["position"] = to_numpy<std::int8_t>(std::move(trace.position));
+    fields["trades"] = trades;
+    return fields;
+  }
+
   Strategy strategy_;
   std::vector<Parameter> parameters_;
   SweepOptions options_;
 };
+
+/// The shards' sweep, and the fields of its `Bars`.
+nb::tuple stored_sweep(const std::vector<Path>& shards) {
+  auto [prices, strategy, parameters, options] = read_shards(shards);
+  nb::list fields;
+  fields.append(to_numpy<std::int64_t>(std::move(prices.time)));
+  for (auto* column : {&prices.close, &prices.open, &prices.high, &prices.low, &prices.volume})
+    fields.append(to_numpy<double>(std::move(*column)));
+  return nb::make_tuple(Backtests(strategy, std::move(parameters), options), fields, fields_of(prices.clock));
+}
+
+std::vector<std::size_t> rank_rows(const Column<double>& records, const nb::dict& given) {
+  const std::span rows(reinterpret_cast<const Metrics*>(records.data()),
+                       records.size() / Metrics::kNames.size());
+  return rank(rows, with_given({}, given));
+}
+
+nb::object landscape(const nb::dict& grid, nb::handle places, nb::handle values, std::string_view metric) {
+  return to_python(results::landscape_json(parameters_of(grid), span_of<std::size_t>(places),
+                                           span_of<double>(values), metric));
+}
 
 std::array<std::string, 4> rules_of(std::string_view name, std::string_view timeframe) {
   const Strategy strategy = Strategy::named(name, timeframe);
@@ -324,21 +292,23 @@ void bind_sweep(nb::module_& module) {
   nb::class_<Spread>(module, "Spread")
       .def("__init__", &make_spread, "devices"_a, "lanes"_a, "resume"_a.none());
   module.def("read_shards", &stored_sweep, "shards"_a);
+  module.attr("CHARTED_SYMBOLS") = results::kChartedSymbols;
+  module.def("rank", &rank_rows, "records"_a, "options"_a);
+  module.def("landscape", &landscape, "grid"_a, "places"_a, "values"_a, "metric"_a);
   nb::class_<Backtests>(module, "Backtests")
-      .def(nb::init<Column<std::int64_t>, std::array<Column<double>, 5>, const ClockFields&,
-                    const std::array<std::string, 9>&, const Grid&, const nb::dict&>(),
-           "time"_a, "columns"_a, "clock"_a, "texts"_a, "grid"_a, "options"_a)
-      .def("sweep", &Backtests::sweep_all, "request"_a, "top"_a, "spread"_a)
-      .def("sweep_shard", &Backtests::write_shard, "request"_a, "top"_a, "shard"_a, "output"_a.none(),
+      .def(nb::init<const nb::dict&, const nb::dict&, const Backtests*>(), "options"_a, "grid"_a,
+           "stored"_a.none())
+      .def("sweep", &Backtests::sweep_symbols, "request"_a, "symbols"_a, "spread"_a)
+      .def("sweep_shard", &Backtests::write_shard, "request"_a, "bars"_a, "shard"_a, "output"_a.none(),
            "spread"_a)
-      .def("shard_bytes", &Backtests::shard_bytes, "request"_a, "shard"_a)
-      .def("merge", &Backtests::merge_files, "request"_a, "top"_a, "shards"_a)
-      .def("merge_bytes", &Backtests::merge_bytes, "request"_a, "top"_a, "shards"_a)
+      .def("shard_bytes", &Backtests::shard_bytes, "request"_a, "bars"_a, "shard"_a)
+      .def("merge", &Backtests::merge_files, "request"_a, "bars"_a, "shards"_a)
+      .def("merge_bytes", &Backtests::merge_bytes, "request"_a, "bars"_a, "shards"_a)
       .def_static("tell", &Backtests::tell, "request"_a, "share"_a)
-      .def("combinations", &Backtests::combinations)
-      .def("trace", &Backtests::trace_one, "request"_a)
-      .def("payoff", &Backtests::study, "request"_a, "study"_a)
-      .def("walk_forward", &Backtests::walk, "request"_a, "lengths"_a, "expanding"_a);
+      .def("combinations", &Backtests::combinations, "bars"_a)
+      .def("trace", &Backtests::trace_one, "request"_a, "bars"_a, "held_from"_a = 0)
+      .def("payoff", &Backtests::study, "request"_a, "bars"_a, "study"_a)
+      .def("walk_forward", &Backtests::walk, "request"_a, "bars"_a, "lengths"_a, "expanding"_a);
   module.def("require_small_grid", &backtest::require_small_grid, "texts"_a);
   module.def("strategy_rules", &rules_of, "name"_a, "timeframe"_a);
   module.def(

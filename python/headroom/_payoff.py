@@ -145,8 +145,8 @@ def _sweep(study: _Study, prices: Any = None, strategy: str | None = None, **opt
     bars = Bars(np.empty(0, np.int64), np.empty(0)) if prices is None else bars_of(prices, options)
     if prices is not None and bars.close.size == 0:
         raise InputError("the prices have no bars")
-    with setup.running(bars) as (backtests, request):
-        return backtests.payoff(request, study)
+    with setup.running() as (backtests, request):
+        return backtests.payoff(request, bars, study)
 
 
 def _attend(

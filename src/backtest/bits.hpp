@@ -14,9 +14,7 @@ inline constexpr Word kAllBars = ~Word{0};
 
 /// The first `count` bars of a word; `count` may lie outside it on either side.
 HEADROOM_HOST_DEVICE inline Word first_bars(int count) {
-  if (count >= kWordBars) {
-    return kAllBars;
-  }
+  if (count >= kWordBars) return kAllBars;
   return count <= 0 ? 0 : (Word{1} << count) - 1;
 }
 
@@ -43,15 +41,15 @@ HEADROOM_HOST_DEVICE inline int latest_bar(Word word) {
 /// Every bar takes the bit of the bar before it; the first takes `before`.
 HEADROOM_HOST_DEVICE inline Word delayed(Word word, bool before) { return (word << 1) | Word{before}; }
 
-/// Turns on at `set`, off at `reset`, and holds in between. The two must not overlap.
-/// An adder does just that to its carry, so one addition settles all 64 bars.
+/// A set-reset latch: on at `set`, off at `reset`, and unchanged in between. The two must not overlap.
+/// An adder's carry behaves in the same way, so one addition computes all 64 bars.
 HEADROOM_HOST_DEVICE inline Word latch(Word set, Word reset, bool before) {
   const Word hold = ~(set | reset);
   const Word sum = (set | hold) + set + Word{before};
   return set | (hold & ~sum);
 }
 
-// By value and without a rule for NaN, so that each is one instruction.
+// Unlike std::min and fmin, these take values and give NaN no special care, so each is one instruction.
 template <class T>
 HEADROOM_HOST_DEVICE constexpr T lesser(T a, T b) {
   return a < b ? a : b;

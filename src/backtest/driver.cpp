@@ -12,9 +12,9 @@
 namespace headroom::backtest {
 namespace {
 
-/// Moves a timeframe's tile on once the bars read past its end.
-void keep_candles_ahead(const Feed& feed, const Plan& plan, int axis, const Tile& bars, Tile& current,
-                        Kernels& kernels) {
+/// Computes a timeframe's next tile of candles once the bars would read past the current one.
+void keep_candles_ahead(const Feed& feed, const SignalPlan& plan, int axis, const Tile& bars, Tile& current,
+                        SignalKernels& kernels) {
   const Axis& candles = feed.axes()[axis];
   const Tile read = candles_read(candles, feed.market().bars, bars);
   if (read.first_run + read.runs <= current.first_run + current.runs) return;
@@ -24,16 +24,14 @@ void keep_candles_ahead(const Feed& feed, const Plan& plan, int axis, const Tile
   kernels.compute_series(axis, current);
 }
 
-/// Starts every tile of a batch up to its signals, and hands it to `then`. `report` hears the finished share
-/// while the next tile is not yet started.
-void signal_tiles(const Feed& feed, const Plan& plan, Kernels& kernels, const auto& report,
-                  const auto& then) {
+/// Calls consume(tile, planes) for each tile of a batch. Before each, `report` gets the finished share.
+void signal_tiles(const Feed& feed, const SignalPlan& plan, SignalKernels& kernels, const auto& report,
+                  const auto& consume) {
   const int runs = ceil_div(feed.market().bars, kRunBars);
   const int tile_runs = plan.shape().runs;
   std::vector<Tile> candles(plan.axes.size());
   kernels.begin(plan);
   for (int first_run = 0; first_run < runs; first_run += tile_runs) {
-    if (first_run > 0) kernels.wait();
     report(static_cast<double>(first_run) / runs);
     const Tile tile{
         .first_run = first_run, .runs = std::min(tile_runs, runs - first_run), .shift = tile_runs};
@@ -42,14 +40,31 @@ void signal_tiles(const Feed& feed, const Plan& plan, Kernels& kernels, const au
     kernels.compute_series(0, tile);
     // A crossing on the account's first bar reads the bar before it.
     if (tile.first_bar(tile.runs) < feed.market().first_bar) continue;
-    kernels.compare(tile);
-    if (!plan.logic.gates.empty()) kernels.run_logic(tile);
-    then(tile);
+    consume(tile, kernels.evaluate_rules(tile));
   }
 }
 
 void start_tiles(const Feed& feed, const Plan& plan, Kernels& kernels, const auto& report) {
-  signal_tiles(feed, plan, kernels, report, [&](const Tile& tile) { kernels.walk(tile); });
+  AccountKernels& accounts = *kernels.accounts;
+  accounts.begin(plan.accounts);
+  const auto wait_and_report = [&](double share) {
+    if (share > 0) accounts.wait();
+    report(share);
+  };
+  signal_tiles(feed, plan.signals, *kernels.signals, wait_and_report,
+               [&](const Tile& tile, const Word* planes) { accounts.walk(tile, planes); });
+}
+
+Kernels make_cpu_kernels(const Feed& feed, int threads) {
+  // The capacity does not depend on the number of threads, so neither does the last digit of a result.
+  constexpr Capacity kCapacity{.batch_combinations = 1 << 16,
+                               .batch_bytes = 512 << 20,
+                               .tile_bytes = 32 << 20,
+                               .least_runs = 2 * kRunAlignment,
+                               .run_multiple = 2 * kRunAlignment,
+                               .walk_tasks = 128};
+  return {kCapacity, nullptr, make_cpu_signals(feed.axes(), threads),
+          make_cpu_accounts(feed.market(), threads)};
 }
 
 }  // namespace
@@ -69,21 +84,21 @@ std::size_t part_rows(const Grid& grid) {
 void run_apart(const Job& job, const Execution& execution, Range range, std::span<Metrics> rows) {
   const std::size_t length = part_rows(job.grid());
   const std::size_t first_part = range.first / length;
-  std::vector<std::unique_ptr<Kernels>> own_kernels(execution.threads);
+  std::vector<Kernels> own_kernels(execution.threads);
   const auto run_part = [&](std::size_t index, int thread, const Checkpoint& checkpoint) {
-    auto& kernels = own_kernels[thread];
-    if (!kernels) kernels = make_cpu_kernels(job.market(), job.feed().axes(), 1);
+    Kernels& kernels = own_kernels[thread];
+    if (!kernels.signals) kernels = make_cpu_kernels(job.feed(), 1);
     const std::size_t part = first_part + index;
     const std::size_t end = std::min(job.grid().size(), (part + 1) * length);
     for (std::size_t first = part * length; first < std::min(end, range.end);) {
       Plan plan = plan_batch(job, first, {.batch_combinations = end - first, .batch_bytes = 32 << 20});
-      const Range batch{first, first + plan.combinations.size()};
+      const Range batch{first, first + plan.rows()};
       const Range wanted = batch.within(range);
       first = batch.end;
       if (wanted.size() == 0) continue;
-      if (wanted.size() < batch.size()) plan = plan_slice(job, wanted, plan.shape());
+      if (wanted.size() < batch.size()) plan = plan_slice(job, wanted, plan.accounts.shape);
       run_plan(
-          job, plan, *kernels, [&](double /*share*/) { checkpoint(); },
+          job, plan, kernels, [&](double /*share*/) { checkpoint(); },
           rows.subspan(wanted.first - range.first, wanted.size()));
     }
   };
@@ -93,28 +108,28 @@ void run_apart(const Job& job, const Execution& execution, Range range, std::spa
 void run_plan(const Job& job, const Plan& plan, Kernels& kernels, const std::function<void(double)>& report,
               std::span<Metrics> rows) {
   start_tiles(job.feed(), plan, kernels, report);
-  kernels.finish(rows);
+  kernels.accounts->finish(rows);
 }
 
-std::unique_ptr<Kernels> make_kernels(const Feed& feed, const Execution& execution) {
+Kernels make_kernels(const Feed& feed, const Execution& execution) {
   if (execution.device.is_gpu())
     return from_module<GpuKernelSource>().make(feed.market(), feed.axes(), execution.queue);
-  return make_cpu_kernels(feed.market(), feed.axes(), execution.threads);
+  return make_cpu_kernels(feed, execution.threads);
 }
 
-void run_grid(const Job& job, Kernels& kernels, const Capacity& capacity, const Execution& execution,
-              RowSink& sink) {
+void run_grid(const Job& job, Kernels kernels, const Execution& execution, RowSink& sink) {
+  const Capacity& capacity = kernels.capacity;
   const std::size_t total = job.grid().size();
   const auto ahead = capacity.plans_ahead ? std::launch::async : std::launch::deferred;
   std::future<Plan> next;
   std::span<Metrics> rows;
   for (std::size_t first = 0; first < total; first += rows.size()) {
     const Plan plan = next.valid() ? next.get() : plan_batch(job, 0, capacity);
-    const std::size_t count = plan.combinations.size();
+    const std::size_t count = plan.rows();
     if (first + count < total) {
       next = std::async(ahead, [&, row = first + count] { return plan_batch(job, row, capacity); });
     }
-    // Ranking the last rows and touching fresh pages take the host as long as a GPU needs for a few tiles.
+    // Ranking the last batch and faulting in pages take as long as a few tiles on a GPU, so overlap them.
     constexpr std::size_t kRowsWorthAThread = 1 << 14;
     auto room = std::async(count >= kRowsWorthAThread ? ahead : std::launch::deferred, [&] {
       sink.take(rows);
@@ -125,7 +140,7 @@ void run_grid(const Job& job, Kernels& kernels, const Capacity& capacity, const 
                        static_cast<double>(total));
     });
     rows = room.get();
-    kernels.finish(rows);
+    kernels.accounts->finish(rows);
   }
   sink.take(rows);
 }
@@ -137,20 +152,19 @@ void run_job(const Job& job, const Execution& execution, RowSink& sink) {
     run_apart(job, execution, {0, rows.size()}, rows);
     return sink.take(rows);
   }
-  const auto kernels = make_kernels(job.feed(), execution);
-  run_grid(job, *kernels, kernels->capacity(), execution, sink);
+  run_grid(job, make_kernels(job.feed(), execution), execution, sink);
 }
 
 BarSignals kernel_signals(const Job& job, std::size_t row) {
   const Plan plan = plan_batch(job, row, {.batch_combinations = 1});
-  const auto kernels = make_cpu_kernels(job.market(), job.feed().axes(), 1);
+  const auto kernels = make_cpu_signals(job.feed().axes(), 1);
   BarSignals signals(job.market().bars);
-  const auto read_tile = [&](const Tile& tile) {
-    const SignalReader reader = kernels->signals_of(0);
+  const auto read_tile = [&](const Tile& tile, const Word* planes) {
+    const SignalReader reader(planes, plan.accounts.shape, plan.accounts.combinations[0], job.style());
     for (int word = 0; word < tile.runs * kRunWords; ++word) {
       const int first = tile.first_bar(0) + word * kWordBars;
       Signals bits = reader.load(word, first);
-      if (plan.style != Style::kWithExits) bits.exits = {};
+      if (job.style() != Style::kWithExits) bits.exits = {};
       for (int bar = 0; bar < std::min(kWordBars, job.market().bars - first); ++bar) {
         signals[first + bar] =
             has_bar(bits.entries.longs, bar) * kGoLong + has_bar(bits.entries.shorts, bar) * kGoShort +
@@ -158,7 +172,7 @@ BarSignals kernel_signals(const Job& job, std::size_t row) {
       }
     }
   };
-  signal_tiles(job.feed(), plan, *kernels, [](double /*share*/) {}, read_tile);
+  signal_tiles(job.feed(), plan.signals, *kernels, [](double /*share*/) {}, read_tile);
   return signals;
 }
 

@@ -8,30 +8,30 @@
 
 #include "backtest/job.hpp"
 #include "backtest/kernels.hpp"
-#include "backtest/signals/bar_signals.hpp"
+#include "backtest/rule_planes.hpp"
 #include "backtest/split/slice.hpp"
 #include "headroom/sweep.hpp"
 #include "runtime/execution.hpp"
 
 namespace headroom::backtest {
 
-/// Takes the rows in their order.
+/// Receives a sweep's rows in the order of the grid.
 class RowSink {
  public:
   virtual ~RowSink() = default;
 
-  /// Memory for the next rows. It may be asked for on another thread.
+  /// Returns memory for the next rows. It may be called on another thread.
   virtual std::span<Metrics> room(std::size_t count) = 0;
   virtual void take(std::span<const Metrics> filled) = 0;
 };
 
-std::unique_ptr<Kernels> make_kernels(const Feed& feed, const Execution& execution);
+Kernels make_kernels(const Feed& feed, const Execution& execution);
 
-/// One batch, into `rows`. `report` hears the finished share between tiles.
+/// Runs one batch into `rows`. Between tiles, `report` gets the finished share.
 void run_plan(const Job& job, const Plan& plan, Kernels& kernels, const std::function<void(double)>& report,
               std::span<Metrics> rows);
 
-/// Whether the device is the CPU and each combination brings series of its own, as along a single parameter.
+/// Whether to use run_apart: on the CPU, for a grid whose rows share few series, as with one parameter.
 bool runs_apart(const Grid& grid, Device device);
 
 /// How many rows of such a grid a thread takes at once.
@@ -41,14 +41,13 @@ std::size_t part_rows(const Grid& grid);
 /// another thread, which on a busy machine takes longer than such a tile does.
 void run_apart(const Job& job, const Execution& execution, Range range, std::span<Metrics> rows);
 
-/// The whole grid on the given kernels.
-void run_grid(const Job& job, Kernels& kernels, const Capacity& capacity, const Execution& execution,
-              RowSink& sink);
+/// Runs the whole grid on the given kernels.
+void run_grid(const Job& job, Kernels kernels, const Execution& execution, RowSink& sink);
 
-/// The whole grid, in the way that suits it and the device.
+/// Runs the whole grid, by run_apart or run_grid.
 void run_job(const Job& job, const Execution& execution, RowSink& sink);
 
-/// What the kernels make of one row's rules, which is the same on every device and in every batch.
+/// One row's signals as the kernels compute them. They are the same on every device and in every batch.
 BarSignals kernel_signals(const Job& job, std::size_t row);
 
 }  // namespace headroom::backtest

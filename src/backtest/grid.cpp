@@ -61,10 +61,10 @@ Grid::Grid(std::vector<Parameter> parameters) : parameters_(std::move(parameters
   whole_size_ = static_cast<std::size_t>(combinations);
 }
 
-std::optional<std::size_t> Grid::find(std::string_view name) const {
-  const auto found = std::ranges::find(parameters_, name, &Parameter::name);
-  if (found == parameters_.end()) return std::nullopt;
-  return found - parameters_.begin();
+std::optional<std::size_t> find_parameter(const std::vector<Parameter>& parameters, std::string_view name) {
+  const auto found = std::ranges::find(parameters, name, &Parameter::name);
+  if (found == parameters.end()) return std::nullopt;
+  return found - parameters.begin();
 }
 
 Choice Grid::choice(std::size_t row) const { return choice_at(parameters_, place(row)); }

@@ -13,16 +13,21 @@
 
 namespace headroom::backtest {
 
-/// Before any are pruned.
+/// The limit counts the combinations before `where` prunes any.
 inline constexpr std::size_t kMostCombinations = 100'000'000;
 
-/// Throws an input error for more.
+/// Throws InputError for more than kMostCombinations.
 void require_few_combinations(double combinations);
 
-/// For each parameter, which of its values is meant.
+/// The same from the parameters' texts, before their values take time and memory.
+void require_small_grid(const std::vector<std::string>& texts);
+
+std::optional<std::size_t> find_parameter(const std::vector<Parameter>& parameters, std::string_view name);
+
+/// For each parameter, the index of one of its values.
 using Choice = std::vector<std::size_t>;
 
-/// A row counts the combinations that are kept, and a place all of them.
+/// A row is an index among the combinations that `where` keeps, and a place an index among all of them.
 class Grid {
  public:
   /// Throws an input error for unusable names or values.
@@ -35,18 +40,20 @@ class Grid {
   [[nodiscard]] bool is_pruned() const { return !places_.empty(); }
   [[nodiscard]] std::size_t place(std::size_t row) const { return is_pruned() ? places_[row] : row; }
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
-  [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const;
+  [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const {
+    return find_parameter(parameters_, name);
+  }
 
   [[nodiscard]] Choice choice(std::size_t row) const;
   [[nodiscard]] std::vector<double> values(const Choice& choice) const;
 
-  /// Turns the choice of the row before into that of `row`.
+  /// Updates `choice` from that of `row - 1` to that of `row`.
   void advance(Choice& choice, std::size_t row) const {
     if (place(row) == place(row - 1) + 1) return next_place(choice);
     choice = this->choice(row);
   }
 
-  /// Visits at least every case of the given parameters that occurs. The other values are arbitrary.
+  /// Visits every combination of the `varied` parameters, some maybe twice. The other values are arbitrary.
   void for_each_case(const std::set<std::size_t>& varied,
                      const std::function<void(const std::vector<double>& values)>& visit) const;
 

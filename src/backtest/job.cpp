@@ -41,7 +41,7 @@ Rules resolve_rules(const Strategy& strategy, const Grid& grid, const PricesView
   return rules;
 }
 
-/// None for an event that nothing ends.
+/// Returns nothing if the entry is a crossing and nothing would end its position.
 std::optional<Style> find_style(const Rules& rules, const TermSources& terms) {
   if (rules[2] || rules[3]) return Style::kWithExits;
   if ((rules[0] && rules[1]) || terms.has_time_exit()) return Style::kLatched;

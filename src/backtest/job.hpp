@@ -22,7 +22,7 @@ class Job {
   Job(const PricesView& prices, const Strategy& strategy, std::vector<Parameter> parameters,
       const SweepOptions& options);
 
-  /// Up to the end that the options give.
+  /// The prices, cut off after the option `end`.
   [[nodiscard]] const PricesView& prices() const { return prices_; }
   [[nodiscard]] const Grid& grid() const { return grid_; }
   [[nodiscard]] const Rules& rules() const { return rules_; }

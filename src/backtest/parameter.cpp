@@ -1,6 +1,4 @@
 // Parameters as they are typed.
-#include "backtest/parameter.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -36,7 +34,7 @@ double number(std::string_view text) {
   return *value;
 }
 
-/// The least power of ten that makes both whole, so that 0.1:0.5:0.1 holds 0.3 and not its neighbour.
+/// The least power of ten that makes both whole, so that 0.1:0.5:0.1 holds 0.3, not 0.30000000000000004.
 double decimal_scale(double start, double step) {
   constexpr int kMostDecimals = 12;
   for (int decimals = 0; decimals <= kMostDecimals; ++decimals) {

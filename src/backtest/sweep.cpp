@@ -1,6 +1,6 @@
 #include "headroom/sweep.hpp"
 
-#include "backtest/analysis/conclude.hpp"
+#include "backtest/analysis/rank_and_check.hpp"
 #include "backtest/cost.hpp"
 #include "base/stopwatch.hpp"
 #include "runtime/execution.hpp"
@@ -13,16 +13,16 @@ SweepResult sweep(const PricesView& prices, const Strategy& strategy, const std:
   const NvtxRange nvtx("sweep");
   const Stopwatch preparing;
   const backtest::Job job(prices, strategy, params, options);
-  backtest::require_conclusive(options);
+  backtest::require_valid_analysis(options);
   const double preparing_seconds = preparing.seconds();
   Execution execution = plan_execution(options, {.work = backtest::work_of(job)});
   const Stopwatch running;
   // Rows that a failed GPU gave are dropped with the sink.
   return run_or_fall_back(execution, [&] {
-    return backtest::conclude(job, options, [&](backtest::RowSink& sink, const Progress& progress) {
+    return backtest::rank_and_check(job, options, [&](backtest::RowSink& sink, const Progress& progress) {
       execution.progress = progress;
       backtest::run_job(job, execution, sink);
-      return backtest::Effort{execution.device, preparing_seconds + running.seconds(), execution.reason};
+      return backtest::RunInfo{execution.device, preparing_seconds + running.seconds(), execution.reason};
     });
   });
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backtest/grid.hpp"
 #include "backtest/rules/expression.hpp"
 #include "backtest/rules/indicators.hpp"
 #include "headroom/error.hpp"
@@ -38,15 +39,10 @@ void require_in_range(const Field& field, const std::vector<double>& values) {
   }
 }
 
-std::optional<std::size_t> find(const std::vector<Parameter>& parameters, std::string_view name) {
-  const auto found = std::ranges::find(parameters, name, &Parameter::name);
-  return found == parameters.end() ? std::nullopt : std::optional<std::size_t>(found - parameters.begin());
-}
-
 /// The parameter that sweeps a term given as several values. One of that name may narrow them, as for a
 /// trace.
 std::size_t implied_parameter(Parameter given, std::vector<Parameter>& parameters) {
-  const auto index = find(parameters, given.name);
+  const auto index = find_parameter(parameters, given.name);
   if (!index) {
     parameters.push_back(std::move(given));
     return parameters.size() - 1;
@@ -64,7 +60,7 @@ std::size_t implied_parameter(Parameter given, std::vector<Parameter>& parameter
 TermSources::TermSources(const Strategy& strategy, std::vector<Parameter>& parameters) {
   for (const Field& field : kFields) {
     const std::string& text = strategy.*field.text;
-    std::optional<std::size_t> index = find(parameters, text.empty() ? field.name : text);
+    std::optional<std::size_t> index = find_parameter(parameters, text.empty() ? field.name : text);
     if (!index && is_identifier(text))
       throw InputError(
           fmt::format("{}: '{}' is neither a number nor a parameter with values", field.name, text));

@@ -6,17 +6,29 @@
 #include <set>
 #include <vector>
 
-#include "backtest/plan.hpp"
+#include "backtest/accounts/plan.hpp"
 #include "headroom/sweep.hpp"
 
 namespace headroom::backtest {
+
+/// The fields of a Strategy, under their names in Python.
+inline constexpr std::array<std::pair<const char*, std::string Strategy::*>, 9> kStrategyFields{
+    {{"long", &Strategy::long_rule},
+     {"short", &Strategy::short_rule},
+     {"exit_long", &Strategy::exit_long},
+     {"exit_short", &Strategy::exit_short},
+     {"stop_loss", &Strategy::stop_loss},
+     {"take_profit", &Strategy::take_profit},
+     {"trailing_stop", &Strategy::trailing_stop},
+     {"max_bars", &Strategy::max_bars},
+     {"slippage", &Strategy::slippage}}};
 
 class TermSources {
  public:
   /// Appends a parameter for each term that the strategy gives several values. Throws InputError.
   TermSources(const Strategy& strategy, std::vector<Parameter>& parameters);
 
-  /// Given the values of all parameters.
+  /// The terms of one combination, given the values of all its parameters.
   [[nodiscard]] Terms terms(const std::vector<double>& values) const;
   [[nodiscard]] std::set<std::size_t> parameters() const;
   [[nodiscard]] bool has_stops() const { return has_stops_; }

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 
+#include "backtest/analysis/rank_and_check.hpp"
 #include "backtest/analysis/windows.hpp"
 #include "backtest/market/bounds.hpp"
 #include "backtest/reference/metrics.hpp"
@@ -36,13 +37,10 @@ void train(const PricesView& prices, const Strategy& strategy, const std::vector
   each.top = 1;
   each.only_top = true;
   each.guards = false;
+  const double step = kSweepingShare / static_cast<double>(result.folds.size());
   for (Fold& fold : result.folds) {
     const auto done = static_cast<double>(&fold - result.folds.data());
-    if (options.progress) {
-      each.progress = [&, done](double share) {
-        return options.progress(kSweepingShare * (done + share) / static_cast<double>(result.folds.size()));
-      };
-    }
+    each.progress = phase(options.progress, done * step, (done + 1) * step);
     each.start = bar_text(fold.train_begin);
     each.end = bar_text(fold.test_begin - 1);
     const SweepResult swept = sweep(prices, strategy, params, each);
@@ -103,7 +101,7 @@ WalkForward walk_forward(const PricesView& prices, const Strategy& strategy,
   for (Fold& fold : result.folds) {
     for (std::size_t* bar : {&fold.train_begin, &fold.test_begin, &fold.test_end}) *bar += offset;
   }
-  // Every window has the year of the whole series.
+  // Every window annualises by the periods per year of the whole series.
   SweepOptions common = options;
   common.periods_per_year = prices.time.empty() ? 0 : result.setting.periods_per_year;
   train(prices, strategy, params, common, result);

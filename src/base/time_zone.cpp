@@ -16,8 +16,6 @@
 namespace headroom {
 namespace {
 
-constexpr std::int64_t kSecond = 1'000'000'000;
-
 std::optional<absl::TimeZone> find_zone(std::string_view name) {
   const ForkDelay delay;  // Abseil locks its table of zones.
   if (name == "UTC" || name == "utc") return absl::UTCTimeZone();
@@ -42,6 +40,11 @@ std::optional<absl::TimeZone> find_zone(std::string_view name) {
 }
 
 }  // namespace
+
+std::string format_utc_offset(std::int64_t minutes) {
+  return fmt::format("{}{:02}:{:02}", minutes < 0 ? '-' : '+', std::abs(minutes) / 60,
+                     std::abs(minutes) % 60);
+}
 
 std::optional<int> parse_clock_minutes(std::string_view text) {
   const auto number_below = [](std::string_view digits, unsigned limit) {
@@ -84,12 +87,13 @@ TimeZone::Period TimeZone::period_at(std::int64_t time) const {
   if (const auto& offsets = rules_->offsets; !offsets.empty()) {
     const auto next =
         std::ranges::upper_bound(offsets.begin() + 1, offsets.end(), time, {}, &PriceClock::Offset::since);
-    return {next[-1].seconds * kSecond,
+    return {next[-1].seconds * kNanosPerSecond,
             next == offsets.end() ? std::numeric_limits<std::int64_t>::max() : next->since};
   }
   const absl::TimeZone& zone = rules_->zone;
   const absl::Time moment = absl::FromUnixSeconds(absl::ToUnixSeconds(absl::FromUnixNanos(time)));
-  Period period{.offset = zone.At(moment).offset * kSecond, .end = std::numeric_limits<std::int64_t>::max()};
+  Period period{.offset = zone.At(moment).offset * kNanosPerSecond,
+                .end = std::numeric_limits<std::int64_t>::max()};
   if (absl::TimeZone::CivilTransition next; zone.NextTransition(moment, &next)) {
     period.end = absl::ToUnixNanos(zone.At(next.to).trans);
   }
@@ -102,7 +106,7 @@ TimeZone::Reading TimeZone::read_clock(std::int64_t clock) const {
     return {.by_old_offset = moment, .by_new_offset = moment, .change = moment};
   }
   const std::int64_t seconds = absl::ToUnixSeconds(absl::FromUnixNanos(clock));
-  const std::int64_t fraction = clock - (seconds * kSecond);
+  const std::int64_t fraction = clock - (seconds * kNanosPerSecond);
   const absl::TimeZone::TimeInfo info = rules_->zone.At(absl::CivilSecond() + seconds);
   return {.by_old_offset = absl::ToUnixNanos(info.pre) + fraction,
           .by_new_offset = absl::ToUnixNanos(info.post) + fraction,

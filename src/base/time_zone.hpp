@@ -4,11 +4,18 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "headroom/prices.hpp"
 
 namespace headroom {
+
+inline constexpr std::int64_t kNanosPerSecond = 1'000'000'000;
+inline constexpr std::int64_t kNanosPerDay = 86'400 * kNanosPerSecond;
+
+/// Minutes east of UTC, as "+05:30".
+std::string format_utc_offset(std::int64_t minutes);
 
 /// The minutes since midnight of "9:30" or "09:30".
 std::optional<int> parse_clock_minutes(std::string_view text);

@@ -23,7 +23,9 @@ using backtest::Job;
 std::vector<Metrics> run_with(const Job& job, Device device, const Capacity& capacity) {
   const Execution execution = plan_execution(Request{.device = device, .threads = 1}, {});
   backtest::Collector collector(job.grid(), {});
-  backtest::run_grid(job, *backtest::make_kernels(job.feed(), execution), capacity, execution, collector);
+  backtest::Kernels kernels = backtest::make_kernels(job.feed(), execution);
+  kernels.capacity = capacity;
+  backtest::run_grid(job, std::move(kernels), execution, collector);
   return std::move(collector).result().rows;
 }
 

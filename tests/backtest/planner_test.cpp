@@ -18,40 +18,43 @@ Plan plan_of(const Strategy& strategy, const std::vector<Parameter>& grid, int b
 
 TEST(SweepPlanner, ComputesEachDistinctSeriesOnce) {
   // close; wma of 2, 3, 6 and 12; hma(12); and one hma3, since 12 and 13 round to the same lengths.
-  EXPECT_EQ(plan_of({.long_rule = "hma3(n) > hma(12)"}, {Parameter::parse("n=12,13")}).axes[0].series.size(),
+  EXPECT_EQ(plan_of({.long_rule = "hma3(n) > hma(12)"}, {Parameter::parse("n=12,13")})
+                .signals.axes[0]
+                .series.size(),
             7);
 }
 
 TEST(SweepPlanner, OppositeRulesShareTheirComparisonsHoweverWritten) {
   const std::vector grid = {Parameter::parse("n=1:16"), Parameter::parse("m=21:52")};
-  EXPECT_EQ(plan_of({.long_rule = "wma(n) > wma(m)", .short_rule = "wma(m) > wma(n)"}, grid).blocks.size(),
-            32);
+  EXPECT_EQ(
+      plan_of({.long_rule = "wma(n) > wma(m)", .short_rule = "wma(m) > wma(n)"}, grid).signals.blocks.size(),
+      32);
 }
 
 TEST(SweepPlanner, ALinearIndicatorOnATimeframeIsOneSeriesOfTheBars) {
   // The close, the offsets of the candles, and the gather.
-  EXPECT_EQ(plan_of({.long_rule = "hma3(24)@1h > close"}, {}).axes[0].series.size(), 3);
+  EXPECT_EQ(plan_of({.long_rule = "hma3(24)@1h > close"}, {}).signals.axes[0].series.size(), 3);
 }
 
 TEST(SweepPlanner, MemoryDoesNotGrowWithTheBars) {
   const std::vector grid = {Parameter::parse("n=6:50"), Parameter::parse("m=6:50")};
   const Plan shorter = plan_of(two_length_strategy(), grid, 10'000);
   const Plan longer = plan_of(two_length_strategy(), grid, 200'000);
-  EXPECT_EQ(shorter.axes[0].value_count(), longer.axes[0].value_count());
-  EXPECT_EQ(shorter.word_count(), longer.word_count());
+  EXPECT_EQ(shorter.signals.axes[0].value_count(), longer.signals.axes[0].value_count());
+  EXPECT_EQ(shorter.signals.word_count(), longer.signals.word_count());
 }
 
 TEST(SweepPlanner, ABatchEndsWhereItsSeriesFillTheBudget) {
   Capacity tight = kRoomy;
   tight.batch_bytes = 1 << 22;
   const Plan plan = plan_of(Strategy::named("hma-hma3"), {Parameter::parse("n=6:2000")}, 5000, tight);
-  EXPECT_GT(plan.combinations.size(), 10);
-  EXPECT_LE(plan.axes[0].value_count() * sizeof(double), tight.batch_bytes);
+  EXPECT_GT(plan.rows(), 10);
+  EXPECT_LE(plan.signals.axes[0].value_count() * sizeof(double), tight.batch_bytes);
 }
 
 TEST(SweepPlanner, SplitsTimeOnlyForNarrowGrids) {
-  EXPECT_GT(plan_of(Strategy::named("hma-hma3"), {Parameter::parse("n=6:9")}).shape().pieces, 1);
-  EXPECT_EQ(plan_of(Strategy::named("hma-hma3"), {Parameter::parse("n=6:99")}).shape().pieces, 1);
+  EXPECT_GT(plan_of(Strategy::named("hma-hma3"), {Parameter::parse("n=6:9")}).accounts.shape.pieces, 1);
+  EXPECT_EQ(plan_of(Strategy::named("hma-hma3"), {Parameter::parse("n=6:99")}).accounts.shape.pieces, 1);
 }
 
 TEST(SweepBits, TheLatchIsABarByBarSwitch) {

@@ -116,11 +116,12 @@ TEST(SplitSweep, ASliceKeepsTheShapeOfItsBatch) {
   const Case one = wide();
   const backtest::Job job(one.prices, one.strategy, one.parameters, one.options);
   const backtest::TileShape whole =
-      plan_batch(job, 0, {1 << 18, 1 << 30, 1 << 25, 32, 32, true, 640 * 132}).shape();
+      plan_batch(job, 0, {1 << 18, 1 << 30, 1 << 25, 32, 32, true, 640 * 132}).accounts.shape;
   ASSERT_GT(whole.pieces, 1);
   const backtest::Plan slice = plan_slice(job, {77, 200}, whole);
-  EXPECT_EQ(slice.combinations.size(), 123);
-  EXPECT_EQ(std::tie(slice.shape().runs, slice.shape().pieces), std::tie(whole.runs, whole.pieces));
+  EXPECT_EQ(slice.rows(), 123);
+  EXPECT_EQ(std::tie(slice.accounts.shape.runs, slice.accounts.shape.pieces),
+            std::tie(whole.runs, whole.pieces));
 }
 
 TEST(SplitSweep, RefusesDevicesThatContradict) {

@@ -11,7 +11,7 @@
 #include "report/charts/heatmap.hpp"
 #include "report/charts/plot.hpp"
 #include "report/markup.hpp"
-#include "report/series.hpp"
+#include "results/series.hpp"
 #include "support/property.hpp"
 
 namespace headroom::report {
@@ -141,7 +141,7 @@ TEST(ReportSeries, ThinningKeepsTheEndsAndTheExtremes) {
     RC_PRE(!whole.empty());
     const std::vector<double> values(whole.begin(), whole.end());
     const auto stretches = *rc::gen::inRange<std::size_t>(1, 10);
-    const std::vector<std::size_t> kept = keep_extremes(values, stretches);
+    const std::vector<std::size_t> kept = results::keep_extremes(values, stretches);
     const auto value_at = [&](std::size_t i) { return values.at(i); };
     RC_ASSERT(kept.size() <= 2 * stretches + 2 && kept.front() == 0 && kept.back() == values.size() - 1);
     RC_ASSERT(std::ranges::adjacent_find(kept, std::greater_equal()) == kept.end());
@@ -153,11 +153,11 @@ TEST(ReportSeries, ThinningKeepsTheEndsAndTheExtremes) {
 TEST(ReportSeries, AMapHoldsTheBestOverTheOtherParametersInAscendingOrder) {
   const std::vector<Parameter> grid{{"a", {3, 1, 2}}, {"b", {10, 20}}, {"c", {0, 1}}};
   const std::vector<double> values{0, 1, 2, 3, 4, NAN, NAN, NAN, 8, 9, 10, 11};
-  EXPECT_THAT(landscape_json(grid, {}, values, "sharpe"),
+  EXPECT_THAT(results::landscape_json(grid, {}, values, "sharpe").dump(),
               HasSubstr(R"("cells":[4.0,9.0,1.0,null,11.0,3.0])"));
-  EXPECT_THAT(landscape_json(grid, {}, values, "max_drawdown"),
+  EXPECT_THAT(results::landscape_json(grid, {}, values, "max_drawdown").dump(),
               HasSubstr(R"("cells":[4.0,8.0,0.0,null,10.0,2.0])"));
-  EXPECT_THAT(landscape_json(grid, std::vector<std::size_t>{10}, std::vector{7.0}, "sharpe"),
+  EXPECT_THAT(results::landscape_json(grid, std::vector<std::size_t>{10}, std::vector{7.0}, "sharpe").dump(),
               HasSubstr(R"("cells":[null,null,null,null,7.0,null])"));
 }
 

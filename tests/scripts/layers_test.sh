@@ -24,4 +24,6 @@ refuses src/base/up.cpp linear/b.hpp src/base/up.cpp:1
 refuses src/linear/cpu/across.cpp backtest/job.hpp src/linear/cpu/across.cpp:1
 refuses src/linear/around.cpp ../io/npy.hpp src/linear/around.cpp:1
 refuses include/headroom/c.hpp base/a.hpp include/headroom/c.hpp:1
+refuses src/backtest/signals/a.cpp backtest/accounts/plan.hpp src/backtest/signals/a.cpp:1
+refuses src/backtest/accounts/a.cpp backtest/signals/plan.hpp src/backtest/accounts/a.cpp:1
 refuses src/new/a.cpp base/a.hpp "no place"

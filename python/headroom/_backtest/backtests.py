@@ -2,7 +2,7 @@
 
 import copy
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime, tzinfo
 from decimal import Decimal, InvalidOperation
@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headroom import _native
-from headroom._backtest.bars import Bars
 from headroom._backtest.prices import Reading, zone_name
 from headroom._errors import InputError, warn
 from headroom._lanes import Lane, visiting
@@ -24,16 +23,7 @@ Moment: TypeAlias = str | int | date | np.datetime64
 
 _RULES = ("long", "short", "exit_long", "exit_short")
 _TERMS = ("stop_loss", "take_profit", "trailing_stop", "slippage", "max_bars")
-_TEXTS = {
-    "fill": "auto",
-    "rounding": "floor",
-    "where": "",
-    "session_start": "00:00",
-    "rank_by": "total_return",
-    "precision": "fp64",
-    "check": "sample",
-}
-_FRACTIONS = {"fee": 0.0, "gate_fills": 0.001, "gate_trades": 0.001, "gate_bps": 1.0}
+_NOT_FOR_THE_ENGINE = {*Reading.__annotations__, "params", "device", "lane", "threads", "progress"}
 _UNUSUAL = {"fee": 0.01, "slippage": 0.01, "take_profit": 1.0}
 
 
@@ -82,7 +72,14 @@ def _advice(keyword: str) -> str:
 class Setup:
     """A strategy and its options, ready for any prices."""
 
-    def __init__(self, strategy: str | None, options: Options) -> None:
+    def __init__(
+        self,
+        strategy: str | None,
+        options: Options,
+        top: int | None = None,
+        stored: _native.Backtests | None = None,
+    ) -> None:
+        """`stored` is the sweep of some shards, whose options hold unless others are given."""
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}: {_advice(min(unknown))}")
         self._given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -91,24 +88,19 @@ class Setup:
             raise InputError("params maps names to their values, as {'n': range(6, 200)}")
         _native.require_small_grid([text for item in params.items() if (text := _as_text(*item))])
         self._grid = {name: _values(name, values) for name, values in params.items()}
-        self._texts = [*self._rules(strategy), *map(self._term, _TERMS)]
-        self._fields: dict[str, Any] = {name: self._text(name, default) for name, default in _TEXTS.items()}
-        self._fields |= {name: _fraction(name, self._given.get(name, x)) for name, x in _FRACTIONS.items()}
-        self._fields["tz"] = zone_name(self._given.get("tz"))
-        self._fields |= {name: _moment(name, self._given.get(name, "")) for name in ("start", "end")}
-        self._fields["min_trades"] = checked_min_trades(self._given.get("min_trades", 0))
-        self._fields["periods_per_year"] = periods = self._given.get("periods_per_year", 0)
-        if "periods_per_year" in self._given and not (isinstance(periods, Real) and float(periods) > 0):
-            raise InputError(f"periods_per_year is a positive number, not {periods!r}")
+        # Only what was given goes to the library, which has the defaults.
+        self._fields = {
+            name: _READERS.get(name, _text)(name, value)
+            for name, value in self._given.items()
+            if name not in _NOT_FOR_THE_ENGINE and name not in _TERMS
+        }
+        self._fields |= self._built_in(strategy)
+        self._fields |= {name: self._term(name) for name in _TERMS if name in self._given}
+        if top is not None:
+            self._fields["top"] = _count("top", top, least=1)
+        self._stored = stored
         for name in _UNUSUAL.keys() & self._given.keys():
             _doubt_fraction(name, self._given[name])
-
-    @staticmethod
-    def stored(texts: list[str], grid: dict[str, Any], fields: dict[str, Any], given: Options) -> "Setup":
-        """As shards hold it."""
-        setup = Setup(None, given)
-        setup._texts, setup._grid, setup._fields = texts, grid, fields
-        return setup
 
     def for_worker(self) -> "Setup":
         """To be pickled. A worker runs a task on each of its threads, so each takes one unless told."""
@@ -121,30 +113,14 @@ class Setup:
         return sum(values.size for values in self._grid.values()) or 1
 
     @contextmanager
-    def running(self, bars: Bars) -> Iterator[tuple[_native.Backtests, _native.Request]]:
-        columns = [bars.open, bars.high, bars.low, bars.close, bars.volume]
-        grid = [*self._grid.items()]
-        backtests = _native.Backtests(bars.time, columns, bars.clock, self._texts, grid, self._fields)
+    def running(self) -> Iterator[tuple[_native.Backtests, _native.Request]]:
+        backtests = _native.Backtests(self._fields, self._grid, self._stored)
         threads, progress = self._given.get("threads", 0), self._given.get("progress")
         with (
             visiting(self._given.get("lane"), self._given.get("device", "auto")) as visit,
             requesting("sweeping", Place.for_host_input(visit.device), threads, progress) as request,
         ):
             yield backtests, request
-
-    def facts(self, bars: Bars, found: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            **found,
-            "bars": bars.close.size,
-            "fee": self._fields["fee"],
-            "rank_by": self._fields["rank_by"],
-            "min_trades": self._fields["min_trades"],
-            "notes": [*bars.notes, *found.get("notes", ())],
-        }
-
-    def rules(self) -> dict[str, str]:
-        names = [name.replace("_", " ") for name in _RULES + _TERMS]
-        return dict(zip(names, self._texts, strict=True)) | {"where": self._fields["where"]}
 
     def narrowed(self, combination: Mapping[str, float], start: str) -> "Setup":
         """For a trace of that combination. It holds on to no lane and no callback."""
@@ -154,31 +130,22 @@ class Setup:
         setup._given = {"device": "cpu", "progress": False}
         return setup
 
-    def _text(self, name: str, default: str = "") -> str:
-        text = self._given.get(name, default)
-        if not isinstance(text, str):
-            example = "close > sma(n)" if name in _RULES else default
-            like = f", such as {example!r}" if example else ""
-            raise InputError(f"{name} is text{like}, not {type(text).__name__}")
-        return text
-
-    def _rules(self, strategy: str | None) -> list[str]:
-        own = [self._text(name) for name in _RULES]
+    def _built_in(self, strategy: str | None) -> dict[str, str]:
         if strategy is None:
             if "timeframe" in self._given:
                 raise InputError("timeframe belongs to a built-in strategy; in a rule, write sma(n)@1h")
-            return own
-        if any(own):
+            return {}
+        if any(self._fields.get(name) for name in _RULES):
             raise InputError("give a strategy or your own rules, not both")
         if isinstance(strategy, str) and any(sign in strategy for sign in "<>=("):
             raise InputError(f"strategy names a built-in one; for a rule, write long={strategy!r}")
-        rules = _native.strategy_rules(strategy, self._text("timeframe"))
+        rules = _native.strategy_rules(strategy, self._fields.get("timeframe", ""))
         if "n" not in self._grid:
             raise InputError(f"{strategy} needs values for n, as in params={{'n': range(6, 200)}}")
-        return rules
+        return dict(zip(_RULES, rules, strict=True))
 
     def _term(self, name: str) -> str:
-        term = self._given.get(name, "")
+        term = self._given[name]
         if isinstance(term, str):
             return term
         if not isinstance(term, Iterable):
@@ -196,10 +163,23 @@ def labels(values: NDArray[np.float64]) -> NDArray[Any]:
     return values.astype(np.int64) if whole else values
 
 
-def checked_min_trades(count: int) -> int:
-    if not (isinstance(count, Integral) and 0 <= count < 2**63):
-        raise InputError(f"min_trades is a whole number, not {count!r}")
-    return int(count)
+def _text(name: str, given: Any) -> str:
+    if not isinstance(given, str):
+        like = ", such as 'close > sma(n)'" if name in _RULES else ""
+        raise InputError(f"{name} is text{like}, not {type(given).__name__}")
+    return given
+
+
+def _count(name: str, given: Any, least: int = 0) -> int:
+    if not (isinstance(given, Integral) and least <= int(given) < 2**63):
+        raise InputError(f"{name} is a {'positive ' if least else ''}whole number, not {given!r}")
+    return int(given)
+
+
+def _positive(name: str, given: Any) -> float:
+    if not (isinstance(given, Real) and float(given) > 0):
+        raise InputError(f"{name} is a positive number, not {given!r}")
+    return float(given)
 
 
 def _moment(name: str, given: Any) -> str:
@@ -252,3 +232,13 @@ def _fraction(name: str, value: Any) -> float:
         raise InputError(
             f"{name} is a fraction or a percentage, as 0.00045 or '0.045%', not {value!r}"
         ) from None
+
+
+# Any other option is text.
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    **dict.fromkeys(("fee", "gate_fills", "gate_trades", "gate_bps"), _fraction),
+    **dict.fromkeys(("start", "end"), _moment),
+    "tz": lambda _, zone: zone_name(zone),
+    "min_trades": _count,
+    "periods_per_year": _positive,
+}

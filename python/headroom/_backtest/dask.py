@@ -28,8 +28,8 @@ class _Study(WorkerPlugin):
 def _run_shard(study_name: str, shard: str) -> bytes:
     study = get_worker().plugins[study_name]
     assert isinstance(study, _Study)
-    with study.job.running(study.bars) as (backtests, request):
-        return backtests.shard_bytes(request, shard)
+    with study.job.running() as (backtests, request):
+        return backtests.shard_bytes(request, study.bars, shard)
 
 
 def shard_count(rows: int, values: int, threads: int) -> int:

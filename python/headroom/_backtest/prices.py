@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, ValuesView
 from collections.abc import Set as AbstractSet
+from contextlib import contextmanager
 from datetime import datetime, timezone, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
@@ -10,13 +11,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from headroom import _native
 from headroom._backtest.bars import Bars
 from headroom._backtest.columns import Columns, column_name
-from headroom._errors import InputError, warn
+from headroom._errors import InputError, NoAnswerError, warn
 from headroom._extras import require
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["Bars", "Reading", "bars_by_symbol", "bars_of", "read_prices", "times_of"]
 
 _ARROW_READERS = {b"PAR1": "parquet", b"ARRO": "feather", b"FEA1": "feather"}
 
@@ -98,11 +97,18 @@ def bars_by_symbol(prices: Any, options: Mapping[str, Any]) -> dict[Any, Bars]:
         raise InputError("each=True was given no symbols")
     symbols = {}
     for symbol, own in prices.items():
-        try:
+        with naming(symbol):
             symbols[symbol] = _read(own, options, each=False, title=str(symbol))[""]
-        except InputError as error:
-            raise InputError(f"{symbol}: {error}") from None
     return symbols
+
+
+@contextmanager
+def naming(symbol: Any) -> Iterator[None]:
+    """Puts the symbol, unless it is empty, before the message of an error."""
+    try:
+        yield
+    except (InputError, NoAnswerError) as error:
+        raise type(error)(f"{symbol}: {error}" if symbol != "" else str(error)) from None
 
 
 def zone_name(zone: str | tzinfo | None) -> str:

@@ -1,6 +1,5 @@
 """A sweep's table, as the object from which its page is drawn."""
 
-import json
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +12,7 @@ from headroom._backtest.backtests import Setup
 from headroom._backtest.bars import Bars
 from headroom._errors import InputError
 
-_RANKED_ROWS = 10
+METRICS = np.dtype([(name, np.int64 if name == "trades" else np.float64) for name in _native.METRICS])
 
 
 class Source:
@@ -39,15 +38,6 @@ _sources: dict[int, Mapping[Any, Source]] = {}
 def remember(table: Any, sources: Mapping[Any, Source]) -> None:
     _sources[id(table)] = sources
     weakref.finalize(table, _sources.pop, id(table), None)
-
-
-def equity_series(
-    equity: NDArray[np.float64], bars: Bars, first_bar: int, held_from: int = 0
-) -> dict[str, Any]:
-    covered = slice(first_bar, first_bar + equity.size)
-    text = _native.equity_json(equity, bars.close[covered], bars.time[covered], max(held_from - first_bar, 0))
-    series: dict[str, Any] = json.loads(text)
-    return series
 
 
 def is_sweep_table(table: Any) -> bool:
@@ -89,9 +79,7 @@ def _fields(
     metrics = [name for name in _native.METRICS if name in columns]
     names = [name for name in facts.get("best", columns) if name in columns and name not in metrics]
     values = np.ascontiguousarray(columns[metric], np.float64)
-    trades, exposure = (columns.get(name, np.full(values.size, np.inf)) for name in ("trades", "exposure"))
-    is_last = ((trades == 0) & (exposure == 0)) | (trades < facts.get("min_trades", 0))
-    ranking = np.lexsort((values if metric == "max_drawdown" else -values, is_last))[:_RANKED_ROWS]
+    ranking = _rank({name: columns[name] for name in metrics}, metric, facts.get("min_trades", 0))
     top = [{name: columns[name][row].item() for name in names + metrics} for row in ranking]
     series = _landscape({name: columns[name] for name in names}, values, metric)
     fields = {**facts, "rank_by": metric, "best": top[0] if top else None, "top": top, "series": series}
@@ -100,20 +88,28 @@ def _fields(
         series |= _replay(source, winner)
         if winner != facts.get("best"):
             fields["deflated_sharpe"] = None  # It is that of a row which the table no longer has.
-    series["notes"] = [*facts.get("notes", ()), *series.get("notes", ())]
-    return fields
+    return fields | {"notes": [*facts.get("notes", ()), *series.pop("notes", ())]}
+
+
+def _rank(columns: Mapping[str, NDArray[Any]], metric: str, min_trades: int) -> list[int]:
+    rows = np.ones(columns[metric].size, METRICS)
+    rows["trades"] = max(min_trades, 1)  # A column that the table has lost puts no row last.
+    with np.errstate(invalid="ignore"):
+        for name, column in columns.items():
+            rows[name] = column
+    return _native.rank(rows.view(np.float64), {"rank_by": metric, "min_trades": min_trades})
 
 
 def _landscape(
     parameters: Mapping[str, NDArray[Any]], values: NDArray[np.float64], metric: str
 ) -> dict[str, Any]:
-    grid = []
+    grid = {}
     places = np.zeros(values.size, np.uint64)
     for name, column in parameters.items():
         levels, choices = np.unique(column.astype(np.float64), return_inverse=True)
-        grid.append((name, levels.tolist()))
+        grid[name] = levels
         places = places * np.uint64(levels.size) + choices.astype(np.uint64)
-    series: dict[str, Any] = json.loads(_native.landscape_json(grid, places, values, metric))
+    series: dict[str, Any] = _native.landscape(grid, places, values, metric)
     return series
 
 
@@ -124,7 +120,6 @@ def _replay(source: Source | None, winner: Mapping[str, float]) -> dict[str, Any
         }
     if _checksum(source.bars) != source.checksum:
         return {"notes": ["There is no equity curve: the prices have changed since the sweep."]}
-    with source.setup.narrowed(winner, source.facts["start"]).running(source.bars) as (backtests, request):
-        traced = backtests.trace(request)
-    series = equity_series(traced["equity"], source.bars, traced["first_bar"], source.facts["held_from"])
-    return {"rules": source.setup.rules(), **series}
+    with source.setup.narrowed(winner, source.facts["start"]).running() as (backtests, request):
+        series: dict[str, Any] = backtests.trace(request, source.bars, source.facts["held_from"])["series"]
+    return series

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from headroom import _native
 from headroom._arrays.tracers import eagerly
-from headroom._backtest.backtests import Options, Setup, checked_min_trades
+from headroom._backtest.backtests import Options, Setup
 from headroom._backtest.bars import Bars
 from headroom._backtest.prices import bars_of
 from headroom._backtest.spread import Devices, File, native_spread
-from headroom._backtest.sweep import Table, checked_top, require_pandas
+from headroom._backtest.sweep import Table, require_pandas
 from headroom._errors import warn
 from headroom._lanes import Lane
 from headroom._request import Progress
@@ -44,12 +44,13 @@ def sweep_shard(
         `rows`, `combinations`, `device`, `seconds` and `notes`.
     """
     spread = native_spread(devices, lanes, resume)
-    with Setup(strategy, options).running(bars_of(prices, options)) as (backtests, request):
+    setup, bars = Setup(strategy, options, top), bars_of(prices, options)
+    with setup.running() as (backtests, request):
         file = None if output is None else Path(output)
-        result = backtests.sweep_shard(request, checked_top(top), str(shard), file, spread)
+        result = backtests.sweep_shard(request, bars, str(shard), file, spread)
     for note in result["notes"]:
         warn(note)
-    return result
+    return {**result, "notes": list(result["notes"])}
 
 
 def merge(
@@ -72,16 +73,10 @@ def merge(
     """
     require_pandas("merge", as_frame)
     paths = [Path(path) for path in ([shards] if isinstance(shards, str | os.PathLike) else shards)]
-    time, (opens, high, low, close, volume), clock, texts, grid, fields, stored_top = _native.read_shards(
-        paths
-    )
+    stored, (time, close, opens, high, low, volume), clock = _native.read_shards(paths)
     bars = Bars(time, close, opens, high, low, volume, clock=clock)
-    if min_trades is not None:
-        fields["min_trades"] = checked_min_trades(min_trades)
-    fields |= {
-        name: value for name, value in {"rank_by": rank_by, "check": check}.items() if value is not None
-    }
-    setup = Setup.stored(texts, grid, fields, {"threads": threads, "progress": progress})
-    with setup.running(bars) as (backtests, request):
-        swept = backtests.merge(request, checked_top(top) or stored_top, paths)
-    return Table(bars, setup, swept).warned().remembered(as_frame)
+    given: Any = {"rank_by": rank_by, "min_trades": min_trades, "check": check}
+    setup = Setup(None, given | {"threads": threads, "progress": progress}, top, stored)
+    with setup.running() as (backtests, request):
+        swept = backtests.merge(request, bars, paths)
+    return Table(bars, setup, swept).remembered(as_frame)

@@ -2,13 +2,15 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from headroom import _native
 from headroom._backtest.backtests import Setup
 from headroom._backtest.bars import Bars
+from headroom._backtest.prices import naming
 from headroom._errors import InputError
 from headroom._extras import require
 from headroom._lanes import Lane
@@ -34,22 +36,26 @@ def _listed(name: str, given: Any, kind: type) -> list[Any]:
     return items
 
 
-def sweep_here(spread: _native.Spread, bars: Bars, setup: Setup, top: int) -> tuple[Any, ...]:
-    with setup.running(bars) as (backtests, request):
-        return backtests.sweep(request, top, spread)
+def sweep_here(spread: _native.Spread, symbols: Mapping[Any, Bars], setup: Setup) -> list[Any]:
+    named = [(str(symbol).encode(errors="replace").decode(), bars) for symbol, bars in symbols.items()]
+    with setup.running() as (backtests, request):
+        return backtests.sweep(request, named, spread)
 
 
-def sweep_on(client: Any, bars: Bars, setup: Setup, top: int) -> tuple[Any, ...]:
+def sweep_on(client: Any, symbols: Mapping[Any, Bars], setup: Setup) -> list[Any]:
     distributed = require("distributed", "sweep, with a client,", "dask")
     if not isinstance(client, distributed.Client) or client.asynchronous:
         raise InputError(f"client must be a synchronous dask.distributed.Client, not {client!r}")
     from headroom._backtest.dask import run_shards
 
-    started = time.perf_counter()
-    with setup.running(bars) as (backtests, request):
-        rows = backtests.combinations()
-        shards = run_shards(client, bars, setup, rows, lambda share: backtests.tell(request, share))
-        seconds = time.perf_counter() - started
-        swept = backtests.merge_bytes(request, top, shards)
-    swept[-1].update(seconds=seconds, shards=len(shards))
-    return swept
+    tables = []
+    for symbol, bars in symbols.items():
+        started = time.perf_counter()
+        with naming(symbol), setup.running() as (backtests, request):
+            rows = backtests.combinations(bars)
+            shards = run_shards(client, bars, setup, rows, partial(backtests.tell, request))
+            seconds = time.perf_counter() - started
+            *_, facts, _ = swept = backtests.merge_bytes(request, bars, shards)
+        facts.update(seconds=seconds, shards=len(shards))
+        tables.append(swept)
+    return tables

@@ -1,5 +1,4 @@
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
@@ -10,17 +9,15 @@ from headroom._arrays.tracers import eagerly
 from headroom._backtest.backtests import Options, Setup, labels
 from headroom._backtest.bars import Bars
 from headroom._backtest.prices import bars_by_symbol, bars_of
-from headroom._backtest.report import Source, remember
+from headroom._backtest.report import METRICS, Source, remember
 from headroom._backtest.spread import Devices, File, native_spread, sweep_here, sweep_on
-from headroom._errors import InputError, NoAnswerError, warn
+from headroom._errors import InputError, warn
 from headroom._extras import require
 from headroom._lanes import Lane
 
 if TYPE_CHECKING:
     import pandas as pd
     from typing_extensions import Unpack
-
-_METRICS = np.dtype([(name, np.int64 if name == "trades" else np.float64) for name in _native.METRICS])
 
 
 @overload
@@ -104,7 +101,6 @@ def sweep(
         A row of metrics for each combination, indexed by the parameters. `attrs` says what happened.
     """
     require_pandas("sweep", as_frame)
-    kept = checked_top(top)
     if each and not as_frame:
         raise InputError("each=True gives a DataFrame, so it cannot go with as_frame=False")
     if each and resume is not None:
@@ -112,19 +108,12 @@ def sweep(
     here = {"devices": devices, "lanes": lanes, "lane": options.get("lane"), "resume": resume}
     if client is not None and (clashes := [name for name, value in here.items() if value is not None]):
         raise InputError(f"{clashes[0]} is for a sweep in this process, so it cannot go with a client")
-    setup = Setup(strategy, options)
-    run = (
-        partial(sweep_here, native_spread(devices, lanes, resume))
-        if client is None
-        else partial(sweep_on, client)
+    setup, spread = Setup(strategy, options, top), native_spread(devices, lanes, resume)
+    symbols = bars_by_symbol(prices, options) if each else {"": bars_of(prices, options)}
+    swept = sweep_here(spread, symbols, setup) if client is None else sweep_on(client, symbols, setup)
+    return (
+        _joined(symbols, setup, swept) if each else Table(symbols[""], setup, swept[0]).remembered(as_frame)
     )
-
-    def table_of(bars: Bars) -> Table:
-        return Table(bars, setup, run(bars, setup, kept))
-
-    if each:
-        return _sweep_each(bars_by_symbol(prices, options), table_of)
-    return table_of(bars_of(prices, options)).warned().remembered(as_frame)
 
 
 def require_pandas(function: str, as_frame: bool) -> None:
@@ -132,32 +121,16 @@ def require_pandas(function: str, as_frame: bool) -> None:
         require("pandas", f"{function}, without as_frame=False,", "pandas")
 
 
-def checked_top(top: int | None) -> int:
-    """0 keeps every row."""
-    if top is not None and not (isinstance(top, int | np.integer) and 0 < top < 2**63):
-        raise InputError(f"top is a positive whole number, not {top!r}")
-    return int(top or 0)
-
-
 class Table:
-    def __init__(self, bars: Bars, setup: Setup, swept: tuple[Any, ...]) -> None:
-        rows, grid, places, best, facts = swept
-        self._metrics = rows.view(_METRICS)
+    def __init__(self, bars: Bars, setup: Setup, swept: Any, prefix: str = "") -> None:
+        rows, grid, self._places, facts, warnings = swept
+        self._metrics = rows.view(METRICS)
         self._levels = {name: labels(values) for name, values in grid.items()}
-        self._places = places
-        winner = {name: value.astype(self._levels[name].dtype).item() for name, value in best.items()}
-        self._facts = {**setup.facts(bars, facts), "best": winner}
-        self._warnings = facts["notes"]
+        winner = {name: level.dtype.type(facts["best"][name]).item() for name, level in self._levels.items()}
+        self._facts = {"device_reason": "", **facts, "best": winner, "notes": [*bars.notes, *facts["notes"]]}
         self.source = Source(bars, setup, self._facts)
-
-    def warned(self, prefix: str = "") -> "Table":
-        for note in self._warnings:
-            warn(prefix + note)
-        if idle := self._facts["idle_combinations"]:
-            share = f"{idle} of {self._facts['combinations']} combinations"
-            text = f"{prefix}{share} never took a position in these {self._facts['bars']} bars"
-            warn(text)
-        return self
+        for warning in warnings:
+            warn(prefix + warning)
 
     def remembered(self, as_frame: bool) -> Any:
         rows = self.frame() if as_frame else self.records()
@@ -194,20 +167,17 @@ class Table:
         return {name: level[at] for (name, level), at in zip(self._levels.items(), choices, strict=True)}
 
 
-def _sweep_each(symbols: Mapping[Any, Bars], table_of: Callable[[Bars], Table]) -> "pd.DataFrame":
+def _joined(symbols: Mapping[Any, Bars], setup: Setup, swept: list[Any]) -> "pd.DataFrame":
     import pandas as pd
 
     tables = {}
     sources: dict[Any, Source] = {}
-    for symbol, own in symbols.items():
-        try:
-            swept = table_of(own).warned(f"{symbol}: ")
-        except (InputError, NoAnswerError) as error:
-            raise type(error)(f"{symbol}: {error}") from None
-        tables[symbol] = swept.frame()
+    for symbol, bars in symbols.items():
+        table = Table(bars, setup, swept.pop(0), f"{symbol}: ")
+        tables[symbol] = table.frame()
         if len(sources) < _native.CHARTED_SYMBOLS:
-            sources[symbol] = swept.source
+            sources[symbol] = table.source
     joined: pd.DataFrame = pd.concat(tables, names=["symbol"])
-    joined.attrs = {"symbols": {symbol: table.attrs for symbol, table in tables.items()}}
+    joined.attrs = {"symbols": {symbol: frame.attrs for symbol, frame in tables.items()}}
     remember(joined, sources)
     return joined

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from headroom import _native
 from headroom._arrays.tracers import eagerly
-from headroom._backtest.backtests import Options, Setup, labels
+from headroom._backtest.backtests import Options, Setup
 from headroom._backtest.bars import Bars
 from headroom._backtest.prices import bars_of, times_of
-from headroom._backtest.report import equity_series
 from headroom._errors import warn
 from headroom._extras import require
 from headroom._reported import Reported
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _TRADE_COLUMNS = ["side", "entry_time", "entry_price", "exit_time", "exit_price", "exit", "pnl_pct"]
-_WINDOW_COLUMNS = ["train_start", "test_start", "test_end", "test_return"]
 
 
 @dataclass(frozen=True)
@@ -50,17 +49,14 @@ class WalkForward(Reported):
     """One account through all the test windows."""
     buy_and_hold: dict[str, float]
     attrs: dict[str, Any]
+    _folds: tuple[Any, ...] = field(default=(), repr=False, compare=False)
 
     def _report_fields(self) -> dict[str, Any]:
-        folds = []
-        for row in self.folds.to_dict("records"):
-            window = {name: row.pop(name) for name in _WINDOW_COLUMNS}
-            folds.append(window | {"best": {str(name).removeprefix("train_"): row[name] for name in row}})
         return self.attrs | {
             "out_of_sample": self.out_of_sample.metrics,
             "buy_and_hold": self.buy_and_hold,
-            "folds": folds,
-            "series": self.out_of_sample._series | {"notes": self.attrs.get("notes")},
+            "folds": self._folds,
+            "series": self.out_of_sample._series,
         }
 
 
@@ -69,8 +65,8 @@ def trace(prices: Any, strategy: str | None = None, **options: "Unpack[Options]"
     """The trades and the equity curve of one combination. The arguments are those of `sweep`."""
     require("pandas", "trace", "pandas")
     setup, bars = Setup(strategy, options), bars_of(prices, options)
-    with setup.running(bars) as (backtests, request):
-        return _trace_of(backtests.trace(request), bars)
+    with setup.running() as (backtests, request):
+        return _trace_of(backtests.trace(request, bars), bars)
 
 
 @eagerly
@@ -94,19 +90,20 @@ def walk_forward(
     pandas = require("pandas", "walk_forward", "pandas")
     setup, bars = Setup(strategy, options), bars_of(prices, options)
     lengths = ":".join(map(_length_text, windows)) if isinstance(windows, tuple | list) else str(windows)
-    with setup.running(bars) as (backtests, request):
-        folds, joined, held, facts = backtests.walk_forward(request, lengths, expanding)
-    edges, returns, winners, in_sample = zip(*folds, strict=True)
-    if idle := sum(metrics["exposure"] == 0 and metrics["trades"] == 0 for metrics in in_sample):
-        where = f"in {idle} of {len(folds)} training windows"
-        warn(f"{where} the winner never took a position, so its test proves nothing")
+    with setup.running() as (backtests, request):
+        edges, joined, facts, warnings = backtests.walk_forward(request, bars, lengths, expanding)
+    for warning in warnings:
+        warn(warning)
+    folds, held, *_ = map(facts.pop, ["folds", "buy_and_hold", "out_of_sample", "best"])
     times = times_of(bars)
     names = "train_start", "test_start", "test_end"
     columns: dict[str, Any] = {name: times[np.array(edges)[:, i]] for i, name in enumerate(names)}
-    columns["test_return"] = returns
-    columns |= {name: labels(np.concatenate([winner[name] for winner in winners])) for name in winners[0]}
-    table = pandas.DataFrame(columns).join(pandas.DataFrame(in_sample).add_prefix("train_"))
-    return WalkForward(table, _trace_of(joined, bars), held, setup.facts(bars, facts))
+    columns["test_return"] = [fold["test_return"] for fold in folds]
+    winners = pandas.DataFrame([fold["best"] for fold in folds])
+    table = pandas.DataFrame(columns).join(
+        winners.rename(columns={name: f"train_{name}" for name in _native.METRICS})
+    )
+    return WalkForward(table, _trace_of(joined, bars), held, facts | {"notes": list(bars.notes)}, folds)
 
 
 def _length_text(length: int | str | timedelta) -> str:
@@ -123,6 +120,4 @@ def _trace_of(fields: dict[str, Any], bars: Bars) -> Trace:
         trades[name] = times[trades[name].to_numpy(np.int64)]
     covered = times[fields["first_bar"] :][: fields["equity"].size]
     equity = pd.DataFrame({name: fields[name] for name in ("position", "equity")}, covered)
-    return Trace(
-        trades, equity, fields["metrics"], equity_series(fields["equity"], bars, fields["first_bar"])
-    )
+    return Trace(trades, equity, fields["metrics"], fields["series"])

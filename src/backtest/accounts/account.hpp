@@ -1,25 +1,24 @@
-// One account over one stretch, starting from equity 1. It works per trade, not per bar: between
+// One account over one stretch of time, starting from equity 1. It works per trade, not per bar: between
 // two fills equity is a straight line in the price, so the extreme closes give the extreme marks.
 #pragma once
 
 #include <cmath>
 
 #include "backtest/accounts/extremes.hpp"
+#include "backtest/accounts/plan.hpp"
 #include "backtest/accounts/positions.hpp"
 #include "backtest/accounts/stretch.hpp"
-#include "backtest/bits.hpp"
-#include "backtest/plan.hpp"
 #include "base/host_device.hpp"
 
 namespace headroom::backtest {
 
-/// What an account has seen since it started from equity 1.
+/// An account's running statistics since it started from equity 1.
 struct Tally {
   double peak = 1;
   double low = 1;
   double worst = 1;
   double first_day = 1;  ///< Equity at the first close of a day.
-  double day_start = 1;  ///< Equity at the last.
+  double day_start = 1;  ///< Equity at the latest close of a day.
   DailyReturns days;
   TradeTotals trades;
   bool closes_day = false;
@@ -42,7 +41,7 @@ struct Tally {
   }
 };
 
-/// At that bar's close, with the entry's fee.
+/// The open trade's profit at that bar's close, less the entry's fee.
 HEADROOM_HOST_DEVICE inline double open_profit(const Market& market, double side, double entry_price,
                                                int bar) {
   return side == 0 ? 0 : side * (market.close[greater(bar, 0)] / entry_price - 1) - market.fee;
@@ -50,7 +49,7 @@ HEADROOM_HOST_DEVICE inline double open_profit(const Market& market, double side
 
 class Account {
  public:
-  /// `worst` is a drawdown ratio already reached: shallower falls need no look.
+  /// `worst` is the lowest ratio of equity to its peak so far. Shallower drawdowns can be skipped.
   HEADROOM_HOST_DEVICE Account(const Market& market, const Holding& holding, int first_bar, double worst,
                                double slippage)
       : market_(market),
@@ -72,12 +71,10 @@ class Account {
     return tally_.peak > kFar || trough_ < 1 / kFar;
   }
 
-  /// Marks the closes up to, and without, bar `end`. They lie in the run that `table` describes.
+  /// Marks to market at the closes before bar `end`. They must lie in the run that `table` describes.
   HEADROOM_HOST_DEVICE void mark_until(int end, const Extremes* table) {
     const int count = end - marked_;
-    if (count == 0) {
-      return;
-    }
+    if (count == 0) return;
     const int step = marked_ & (kRunBars - 1);
     const Extremes closes = extremes_between(table, step, step + count);
     const double at_low = equity_at(closes.low);
@@ -144,19 +141,15 @@ class Account {
     return tally_.ruined ? 0 : equity_at(market_.close[marked_ - 1]);
   }
 
-  /// Declines where the order of the marks matters: at ruin, and around a new peak when the fall
-  /// from it could be the deepest so far.
+  /// Marks many bars by their extremes. It returns false if their order matters: at ruin, or if the fall
+  /// from a new peak could be the deepest so far.
   HEADROOM_HOST_DEVICE bool mark_at_once(double low, double high) {
-    if (low <= 0) {
-      return false;
-    }
+    if (low <= 0) return false;
     if (high <= tally_.peak) {
       trough_ = lesser(trough_, low);
       return true;
     }
-    if (low < tally_.worst * high) {
-      return false;
-    }
+    if (low < tally_.worst * high) return false;
     tally_.low = lesser(tally_.low, low);
     raise_peak(high);
     return true;
@@ -169,9 +162,7 @@ class Account {
         tally_.ruined = true;
         return;
       }
-      if (equity > tally_.peak) {
-        raise_peak(equity);
-      }
+      if (equity > tally_.peak) raise_peak(equity);
       trough_ = lesser(trough_, equity);
       tally_.trades.exposed_bars += static_cast<int>(side_ != 0);
     }
@@ -185,9 +176,7 @@ class Account {
 
   HEADROOM_HOST_DEVICE void settle_trough() {
     tally_.low = lesser(tally_.low, trough_);
-    if (trough_ < tally_.worst * tally_.peak) {
-      tally_.worst = trough_ / tally_.peak;
-    }
+    if (trough_ < tally_.worst * tally_.peak) tally_.worst = trough_ / tally_.peak;
   }
 
   const Market& market_;  ///< Not a copy, so that it stays in a GPU's constant memory.

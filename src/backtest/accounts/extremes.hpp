@@ -3,9 +3,7 @@
 
 #include <cstddef>
 
-#include "backtest/bits.hpp"
-#include "backtest/plan.hpp"
-#include "backtest/tile.hpp"
+#include "backtest/accounts/plan.hpp"
 #include "base/host_device.hpp"
 
 namespace headroom::backtest {
@@ -23,7 +21,7 @@ HEADROOM_HOST_DEVICE inline Extremes widest(Extremes a, Extremes b) {
   return {.low = lesser(a.low, b.low), .high = greater(a.high, b.high)};
 }
 
-/// What a bar touched: all its prices that the market has.
+/// The range of a bar, over those of its four prices that the market has.
 HEADROOM_HOST_DEVICE inline Extremes range_of(const Market& market, int bar) {
   Extremes range{.low = market.close[bar], .high = market.close[bar]};
   if (market.open != nullptr) range = widest(range, {.low = market.open[bar], .high = market.open[bar]});
@@ -32,7 +30,7 @@ HEADROOM_HOST_DEVICE inline Extremes range_of(const Market& market, int bar) {
   return range;
 }
 
-/// A tile has a table of the closes for each run, and then for stops as many of the bars' ranges.
+/// Each run of a tile has a table of its closes. With stops, tables of the bars' ranges follow them.
 HEADROOM_HOST_DEVICE inline int table_count(int runs, bool has_stops) { return has_stops ? 2 * runs : runs; }
 
 /// Fills one entry of one of a tile's tables. The level below must be complete.
@@ -51,7 +49,7 @@ HEADROOM_HOST_DEVICE inline void tabulate_extremes(Extremes* tables, const Marke
   table[(level * kRunBars) + step] = widest(table[below + step], table[below + second_half]);
 }
 
-/// Over the steps from `begin` up to, and without, `end`.
+/// The extremes over the steps [begin, end).
 HEADROOM_HOST_DEVICE inline Extremes extremes_between(const Extremes* table, int begin, int end) {
   const int level = latest_bar(static_cast<unsigned>(end - begin - 1) | 1U);
   return widest(table[(level * kRunBars) + begin], table[(level * kRunBars) + end - (1 << level)]);

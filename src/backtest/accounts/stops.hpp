@@ -7,11 +7,11 @@
 
 namespace headroom::backtest {
 
-/// What a combination remembers beside its holding.
-struct Watch {
+/// What an account with stops keeps from tile to tile, beside its position.
+struct StopState {
   double best = 0;   ///< The furthest price in the position's favour, times its side.
   int deadline = 0;  ///< The bar at whose close the time is up; 0 for none.
-  // After a stop, until that side's entry has been false.
+  // After a stop, that side may not enter again until its entry rule has been false.
   bool long_blocked = false;
   bool short_blocked = false;
 };
@@ -20,13 +20,13 @@ struct Watch {
 class StopWalk {
  public:
   HEADROOM_HOST_DEVICE StopWalk(const TileWalk& walk, const Terms& terms, const WordSpan& span,
-                                Holding& holding, Watch& watch, Account& account)
+                                Holding& holding, StopState& state, Account& account)
       : market_(walk.market),
         terms_(terms),
         span_(span),
         ranges_(span.closes + walk.tile.runs * kRunExtremes),
         holding_(holding),
-        watch_(watch),
+        state_(state),
         account_(account) {}
 
   HEADROOM_HOST_DEVICE void walk(const Signals& signals) {
@@ -51,27 +51,27 @@ class StopWalk {
  private:
   static constexpr double kNoLevel = 1e300;
 
-  /// The bars at whose close the wanted side or a block changes.
+  /// The bars at whose close the wanted side changes, or a blocked side becomes free.
   [[nodiscard]] HEADROOM_HOST_DEVICE Word changes(const Signals& signals, const Sides& calls) const {
-    const Word free_longs = watch_.long_blocked ? ~signals.entries.longs : 0;
-    const Word free_shorts = watch_.short_blocked ? ~signals.entries.shorts : 0;
+    const Word free_longs = state_.long_blocked ? ~signals.entries.longs : 0;
+    const Word free_shorts = state_.short_blocked ? ~signals.entries.shorts : 0;
     const Word frees = free_longs | free_shorts;
     if (holding_.wanted > 0) return frees | calls.shorts | signals.exits.longs;
     if (holding_.wanted < 0) return frees | calls.longs | signals.exits.shorts;
-    return frees | (watch_.long_blocked ? 0 : calls.longs) | (watch_.short_blocked ? 0 : calls.shorts);
+    return frees | (state_.long_blocked ? 0 : calls.longs) | (state_.short_blocked ? 0 : calls.shorts);
   }
 
   /// The deadline, if it lies in this word.
   [[nodiscard]] HEADROOM_HOST_DEVICE Word due() const {
-    const auto bar = static_cast<unsigned>(watch_.deadline - span_.first_bar);
-    return watch_.deadline != 0 && bar < kWordBars ? Word{1} << bar : 0;
+    const auto bar = static_cast<unsigned>(state_.deadline - span_.first_bar);
+    return state_.deadline != 0 && bar < kWordBars ? Word{1} << bar : 0;
   }
 
   HEADROOM_HOST_DEVICE void judge(const Signals& signals, const Sides& calls, int bar) {
-    watch_.long_blocked = watch_.long_blocked && has_bar(signals.entries.longs, bar);
-    watch_.short_blocked = watch_.short_blocked && has_bar(signals.entries.shorts, bar);
+    state_.long_blocked = state_.long_blocked && has_bar(signals.entries.longs, bar);
+    state_.short_blocked = state_.short_blocked && has_bar(signals.entries.shorts, bar);
     const int before = holding_.wanted;
-    const bool time_is_up = before != 0 && span_.first_bar + bar == watch_.deadline;
+    const bool time_is_up = before != 0 && span_.first_bar + bar == state_.deadline;
     int called = calls.at(bar);
     if (time_is_up) {
       // As an exit rule would, it cancels its own side's entry.
@@ -79,10 +79,10 @@ class StopWalk {
                                        : signals.entries.longs & ~signals.exits.longs;
       called = has_bar(opposite, bar) ? -before : 0;
     }
-    if (called != 0 && !(called > 0 ? watch_.long_blocked : watch_.short_blocked)) {
+    if (called != 0 && !(called > 0 ? state_.long_blocked : state_.short_blocked)) {
       holding_.wanted = called;
       if (called != before && terms_.max_bars > 0)
-        watch_.deadline = span_.first_bar + bar + static_cast<int>(terms_.max_bars);
+        state_.deadline = span_.first_bar + bar + static_cast<int>(terms_.max_bars);
     } else if (time_is_up || has_bar(before > 0 ? signals.exits.longs : signals.exits.shorts, bar)) {
       holding_.wanted = 0;
     }
@@ -118,13 +118,13 @@ class StopWalk {
     return reaches(range.low - stop, stop) || reaches(target - range.high, target);
   }
 
-  /// The first bar before `end` that touches a level, or else `end`. It halves a span that might hold one.
+  /// Finds by bisection the first bar before `end` that touches a stop or the target, or else `end`.
   HEADROOM_HOST_DEVICE int first_touch(int bar, int end) {
     for (int count = end - bar; bar < end; count = lesser(count, end - bar)) {
       const Extremes range = signed_range(bar, bar + count);
-      const double best = greater(watch_.best, range.high);
-      if (!may_touch(range, count == 1 ? watch_.best : best)) {
-        watch_.best = best;
+      const double best = greater(state_.best, range.high);
+      if (!may_touch(range, count == 1 ? state_.best : best)) {
+        state_.best = best;
         bar += count;
       } else if (count == 1) {
         break;
@@ -137,18 +137,18 @@ class StopWalk {
 
   HEADROOM_HOST_DEVICE void try_stops(int bar) {
     const Extremes range = signed_range(bar, bar + 1);
-    if (!may_touch(range, watch_.best)) {
-      watch_.best = greater(watch_.best, range.high);
+    if (!may_touch(range, state_.best)) {
+      state_.best = greater(state_.best, range.high);
       return;
     }
     const int side = holding_.side;
     if (mark_until(bar)) account_.fill(side * exit_price(span_.first_bar + bar, range), 0);
-    (side > 0 ? watch_.long_blocked : watch_.short_blocked) = true;
+    (side > 0 ? state_.long_blocked : state_.short_blocked) = true;
     holding_.side = holding_.wanted = 0;
   }
 
   [[nodiscard]] HEADROOM_HOST_DEVICE double exit_price(int bar, const Extremes& range) const {
-    const double stop = stop_level(watch_.best);
+    const double stop = stop_level(state_.best);
     const double target = target_level();
     if (market_.open != nullptr) {
       const double open = holding_.side * market_.open[bar];
@@ -162,10 +162,10 @@ class StopWalk {
     holding_.side = holding_.wanted;
     holding_.entry_bar = span_.first_bar + bar;
     if (mark_until(bar)) account_.fill(market_.fill_price[holding_.entry_bar], holding_.side);
-    watch_.best = holding_.side * account_.entry_price();
+    state_.best = holding_.side * account_.entry_price();
   }
 
-  /// False once the account is ruined.
+  /// Returns false once the account is ruined.
   HEADROOM_HOST_DEVICE bool mark_until(int bar) {
     if (!account_.ruined()) account_.mark_until(span_.first_bar + bar, span_.closes);
     return !account_.ruined();
@@ -176,18 +176,19 @@ class StopWalk {
   const WordSpan& span_;
   const Extremes* ranges_;
   Holding& holding_;
-  Watch& watch_;
+  StopState& state_;
   Account& account_;
 };
 
-HEADROOM_HOST_DEVICE inline void walk_with_stops(const TileWalk& walk, int combination, Watch* watches) {
+HEADROOM_HOST_DEVICE inline void walk_with_stops(const TileWalk& walk, int combination,
+                                                 StopState* stop_states) {
   const Terms terms = walk.terms_of(combination);
-  Watch watch = watches[combination];
+  StopState state = stop_states[combination];
   walk.walk_with(combination, 0,
                  [&](const Signals& signals, const WordSpan& span, Holding& holding, Account& account) {
-                   StopWalk(walk, terms, span, holding, watch, account).walk(signals);
+                   StopWalk(walk, terms, span, holding, state, account).walk(signals);
                  });
-  watches[combination] = watch;
+  stop_states[combination] = state;
 }
 
 }  // namespace headroom::backtest

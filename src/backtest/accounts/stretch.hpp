@@ -1,11 +1,10 @@
-// What a stretch of time did to an account. Stretches join, so time can be walked in pieces.
+// An account's summary over a stretch of time. Joining is associative, so pieces can be walked in parallel.
 #pragma once
 
 #include <cmath>
 
+#include "backtest/accounts/plan.hpp"
 #include "backtest/accounts/positions.hpp"
-#include "backtest/bits.hpp"
-#include "backtest/plan.hpp"
 #include "base/host_device.hpp"
 #include "headroom/sweep.hpp"
 
@@ -24,9 +23,7 @@ struct DailyReturns {
   }
 
   HEADROOM_HOST_DEVICE void join(const DailyReturns& other) {
-    if (other.count == 0) {
-      return;
-    }
+    if (other.count == 0) return;
     const double gap = other.mean - mean;
     const double shift = gap * other.count / (count + other.count);
     squared_deviations += other.squared_deviations + (gap * shift * count);
@@ -67,10 +64,10 @@ struct Stretch {
   double log_first_day = 0;   ///< First close of a day over start.
   double log_open_day = 0;    ///< End over last close of a day, or over start where there is none.
   double worst = 1;           ///< The least ratio of a mark to the peak before it.
-  double open_profit = 0;     ///< Of the trade that is open at the end.
+  double open_profit = 0;     ///< The profit of the trade that is open at the end.
   DailyReturns days;          ///< The days that lie wholly inside.
   TradeTotals trades;
-  Holding holding;  ///< At the end.
+  Holding holding;  ///< The position at the end.
   bool closes_day = false;
   bool ruined = false;
 
@@ -82,9 +79,7 @@ struct Stretch {
   }
 
   HEADROOM_HOST_DEVICE void join(const Stretch& next) {
-    if (ruined) {
-      return;
-    }
+    if (ruined) return;
     worst = lesser(lesser(worst, next.worst), std::exp(log_below_peak + next.log_low));
     log_low = lesser(log_low, log_growth + next.log_low);
     log_below_peak = lesser(log_below_peak + next.log_growth, next.log_below_peak);

@@ -1,8 +1,8 @@
-// The trade walk over one tile, one piece of one combination at a time.
+// The event-driven trade walk over one tile. It visits only bars where a trade fills or a day ends.
 //
-// With a single piece, `walk` carries the combination's history on. With several, `survey` and `open_piece`
-// find the position that each starts in, they are walked side by side, and `join_group` and `join` chain
-// them.
+// With one piece of time, `walk` extends each account's history. Several pieces make a parallel scan:
+// `find_transition` and `open_piece` find each one's first position, all are walked at once, and `join_group`
+// and `join` chain them.
 #pragma once
 
 #include <cmath>
@@ -10,11 +10,9 @@
 
 #include "backtest/accounts/account.hpp"
 #include "backtest/accounts/extremes.hpp"
+#include "backtest/accounts/plan.hpp"
 #include "backtest/accounts/positions.hpp"
 #include "backtest/accounts/stretch.hpp"
-#include "backtest/bits.hpp"
-#include "backtest/plan.hpp"
-#include "backtest/tile.hpp"
 #include "base/host_device.hpp"
 
 namespace headroom::backtest {
@@ -22,21 +20,21 @@ namespace headroom::backtest {
 /// The bars of one word.
 struct WordSpan {
   int first_bar;
-  Word bars;  ///< Those that exist.
+  Word bars;  ///< The bars that exist: the last word may be short.
   Word day_ends;
   Word pauses;  ///< Where the closes must be marked: a day ends, or the run that `closes` covers.
   const Extremes* closes;
 };
 
-/// In the memory of the device that walks.
+/// These point into the memory of the device that walks.
 struct WalkBuffers {
   const Word* planes = nullptr;
   const Extremes* extremes = nullptr;
   const Combination* combinations = nullptr;
   const Terms* terms = nullptr;
-  Stretch* histories = nullptr;  ///< From the first bar to this tile, one for each combination.
-  Stretch* pieces = nullptr;     ///< [piece][combination]
-  Passage* passages = nullptr;   ///< Likewise.
+  Stretch* histories = nullptr;       ///< Each account's summary up to this tile.
+  Stretch* pieces = nullptr;          ///< [piece][combination]
+  Transition* transitions = nullptr;  ///< Likewise.
 };
 
 struct TileWalk : WalkBuffers {
@@ -72,25 +70,25 @@ struct TileWalk : WalkBuffers {
     return is_split() ? pieces[piece * combination_count + combination] : histories[combination];
   }
 
-  HEADROOM_HOST_DEVICE void survey(int task) const {
+  HEADROOM_HOST_DEVICE void find_transition(int task) const {
     const SignalReader signals = signals_of(task % combination_count);
     const int piece = task / combination_count;
-    Passage passage;
+    Transition transition;
     for (int word = piece * piece_runs() * kRunWords; word < end_run(piece) * kRunWords; ++word) {
       const int bar = tile.first_bar(0) + word * kWordBars;
       const Signals loaded = signals.load(word, bar);
-      for (Holding& holding : passage.ends) advance(loaded, bar, market.fills_next_bar, holding);
+      for (Holding& holding : transition.ends) advance(loaded, bar, market.fills_next_bar, holding);
     }
-    passages[task] = passage;
+    transitions[task] = transition;
   }
 
-  /// Looks back only as far as the last piece that forgets, which is seldom far.
+  /// Finds a piece's first position. It looks back to the last constant transition, which is seldom far.
   HEADROOM_HOST_DEVICE void open_piece(int task) const {
     const int combination = task % combination_count;
     const int piece = task / combination_count;
-    const Passage* own = passages + combination;
+    const Transition* own = transitions + combination;
     int from = greater(piece - 1, 0);
-    while (from > 0 && !own[from * combination_count].forgets()) --from;
+    while (from > 0 && !own[from * combination_count].is_constant()) --from;
     Stretch start{.worst = histories[combination].worst, .holding = histories[combination].holding};
     for (; from < piece; ++from) {
       start.holding = own[from * combination_count].after(start.holding, tile.first_bar(from * piece_runs()));
@@ -149,7 +147,7 @@ struct TileWalk : WalkBuffers {
   }
 
  private:
-  /// Joining in two rounds is shortest with this many pieces in a group.
+  /// Joining in two rounds takes the fewest steps with sqrt(pieces) in a group.
   [[nodiscard]] HEADROOM_HOST_DEVICE int group_pieces() const {
     return static_cast<int>(std::sqrt(static_cast<double>(piece_count())));
   }
@@ -169,30 +167,24 @@ struct TileWalk : WalkBuffers {
       const int bar = earliest_bar(fills | pauses);
       const bool is_fill = has_bar(fills, bar);
       account.mark_until(span.first_bar + bar + (is_fill ? 0 : 1), span.closes);
-      if (account.ruined()) {
-        return;
-      }
+      if (account.ruined()) return;
       if (is_fill) {
         fills &= fills - 1;
         account.fill(market.fill_price[span.first_bar + bar], position.held.at(bar));
-        if (account.ruined()) {
-          return;
-        }
+        if (account.ruined()) return;
       } else {
         pauses &= pauses - 1;
-        if (has_bar(span.day_ends, bar)) {
-          account.close_day();
-        }
+        if (has_bar(span.day_ends, bar)) account.close_day();
       }
     }
   }
 };
 
-inline TileWalk plan_walk(const Plan& plan, const Market& market, const Tile& tile,
+inline TileWalk plan_walk(const AccountPlan& plan, const Market& market, const Tile& tile,
                           const WalkBuffers& buffers) {
   return {buffers,
           market,
-          plan.shape(),
+          plan.shape,
           tile,
           static_cast<int>(plan.combinations.size()),
           plan.terms.size() > 1 ? 1 : 0,

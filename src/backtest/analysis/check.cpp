@@ -41,16 +41,16 @@ std::array<double, Metrics::kNames.size()> metric_errors(const Metrics& found, c
   return errors;
 }
 
-/// What rounding may do to the ratios. A return is a quotient of equities, so it is rounded as a number near
-/// 1 is, however small it comes out. On nearly flat prices that is no longer small beside the deviation.
-Metrics rounding_of(const Market& market, const Ledger& ledger, const Metrics& metrics) {
+/// The rounding error to allow in the ratios. A return is a quotient of equities, so it has the error of a
+/// number near 1, however small it is. On nearly flat prices that error is not small beside the deviation.
+Metrics rounding_of(const Market& market, const std::vector<double>& returns, const Metrics& metrics) {
   constexpr double kRoundingOfAReturn = 1e-14;
   const auto of_ratio = [&](double ratio, double deviation) {
     return std::isfinite(ratio)
                ? kRoundingOfAReturn * (std::sqrt(market.periods_per_year) + std::abs(ratio)) / deviation
                : 0;
   };
-  const Deviations deviations = deviations_of(daily_returns(market, ledger));
+  const Deviations deviations = deviations_of(returns);
   return {.sharpe = of_ratio(metrics.sharpe, deviations.of_all),
           .sortino = of_ratio(metrics.sortino, deviations.downside)};
 }
@@ -63,8 +63,9 @@ struct Replayed {
 };
 
 Replayed replayed(const Job& job, const Ledger& ledger) {
-  const Metrics expected = reference_metrics(job.market(), ledger);
-  return {expected, rounding_of(job.market(), ledger, expected)};
+  const std::vector<double> returns = daily_returns(job.market(), ledger);
+  const Metrics expected = reference_metrics(job.market(), ledger, returns);
+  return {expected, rounding_of(job.market(), returns, expected)};
 }
 
 std::string describe_mismatch(const Job& job, const Row& found, const Replayed& replay) {
@@ -87,16 +88,16 @@ Replayed replay(const Job& job, const Row& found, const Checkpoint& checkpoint) 
       reference_signals(job, job.values(found.row), [&](double /*share*/) { checkpoint(); });
   const Ledger ledger = reference_trades(job, signals, found.row);
   const Replayed exact = replayed(job, ledger);
-  const bool narrow = job.precision() == Precision::kFp32;
-  if (!narrow && metrics_error(found.metrics, exact.expected, exact.rounding) <= kMetricBound) return exact;
+  const bool fp32 = job.precision() == Precision::kFp32;
+  if (!fp32 && metrics_error(found.metrics, exact.expected, exact.rounding) <= kMetricBound) return exact;
   const BarSignals own = kernel_signals(job, found.row);
   const auto agree = [](std::uint8_t reference, std::uint8_t kernels) {
     return reference == kernels || (reference & kBorderline) != 0;
   };
-  if (!narrow && !std::ranges::equal(signals, own, agree)) return exact;
+  if (!fp32 && !std::ranges::equal(signals, own, agree)) return exact;
   const Ledger own_ledger = reference_trades(job, own, found.row);
   const Replayed held = replayed(job, own_ledger);
-  return {held.expected, held.rounding, !narrow, drift_between(ledger, own_ledger)};
+  return {held.expected, held.rounding, !fp32, drift_between(ledger, own_ledger)};
 }
 
 }  // namespace

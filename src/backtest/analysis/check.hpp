@@ -18,7 +18,7 @@ inline constexpr double kMetricBound = 1e-8;
 /// differ, or only one of the two is undefined. A difference of `rounding` more still comes to kMetricBound.
 double metrics_error(const Metrics& found, const Metrics& reference, const Metrics& rounding = {});
 
-/// Ascending: both corners of the grid, and one row from each of its equal parts.
+/// Returns, in ascending order, the first and the last row and one row from each equal part of the grid.
 std::vector<std::size_t> sample_rows(std::size_t row_count);
 
 SweepCheck check_rows(const Job& job, std::span<const Row> rows, const Drift& gate,

@@ -15,7 +15,7 @@ Collector::Collector(const Grid& grid, const SweepOptions& options)
       ranking_(options),
       sample_(sample_rows(grid.size())) {
   if (!keeps_all_) return;
-  constexpr double kWorthAsking = 1e8;  // Asking reads several files.
+  constexpr double kWorthAsking = 1e8;  // Checking the free memory reads several files.
   const auto bytes = static_cast<double>(grid.size() * sizeof(Metrics));
   if (bytes > kWorthAsking) require_host_memory(bytes, "the table of results");
   result_.rows.reserve(grid.size());

@@ -12,23 +12,23 @@
 namespace headroom::backtest {
 namespace {
 
-struct Dealings {
+struct Executions {
   std::vector<std::pair<std::size_t, int>> fills;  ///< Each one's bar and direction, ascending.
   double trades = 0;
   double profit = 0;
 };
 
-Dealings dealings_of(const Ledger& ledger) {
-  Dealings dealings;
+Executions executions_of(const Ledger& ledger) {
+  Executions executions;
   for (const Trade& trade : ledger.trades) {
-    dealings.fills.emplace_back(trade.entry_bar, trade.side);
+    executions.fills.emplace_back(trade.entry_bar, trade.side);
     if (trade.exit == Trade::Exit::kOpen) continue;
-    dealings.fills.emplace_back(trade.exit_bar, -trade.side);
-    dealings.trades += 1;
-    dealings.profit += trade.profit;
+    executions.fills.emplace_back(trade.exit_bar, -trade.side);
+    executions.trades += 1;
+    executions.profit += trade.profit;
   }
-  std::ranges::sort(dealings.fills);
-  return dealings;
+  std::ranges::sort(executions.fills);
+  return executions;
 }
 
 }  // namespace
@@ -48,8 +48,8 @@ Drift RowDrift::shares() const {
 }
 
 RowDrift drift_between(const Ledger& exact, const Ledger& rounded) {
-  const Dealings a = dealings_of(exact);
-  const Dealings b = dealings_of(rounded);
+  const Executions a = executions_of(exact);
+  const Executions b = executions_of(rounded);
   decltype(a.fills) common;
   std::ranges::set_intersection(a.fills, b.fills, std::back_inserter(common));
   return {.fills = static_cast<double>(a.fills.size()),

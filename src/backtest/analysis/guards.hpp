@@ -1,4 +1,4 @@
-// What the winner of a sweep should be held against.
+// The benchmarks for a sweep's winner: buy and hold, and the deflated Sharpe ratio.
 #pragma once
 
 #include <span>
@@ -10,7 +10,7 @@ namespace headroom::backtest {
 /// The annualised Sharpe ratios of a sweep.
 struct Trials {
   double count = 0;
-  double rated = 0;  ///< Those whose ratio is defined.
+  double rated = 0;  ///< How many have a defined ratio.
   double sum = 0;
   double squares = 0;
 

@@ -14,8 +14,8 @@
 namespace headroom::backtest {
 
 Ranking::Ranking(const SweepOptions& options)
-    : metric_(std::ranges::find(Metrics::kNames, options.rank_by) - Metrics::kNames.begin()),
-      cost_sign_(options.rank_by == "max_drawdown" ? 1 : -1),
+    : metric_(metric_index(options.rank_by)),
+      cost_sign_(lower_is_better(options.rank_by) ? 1 : -1),
       length_(options.top),
       min_trades_(options.min_trades) {
   if (metric_ == Metrics::kNames.size()) {
@@ -57,3 +57,11 @@ bool Ranking::is_better(const Row& a, const Row& b) const {
 }
 
 }  // namespace headroom::backtest
+
+std::vector<std::size_t> headroom::rank(std::span<const Metrics> rows, const SweepOptions& options) {
+  backtest::Ranking ranking(options);
+  ranking.offer(0, rows);
+  std::vector<std::size_t> indices;
+  for (const backtest::Row& best : ranking.best()) indices.push_back(best.row);
+  return indices;
+}

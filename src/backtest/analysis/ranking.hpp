@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <utility>
@@ -16,6 +17,11 @@ struct Row {
 
 inline bool is_idle(const Metrics& row) { return row.exposure == 0 && row.trades == 0; }
 
+inline bool lower_is_better(std::string_view metric) { return metric == "max_drawdown"; }
+inline std::size_t metric_index(std::string_view metric) {
+  return std::ranges::find(Metrics::kNames, metric) - Metrics::kNames.begin();
+}
+
 /// Keeps the best rows by a metric. Rows that are idle or have too few trades rank last, and before them
 /// those whose metric is undefined. Of equal rows the earlier is first.
 class Ranking {
@@ -23,7 +29,7 @@ class Ranking {
   /// Throws InputError for an unknown metric.
   explicit Ranking(const SweepOptions& options);
 
-  /// Rows come in their order.
+  /// Rows must be offered in ascending order.
   void offer(std::size_t first_row, std::span<const Metrics> rows);
 
   /// Best first.

@@ -61,7 +61,7 @@ std::vector<Fold> cut_folds(const PricesView& prices, const Windows& windows) {
   const auto mark_of = [&](std::size_t bar) {
     if (!lengths.in_seconds) return static_cast<std::int64_t>(bar);
     return static_cast<std::int64_t>((static_cast<std::uint64_t>(prices.time[bar]) - prices.time[0]) /
-                                     1'000'000'000);
+                                     kNanosPerSecond);
   };
   const auto bar_at = [&](std::int64_t mark) {
     std::size_t low = 0;
@@ -73,8 +73,8 @@ std::vector<Fold> cut_folds(const PricesView& prices, const Windows& windows) {
   };
   std::vector<Fold> folds;
   for (std::size_t begin = bar_at(lengths.train); begin < bars; begin = folds.back().test_end) {
-    const std::int64_t mark =
-        mark_of(begin) - (mark_of(begin) - lengths.train) % lengths.test;  // Past any gap.
+    const std::int64_t mark = mark_of(begin) - (mark_of(begin) - lengths.train) %
+                                                   lengths.test;  // Skips windows that fall in a gap.
     folds.push_back({.train_begin = windows.expanding ? 0 : bar_at(mark - lengths.train),
                      .test_begin = begin,
                      .test_end = bar_at(mark + lengths.test)});

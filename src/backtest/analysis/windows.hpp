@@ -6,7 +6,7 @@
 
 namespace headroom::backtest {
 
-/// The folds' bars. Throws InputError where the prices hold none.
+/// Cuts the prices into folds. Throws InputError if they are too short for one.
 std::vector<Fold> cut_folds(const PricesView& prices, const Windows& windows);
 
 }  // namespace headroom::backtest

@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(kEachThreads, Task::kResidentBlocks)
   if (index < count) task(index);
 }
 
-/// Few tasks go in small blocks, which spread over more of the queue's multiprocessors.
+/// With few tasks the thread blocks are smaller, so that they spread over more SMs.
 template <class Task>
 void launch_each(const GpuQueue& queue, std::size_t count, const Task& task) {
   const int tasks = static_cast<int>(count);

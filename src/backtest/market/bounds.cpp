@@ -21,7 +21,7 @@ struct Bars {
   std::size_t end;
 };
 
-/// Those that open within what the text names.
+/// Returns the bars that open within the period, or at the bar, that the text names.
 Bars bars_named(const PricesView& prices, const Calendar& calendar, const char* option,
                 const std::string& text) {
   if (text.starts_with(kBarPrefix)) {

@@ -10,18 +10,18 @@
 
 namespace headroom::backtest {
 
-/// As a start: the first bar on which the rules of every row are defined.
+/// The value of `start` that means the first bar on which the rules of every row are defined.
 inline constexpr std::string_view kWarm = "warm";
 
-/// A start or an end that names this bar.
+/// Returns "bar:N", as the options `start` and `end` take it.
 std::string bar_text(std::size_t bar);
 
-/// For a trace of one of a sweep's rows, whose own warm start could be earlier.
+/// Pins `start` to the sweep's first bar, since one row alone could be warm earlier than the whole grid.
 SweepOptions from_first_bar(SweepOptions options, const SweepSetting& setting);
 
-/// Both throw InputError for text that is no time or bar, or that leaves no bar.
+/// Both throw InputError if the text is neither a time nor a bar, or selects no bar.
 std::size_t first_bar_of(const PricesView& prices, const Calendar& calendar, const std::string& start);
-/// One past the last.
+/// Returns the bar after the account's last.
 std::size_t end_bar_of(const PricesView& prices, const Calendar& calendar, const std::string& end);
 
 /// A column of another length than the closes' stays as it is, to be refused if it is read.

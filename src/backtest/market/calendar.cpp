@@ -15,7 +15,6 @@
 namespace headroom::backtest {
 namespace {
 
-constexpr std::int64_t kNanoseconds = 1'000'000'000;
 constexpr std::int64_t kHour = 3600;
 constexpr std::int64_t kDay = 24 * kHour;
 constexpr std::int64_t kMonday = 4 * kDay;  // 5 January 1970
@@ -47,7 +46,7 @@ void cut(std::span<const std::int64_t> times, const TimeZone& zone, std::int64_t
     const std::int64_t before = period.offset;
     if (*time >= period.end) period = zone.period_at(*time);
     const auto local = [&](std::int64_t moment) {
-      return floor_div(moment, kNanoseconds) + period.offset / kNanoseconds;
+      return floor_div(moment, kNanosPerSecond) + period.offset / kNanosPerSecond;
     };
     if (local(*time) >= end || (period.offset != before && length <= kHour)) {
       const Span span = span_around(local(*time), length, session_start);
@@ -143,7 +142,7 @@ Calendar::Days Calendar::days(std::span<const std::int64_t> times) const {
 std::optional<Calendar::Period> Calendar::period(std::string text) const {
   std::ranges::replace(text, ' ', 'T');
   const auto moment = [&](std::int64_t local) {
-    return zone_.read_clock(local * kNanoseconds).by_old_offset;
+    return zone_.read_clock(local * kNanosPerSecond).by_old_offset;
   };
   for (const auto read :
        {read_civil<absl::CivilYear>, read_civil<absl::CivilMonth>, read_civil<absl::CivilDay>}) {

@@ -15,14 +15,14 @@ namespace headroom::backtest {
 /// The seconds in "30s", "5m", "1h", "1d" or "1w".
 std::optional<std::int64_t> parse_duration(std::string_view text);
 
-/// The same, but past a day it must be whole days.
+/// Like parse_duration, but a length of more than a day must be a whole number of days.
 std::optional<std::int64_t> parse_timeframe(std::string_view text);
 
 class Calendar {
  public:
   struct Days {
-    std::vector<int> starts;  ///< The first bar of each session that has any.
-    double per_year = 0;      ///< NaN without any.
+    std::vector<int> starts;  ///< The first bar of each session that has bars.
+    double per_year = 0;      ///< NaN if there are no sessions.
   };
 
   /// In nanoseconds: from `begin` up to, and without, `end`.
@@ -35,14 +35,14 @@ class Calendar {
   /// that is no time of day.
   Calendar(const PriceClock& clock, std::string_view time_zone, std::string_view session_start);
 
-  /// For people.
+  /// The zone's name as the output shows it.
   [[nodiscard]] const std::string& zone_name() const { return zone_name_; }
   [[nodiscard]] Days days(std::span<const std::int64_t> times) const;
   /// A year, a month or a day of sessions, or one moment: "2023", "2023-06", "2023-06-01", "2023-06-01
   /// 09:30", or the last with an offset.
   [[nodiscard]] std::optional<Period> period(std::string text) const;
 
-  /// The first bar of each candle that has any. It depends on no later bar.
+  /// Returns the first bar of each candle that has bars. No later bar affects it.
   [[nodiscard]] std::vector<int> candle_starts(std::span<const std::int64_t> times,
                                                std::int64_t seconds) const;
 

@@ -11,7 +11,7 @@
 namespace headroom::backtest {
 namespace {
 
-// Far enough inside the range of a double that no sum or ratio of prices leaves it.
+// Prices within these limits keep every sum and ratio of them inside the range of a double.
 constexpr double kLowestPrice = 1e-100;
 constexpr double kHighestPrice = 1e100;
 constexpr double kFeeLimit = 0.5;

@@ -5,14 +5,14 @@
 #include <deque>
 #include <vector>
 
+#include "backtest/accounts/plan.hpp"
 #include "backtest/market/calendar.hpp"
-#include "backtest/plan.hpp"
 #include "backtest/rules/resolver.hpp"
 #include "headroom/prices.hpp"
 
 namespace headroom::backtest {
 
-/// In host memory, and valid while the prices are.
+/// The columns are in host memory, and stay valid as long as the prices do.
 class Feed {
  public:
   /// Throws InputError for a column that is read and unusable.
@@ -21,7 +21,7 @@ class Feed {
   Feed(const Feed&) = delete;
   Feed& operator=(const Feed&) = delete;
 
-  /// Once, before any walk. The days start at that bar, and `periods_per_year`, unless 0, overrides theirs.
+  /// Call it once, before any walk. `days` start at `first_bar`. A nonzero `periods_per_year` wins.
   void open_account(int first_bar, const Calendar::Days& days, double periods_per_year);
 
   [[nodiscard]] const Market& market() const { return market_; }

@@ -30,7 +30,7 @@ class Axes final : public BarCalculus {
 
   SeriesGraph& bars() { return bars_; }
 
-  /// What a tile takes however short it is, and what each of its runs adds.
+  /// The bytes that a tile takes whatever its length, and the bytes that each of its runs adds.
   [[nodiscard]] std::size_t fixed_bytes() const;
   [[nodiscard]] std::size_t run_bytes() const;
 

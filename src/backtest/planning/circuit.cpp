@@ -12,7 +12,7 @@ namespace {
 
 using Code = Gate::Code;
 
-/// A value that cancels must carry the band. Otherwise the side that varies faster goes right, where
+/// A sum that may cancel goes left, where the tie band is. Else the faster-varying side goes right, where
 /// neighbouring combinations share cache lines. It also makes `a > b` and `b > a` one comparison.
 bool belongs_right(const Value& value, const Value& other) {
   const auto key = [](const Value& v) {
@@ -54,7 +54,7 @@ void Circuit::emit(const Rule& rule, bool negated, std::vector<Gate>& gates) {
   gates.push_back({code, below, negated, pair_of(first, second)});
   // Where both cancel, each must lie outside the other's band.
   if (second.cancels) gates.insert(gates.end(), {{code, !below, negated, pair_of(second, first)}, both});
-  // NaN is neither above nor below, so only a negation must ask. Every other value is above this.
+  // NaN is neither above nor below, so a negated comparison must also test that each side is above -1e300.
   for (const Value& side : rule.sides) {
     if (negated && side.has_gaps)
       gates.insert(gates.end(), {{.code = code, .index = pair_of(side, number_value(-1e300))}, {Code::kAnd}});

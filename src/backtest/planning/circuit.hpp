@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backtest/job.hpp"
+#include "backtest/signals/plan.hpp"
 
 namespace headroom::backtest {
 
@@ -29,11 +30,11 @@ class Circuit {
   /// negation.
   [[nodiscard]] bool is_direct() const;
 
-  /// Without the wiring.
+  /// Returns the gates. The planner adds each combination's wiring.
   [[nodiscard]] Logic logic() const;
 
  private:
-  /// Gates that are true where the rule is true, or if `negated` where it is false.
+  /// Appends gates that are true where the rule is true or, if `negated`, where it is false.
   void emit(const Rule& rule, bool negated, std::vector<Gate>& gates);
   int pair_of(const Value& left, const Value& right);
 

@@ -6,16 +6,14 @@
 #include <tuple>
 #include <vector>
 
-#include "backtest/plan.hpp"
+#include "backtest/signals/plan.hpp"
 #include "backtest/tile.hpp"
 
 namespace headroom::backtest {
 
 int Comparisons::Side::rank(int series) {
   const auto at = static_cast<std::size_t>(series);
-  if (at >= ranks_.size()) {
-    ranks_.resize(at + 1, -1);
-  }
+  if (at >= ranks_.size()) ranks_.resize(at + 1, -1);
   if (ranks_[at] < 0) {
     ranks_[at] = static_cast<int>(members_.size());
     members_.push_back(series);
@@ -40,9 +38,7 @@ int Comparisons::block(Groups groups) {
   if (groups != last_groups_) {
     const std::int64_t key = (std::int64_t{groups.first} << 32) | groups.second;
     const auto [entry, is_new] = known_.try_emplace(key, *block_count_);
-    if (is_new) {
-      blocks_.emplace_back(groups, (*block_count_)++);
-    }
+    if (is_new) blocks_.emplace_back(groups, (*block_count_)++);
     last_groups_ = groups;
     last_block_ = entry->second;
   }

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "backtest/plan.hpp"
+#include "backtest/signals/plan.hpp"
 
 namespace headroom::backtest {
 
@@ -21,11 +21,11 @@ class Comparisons {
 
   [[nodiscard]] bool has_edges() const { return has_edges_; }
 
-  /// In an order that keeps blocks with common series together.
+  /// Appends the blocks, in an order that keeps those with common series together.
   void append_to(std::vector<Block>& blocks) const;
 
  private:
-  /// The series on one side, numbered as they first appear. Each kBlockSide in a row are a group.
+  /// The series on one side, numbered as they first appear, in groups of kBlockSide.
   class Side {
    public:
     int rank(int series);

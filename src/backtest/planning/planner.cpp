@@ -20,7 +20,7 @@ class Operand {
  public:
   struct Form {
     bool has_edges = false;
-    /// Whether the close is taken off first, which leaves FP32's digits for the difference.
+    /// Whether the close is subtracted first, so that FP32's digits go to the difference.
     bool centred = false;
   };
 
@@ -53,11 +53,11 @@ class Operand {
     const Quantity x =
         Lowering{axes, job_->grid().values(choice), job_->rounding(), job_->market().bars}.lower(*value_);
     SeriesGraph& bars = axes.bars();
-    const bool narrow = job_->precision() == Precision::kFp32;
+    const bool fp32 = job_->precision() == Precision::kFp32;
     const auto place = [&](double band) {
-      if (!form_.has_edges && !narrow) return bars.place(x.value);
+      if (!form_.has_edges && !fp32) return bars.place(x.value);
       const Weighted offset{form_.centred ? -1.0 : 0.0, bars.column(Column::kClose)};
-      return bars.place(bars.edge(x.value, x.size(), form_.has_edges ? band : 0, offset, narrow));
+      return bars.place(bars.edge(x.value, x.size(), form_.has_edges ? band : 0, offset, fp32));
     };
     return {place(-kTieBand), place(kTieBand), bars.first_defined(x.value)};
   }
@@ -87,15 +87,15 @@ class Planner {
         axes_(job.feed()),
         is_direct_(circuit_.is_direct()),
         sweeps_terms_(!job.terms().parameters().empty()) {
-    plan_.style = job.style();
-    plan_.has_stops = job.terms().has_stops() || job.terms().has_time_exit();
-    plan_.narrow = job.precision() == Precision::kFp32;
-    plan_.combinations.reserve(most);
-    if (!is_direct_) plan_.logic = circuit_.logic();
-    plan_.logic.first_bar = job.market().first_bar;
+    accounts_.style = job.style();
+    accounts_.has_stops = job.terms().has_stops() || job.terms().has_time_exit();
+    signals_.fp32 = job.precision() == Precision::kFp32;
+    accounts_.combinations.reserve(most);
+    if (!is_direct_) signals_.logic = circuit_.logic();
+    signals_.logic.first_bar = job.market().first_bar;
     for (const auto& [left, right] : circuit_.pairs()) {
-      const bool has_edges = plan_.narrow || left.cancels;
-      const bool centred = plan_.narrow && left.near_price && right.near_price;
+      const bool has_edges = signals_.fp32 || left.cancels;
+      const bool centred = signals_.fp32 && left.near_price && right.near_price;
       channels_.push_back(
           {{left, job, {has_edges, centred}}, {right, job, {false, centred}}, {block_count_, has_edges}});
     }
@@ -108,14 +108,14 @@ class Planner {
       channel.plane = channel.comparisons.plane(left.low, left.high, right.low);
       channel.first_defined = std::max(left.first_defined, right.first_defined);
     }
-    if (sweeps_terms_ || plan_.terms.empty())
-      plan_.terms.push_back(job_.terms().terms(job_.grid().values(choice)));
-    if (is_direct_) return plan_.combinations.push_back({direct_condition(0), direct_condition(1)});
+    if (sweeps_terms_ || accounts_.terms.empty())
+      accounts_.terms.push_back(job_.terms().terms(job_.grid().values(choice)));
+    if (is_direct_) return accounts_.combinations.push_back({direct_condition(0), direct_condition(1)});
     for (const Channel& channel : channels_) {
-      plan_.logic.wiring.push_back(channel.plane);
-      plan_.logic.wiring.push_back(channel.first_defined);
+      signals_.logic.wiring.push_back(channel.plane);
+      signals_.logic.wiring.push_back(channel.first_defined);
     }
-    plan_.combinations.emplace_back();
+    accounts_.combinations.emplace_back();
   }
 
   [[nodiscard]] bool is_full() const {
@@ -124,21 +124,23 @@ class Planner {
 
   Plan complete() && {
     for (const bool has_edges : {false, true}) {
-      plan_.plain_blocks = plan_.blocks.size();
+      signals_.plain_blocks = signals_.blocks.size();
       for (const Channel& channel : channels_) {
-        if (channel.comparisons.has_edges() == has_edges) channel.comparisons.append_to(plan_.blocks);
+        if (channel.comparisons.has_edges() == has_edges) channel.comparisons.append_to(signals_.blocks);
       }
     }
-    const auto count = static_cast<int>(plan_.combinations.size());
+    const auto count = static_cast<int>(accounts_.combinations.size());
     for (int i = 0; i < count && !is_direct_; ++i) {
-      const int plane = plan_.compared_planes() + i * plan_.logic.rules;
-      plan_.combinations[i] = {{.plane = plane, .first_defined = 0},
-                               {.plane = plane + 1, .first_defined = 0}};
+      const int plane = signals_.compared_planes() + i * signals_.logic.rules;
+      accounts_.combinations[i] = {{.plane = plane, .first_defined = 0},
+                                   {.plane = plane + 1, .first_defined = 0}};
     }
-    plan_.axes = axes_.schedule(tile_runs());
-    if (!plan_.has_stops)
-      plan_.axes[0].shape.pieces = std::clamp(capacity_.walk_tasks / count, 1, plan_.shape().runs);
-    return std::move(plan_);
+    signals_.axes = axes_.schedule(tile_runs());
+    signals_.combinations = count;
+    accounts_.shape = signals_.shape();
+    if (!accounts_.has_stops)
+      accounts_.shape.pieces = std::clamp(capacity_.walk_tasks / count, 1, accounts_.shape.runs);
+    return {std::move(signals_), std::move(accounts_)};
   }
 
  private:
@@ -153,9 +155,9 @@ class Planner {
 
   [[nodiscard]] std::size_t run_bytes() const {
     const std::size_t planes =
-        std::size_t{kBlockPlanes} * block_count_ + plan_.logic.rules * plan_.combinations.size();
+        std::size_t{kBlockPlanes} * block_count_ + signals_.logic.rules * accounts_.combinations.size();
     return axes_.run_bytes() + planes * kRunWords * sizeof(Word) +
-           table_count(1, plan_.has_stops) * kRunExtremes * sizeof(Extremes);
+           table_count(1, accounts_.has_stops) * kRunExtremes * sizeof(Extremes);
   }
 
   [[nodiscard]] int tile_runs() const {
@@ -172,7 +174,8 @@ class Planner {
   bool sweeps_terms_;
   int block_count_ = 0;
   std::vector<Channel> channels_;
-  Plan plan_;
+  SignalPlan signals_;
+  AccountPlan accounts_;
 };
 
 }  // namespace

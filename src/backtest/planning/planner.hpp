@@ -5,7 +5,6 @@
 
 #include "backtest/job.hpp"
 #include "backtest/kernels.hpp"
-#include "backtest/plan.hpp"
 
 namespace headroom::backtest {
 

@@ -12,8 +12,8 @@ using Kind = Series::Kind;
 
 auto identity(const Series& s) {
   const auto& [a, b, c] = s.terms;
-  return std::tie(s.length, a.series, b.series, c.series, s.kind, s.smoothing, s.operation, s.window,
-                  s.narrow, s.from, s.term_count, s.constant, a.weight, b.weight, c.weight);
+  return std::tie(s.length, a.series, b.series, c.series, s.kind, s.smoothing, s.operation, s.window, s.fp32,
+                  s.from, s.term_count, s.constant, a.weight, b.weight, c.weight);
 }
 
 bool looks_back(const Series& series) {
@@ -112,10 +112,10 @@ Node SeriesGraph::splice(Node before, Node after, int row) {
                 first_defined(before));
 }
 
-Node SeriesGraph::edge(Node value, Node size, double band, Weighted offset, bool narrow) {
-  // Even one that is never defined must be of the type that its reader expects.
+Node SeriesGraph::edge(Node value, Node size, double band, Weighted offset, bool fp32) {
+  // Even an edge that is never defined must have the element type that the comparison reads.
   const Series series =
-      reading({.kind = Kind::kEdge, .narrow = narrow, .constant = band}, {{1, value}, {1, size}, offset});
+      reading({.kind = Kind::kEdge, .fp32 = fp32, .constant = band}, {{1, value}, {1, size}, offset});
   return starting_at(define(series, 0), first_defined(value));
 }
 
@@ -132,7 +132,7 @@ int SeriesGraph::latest_start(const std::vector<Weighted>& terms) const {
 }
 
 Node SeriesGraph::define(const Series& series, int first) {
-  if (first >= rows_) return starting_at(constant(0), kNever);  // Never read, so it needs no history.
+  if (first >= rows_) return starting_at(constant(0), kNever);  // It is never read, so it needs no history.
   const auto [entry, is_new] = known_definitions_.try_emplace(series, static_cast<int>(definitions_.size()));
   if (is_new) definitions_.push_back({series, may_have_gaps(series)});
   return node_for(entry->second, first);

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "backtest/plan.hpp"
 #include "backtest/rules/calculus.hpp"
+#include "backtest/signals/plan.hpp"
 
 namespace headroom::backtest {
 
@@ -42,23 +42,23 @@ class SeriesGraph final : public Calculus {
   Node gather(Weighted now, int frame, SeriesGraph& candles, Node past, int first);
   Node splice(Node before, Node after, int row);
   /// value + band * max(|value|, |size|) + offset
-  Node edge(Node value, Node size, double band, Weighted offset, bool narrow);
+  Node edge(Node value, Node size, double band, Weighted offset, bool fp32);
 
   /// kNever if it lies past the last row.
   [[nodiscard]] int first_defined(Node x) const { return view_of(x).first; }
 
-  /// Its index in the tile.
+  /// Gives the series memory in the tile, and returns its index there.
   int place(Node x) { return place_definition(view_of(x).definition); }
 
   [[nodiscard]] std::size_t placed_count() const { return placed_.size(); }
   [[nodiscard]] std::size_t weight_count() const { return weights_.size(); }
   [[nodiscard]] int halo() const { return round_up(history_runs_, kRunAlignment); }
 
-  /// All but the number of runs.
+  /// Orders the placed series into stages. The caller sets the number of runs.
   [[nodiscard]] SeriesPlan schedule() const;
 
  private:
-  /// A definition, and where it starts to count.
+  /// A definition, and the first row on which it is defined.
   struct View {
     int definition;
     int first;

@@ -30,7 +30,7 @@ class Timeframe final : public Calculus {
   Node lag(Node x, int bars) override;
   Node skip(Node x, int count) override;
 
-  /// As a series of the bars.
+  /// Returns x as a series of the bars.
   Node on_bars(Node x, bool closed);
 
   [[nodiscard]] const SeriesGraph& candles() const { return candles_; }

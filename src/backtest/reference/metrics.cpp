@@ -30,8 +30,7 @@ double mean_of(const std::vector<double>& returns) {
   return sum_of(returns, [](double r) { return r; }) / static_cast<double>(returns.size());
 }
 
-void add_daily_ratios(Metrics& metrics, const Market& market, const Ledger& ledger) {
-  const std::vector<double> returns = daily_returns(market, ledger);
+void add_daily_ratios(Metrics& metrics, const Market& market, const std::vector<double>& returns) {
   const double mean = mean_of(returns);
   const auto [deviation, downside] = deviations_of(returns);
   const double yearly = std::sqrt(market.periods_per_year);
@@ -60,7 +59,7 @@ Deviations deviations_of(const std::vector<double>& returns) {
           std::sqrt(sum_of(returns, [](double r) { return r < 0 ? r * r : 0; }) / days)};
 }
 
-Metrics reference_metrics(const Market& market, const Ledger& ledger) {
+Metrics reference_metrics(const Market& market, const Ledger& ledger, const std::vector<double>& returns) {
   std::vector<double> profits;
   for (const Trade& trade : ledger.trades) {
     if (trade.exit != Trade::Exit::kOpen) profits.push_back(trade.profit);
@@ -77,7 +76,7 @@ Metrics reference_metrics(const Market& market, const Ledger& ledger) {
                   .exposure = sum_of(ledger.sides, [](int side) { return side * side; }) /
                               (market.bars - ledger.first_bar)};
   if (ledger.sides.back() != 0) metrics.open_pnl_pct = 100 * ledger.trades.back().profit;
-  add_daily_ratios(metrics, market, ledger);
+  add_daily_ratios(metrics, market, returns);
   return metrics;
 }
 

@@ -1,4 +1,4 @@
-// What a ledger amounts to.
+// The reference's metrics, computed from a ledger of trades and equity.
 #pragma once
 
 #include <vector>
@@ -9,7 +9,7 @@ namespace headroom::backtest {
 
 std::vector<double> daily_returns(const Market& market, const Ledger& ledger);
 
-/// What the Sharpe and Sortino ratios divide by.
+/// The denominators of the Sharpe and Sortino ratios.
 struct Deviations {
   double of_all = 0;
   double downside = 0;
@@ -17,7 +17,11 @@ struct Deviations {
 
 Deviations deviations_of(const std::vector<double>& returns);
 
-Metrics reference_metrics(const Market& market, const Ledger& ledger);
+/// `returns` are the ledger's daily returns.
+Metrics reference_metrics(const Market& market, const Ledger& ledger, const std::vector<double>& returns);
+inline Metrics reference_metrics(const Market& market, const Ledger& ledger) {
+  return reference_metrics(market, ledger, daily_returns(market, ledger));
+}
 
 Trace trace_of(const Market& market, Ledger ledger);
 

@@ -1,4 +1,4 @@
-// The calculus straight from its definitions: bar after bar, every window summed afresh, NaN where undefined.
+// The series operations by their definitions: bar by bar, every window summed afresh, NaN where undefined.
 // On a higher timeframe each bar rewrites the unfinished candle and computes everything on it again.
 #pragma once
 
@@ -17,7 +17,7 @@ constexpr double kNoValue = std::numeric_limits<double>::quiet_NaN();
 
 class ReferenceSeries final : public BarCalculus {
  public:
-  /// For the bars; `starts` has the first bar of each row otherwise.
+  /// `starts` is null for the bars. For a higher timeframe it holds the first bar of each candle.
   ReferenceSeries(const PricesView& prices, const Feed& feed, const std::vector<int>* starts = nullptr);
 
   Node column(Column column) override;
@@ -52,7 +52,7 @@ class ReferenceSeries final : public BarCalculus {
   Node add(std::int64_t first, std::function<double()> compute);
   /// Starts at 0, and becomes next(itself, value) at each defined value.
   const Step* accumulate(const Step* from, const auto& next);
-  /// Keeps `rows` values of it.
+  /// Returns the step of `x`, and makes it keep its last `rows` values.
   const Step* source(Node x, std::size_t rows = 1);
 
   PricesView prices_;

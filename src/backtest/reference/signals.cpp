@@ -13,7 +13,7 @@ namespace {
 
 enum class Order : std::uint8_t { kUndefined, kBelow, kEqual, kAbove };
 
-/// In this order, `and` is the lesser and `or` the greater.
+/// Kleene's truth values, ordered so that `and` is the minimum and `or` the maximum.
 enum class Truth : std::int8_t { kFalse = -1, kUndefined = 0, kTrue = 1 };
 
 struct Standing {
@@ -45,7 +45,7 @@ class Judge {
     }
   }
 
-  /// Once a bar.
+  /// Call it exactly once for each bar.
   Truth judge(const ReferenceSeries& series, bool& borderline) {
     if (sides_.empty()) {
       const Truth first = operands_[0].judge(series, borderline);

@@ -5,11 +5,11 @@
 #include <functional>
 
 #include "backtest/job.hpp"
-#include "backtest/signals/bar_signals.hpp"
+#include "backtest/rule_planes.hpp"
 
 namespace headroom::backtest {
 
-/// With long windows this takes minutes, so `report` hears the finished share, and may throw to stop it.
+/// With long windows this takes minutes, so `report` gets the finished share, and may throw to stop it.
 BarSignals reference_signals(const Job& job, const std::vector<double>& values,
                              const std::function<void(double)>& report = {});
 

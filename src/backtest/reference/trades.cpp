@@ -5,7 +5,7 @@
 #include <limits>
 #include <optional>
 
-#include "backtest/signals/bar_signals.hpp"
+#include "backtest/rule_planes.hpp"
 
 namespace headroom::backtest {
 namespace {
@@ -25,7 +25,7 @@ class Trader {
     ledger_.sides.reserve(market_.bars);
   }
 
-  /// False at ruin.
+  /// Returns false once the account is ruined.
   bool trade(std::size_t bar, std::uint8_t signals, const Terms& terms) {
     if (market_.fills_next_bar) move_to(wanted_, bar, market_.fill_price[bar], terms, why_);
     if (const auto stop = side_ == 0 ? std::nullopt : stop_within(bar, terms)) {
@@ -131,8 +131,8 @@ class Trader {
   Ledger ledger_;
   int side_ = 0;
   int wanted_ = 0;
-  int closes_left_ = 0;                   ///< Without a time exit it starts at 0, and never comes back there.
-  Trade::Exit why_ = Trade::Exit::kRule;  ///< Of the exit that is wanted.
+  int closes_left_ = 0;  ///< Counts down to the time exit. Without one it only falls below 0.
+  Trade::Exit why_ = Trade::Exit::kRule;  ///< The reason for the pending exit.
   double log_stake_ = 0;                  ///< Equity before the entry.
   double best_ = 0;                       ///< The furthest price in the position's favour.
   bool long_blocked_ = false;

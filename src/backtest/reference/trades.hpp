@@ -18,7 +18,7 @@ struct Ledger {
   std::vector<Trade> trades;
 };
 
-/// The terms from one bar on.
+/// The stops and slippage that apply from `first_bar` on.
 struct Leg {
   std::size_t first_bar = 0;
   Terms terms;
@@ -26,10 +26,10 @@ struct Leg {
 
 Ledger reference_trades(const Job& job, std::span<const std::uint8_t> signals, const std::vector<Leg>& legs);
 
-/// With the terms of one combination throughout.
+/// Trades the whole series with the stops and slippage of one row.
 Ledger reference_trades(const Job& job, std::span<const std::uint8_t> signals, std::size_t row);
 
-/// Long from a signal on that bar, with no stop.
+/// Goes long on a signal at `first_bar`, and never exits.
 Ledger buy_and_hold(Market market, int first_bar, double slippage);
 
 }  // namespace headroom::backtest

@@ -1,4 +1,4 @@
-// What rules and indicators are written in. The planner implements it as work for the kernels, and the
+// The operations on series that rules and indicators use. The planner implements them as kernel work, and the
 // reference as plain arithmetic.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace headroom::backtest {
 
-/// A series, as the calculus that made it numbers it.
+/// A handle to a series, valid only in the Calculus that returned it.
 enum class Node : int {};
 
 struct Weighted {
@@ -22,7 +22,7 @@ class Calculus {
 
   virtual Node column(Column column) = 0;
   virtual Node constant(double value) = 0;
-  /// Of up to kMostTerms.
+  /// A weighted sum of up to kMostTerms series.
   virtual Node sum(const std::vector<Weighted>& terms) = 0;
   virtual Node combine(Operation operation, Node a, Node b) = 0;
   virtual Node window(Window window, Node x, int length) = 0;
@@ -32,11 +32,11 @@ class Calculus {
   /// skips undefined ones.
   virtual Node smooth(Node x, int length, double pace) = 0;
   virtual Node lag(Node x, int bars) = 0;
-  /// The same without its first values.
+  /// Returns x with its first `count` defined values made undefined.
   virtual Node skip(Node x, int count) = 0;
 };
 
-/// The calculus of the bars themselves, which can look at higher timeframes.
+/// The operations on the bars themselves, which can also read higher timeframes.
 class BarCalculus : public Calculus {
  public:
   virtual Calculus& timeframe(int frame) = 0;

@@ -17,7 +17,7 @@ struct Expression {
   std::string text;        ///< A name or timeframe as written; what is called, in lower case.
   std::size_t column = 0;  ///< Where `text` starts in the rule.
   double number = 0;
-  bool closed = false;  ///< Of a timeframe.
+  bool closed = false;  ///< Whether a timeframe reads only closed candles.
   std::vector<Expression> operands;
 };
 

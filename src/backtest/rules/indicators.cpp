@@ -35,7 +35,7 @@ Node hma3(Calculus& on, const Call& call) {
 
 Node alma(Calculus& on, const Call& call) {
   const int n = call.length();
-  if (n > call.bars) return on.lag(call.source, n);  // Never defined, so not worth its weights.
+  if (n > call.bars) return on.lag(call.source, n);  // It is never defined, so skip computing weights.
   const double peak_age = (1 - call.numbers[1]) * (n - 1);
   const double nearest = std::abs(std::clamp(std::round(peak_age), 0.0, n - 1.0) - peak_age);
   const double width = n / call.numbers[2];
@@ -151,7 +151,7 @@ const std::vector<Indicator>& indicators() {
 }  // namespace
 
 int whole_length(double length, Rounding rounding) {
-  // A length such as 0.1 * 30 means the whole number beside it.
+  // A length such as 0.1 * 30 misses a whole number only by rounding, and counts as that number.
   const double whole = rounding == Rounding::kFloor ? length * (1 + kTieBand) : std::nearbyint(length);
   return std::max(1, static_cast<int>(whole));
 }

@@ -15,7 +15,7 @@ namespace headroom::backtest {
 /// The longest window or lag that a rule may ask for.
 inline constexpr int kLongestLength = 100'000'000;
 
-/// At least 1.
+/// Rounds a length to a whole number of at least 1.
 int whole_length(double length, Rounding rounding);
 
 /// One use of an indicator.
@@ -23,11 +23,11 @@ struct Call {
   Node source;
   std::vector<double> numbers;
   Rounding rounding;
-  int bars;  ///< In the prices.
-  /// Asks for the size of the indicator's terms, given its source's.
+  int bars;  ///< How many the prices have.
+  /// Asks for the magnitude of the indicator's terms, given that of its source, in place of its value.
   bool for_size = false;
 
-  /// Of a term that may be subtracted.
+  /// The weight of a term that may be subtracted. Magnitudes always add.
   [[nodiscard]] double weight(double signed_weight) const {
     return for_size ? std::abs(signed_weight) : signed_weight;
   }
@@ -46,11 +46,11 @@ struct Argument {
 };
 
 struct Indicator {
-  /// What its values are like, which decides the size by which they tie.
+  /// The kind of an indicator's values, which decides the magnitude that scales their tie band.
   enum class Scale : std::uint8_t {
-    kLevel,      ///< Like its source's.
-    kOvershoot,  ///< Likewise, but it subtracts, and so can reach 0 where its source comes near it.
-    kSpread,     ///< Differences of its source's.
+    kLevel,      ///< On the scale of its source.
+    kOvershoot,  ///< On that scale too, but it subtracts, and so can reach 0 where its source is near 0.
+    kSpread,     ///< Differences between values of its source.
     kOwn,
   };
 

@@ -47,7 +47,7 @@ class Scope {
     if (!value.cancels) return result;
     result.terms = source.size();
     if (source.terms || value.indicator->scale != Indicator::Scale::kOvershoot) return result;
-    // The source's own size will not do: a volume or an RSI can be 0 on the very bar that ties.
+    // The source's current magnitude cannot scale the tie band: a volume or an RSI can be 0 on that bar.
     call.source = larger_size(source.value, source.value);
     call.for_size = true;
     result.terms = value.indicator->define(on_, call);
@@ -94,7 +94,7 @@ class Scope {
     return on_.sum({{1, a.value}, {kind == Kind::kAdd ? 1.0 : -1.0, b.value}});
   }
 
-  /// The size follows the rounding errors of the operands into the result.
+  /// The magnitude tracks how the operands' rounding errors carry into the result.
   [[nodiscard]] Node terms_of(Kind kind, const Quantity& a, const Quantity& b, Node result) const {
     if (kind == Kind::kMultiply) return larger_size(product(a.size(), b.value), product(a.value, b.size()));
     if (kind != Kind::kDivide) return larger_size(a.size(), b.size());

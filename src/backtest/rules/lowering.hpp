@@ -11,7 +11,7 @@ namespace headroom::backtest {
 
 struct Quantity {
   Node value;
-  /// For a value that cancels: a series as large as its terms, up to the sign.
+  /// For a sum that may cancel, a series with the magnitude of its terms. It scales the tie band.
   std::optional<Node> terms;
 
   [[nodiscard]] Node size() const { return terms.value_or(value); }
@@ -19,7 +19,7 @@ struct Quantity {
 
 struct Lowering {
   BarCalculus& bars;
-  std::vector<double> values;  ///< Of the parameters.
+  std::vector<double> values;  ///< One value for each parameter.
   Rounding rounding;
   int bar_count;
 

@@ -29,7 +29,7 @@ bool is_condition(const Expression& node) {
          (is_keyword(node.text) || node.text.find_first_of("<>=") != std::string::npos);
 }
 
-/// A value that takes after its operands.
+/// Makes a value that inherits its operands' parameters and properties.
 Value made_of(Kind kind, std::string_view name, std::vector<Value> operands) {
   Value value{.kind = kind, .operands = std::move(operands), .spelling = fmt::format("{}(", name)};
   for (const Value& operand : value.operands) {
@@ -78,7 +78,7 @@ Rule relation(std::string_view name, const std::vector<Value>& sides) {
   return crossing;
 }
 
-/// What is wrong with a number, if anything. Only one that is computed may need rounding.
+/// Says what is wrong with a number, if anything. Only a computed number may be rounded.
 std::string objection(Argument::Kind kind, double number, bool computed) {
   const bool whole = number == std::floor(number);
   if (kind == Argument::Kind::kLength && !(number > 0 && number <= kLongestLength && (whole || computed)))

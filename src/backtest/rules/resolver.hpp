@@ -14,10 +14,10 @@
 
 namespace headroom::backtest {
 
-/// What the rules resolved so far read.
+/// The columns, timeframes and parameters that the rules read.
 struct Needs {
   std::vector<std::int64_t> timeframes;  ///< In seconds.
-  /// Of the bars, then of each timeframe.
+  /// The columns that are read of the bars, and then of each timeframe.
   std::array<std::set<Column>, 1 + kMostTimeframes> columns;
   std::set<std::size_t> parameters;
 };

@@ -38,14 +38,14 @@ struct Value {
   const Indicator* indicator = nullptr;
   std::vector<Value> operands;
 
-  std::set<std::size_t> parameters;  ///< All that it depends on.
+  std::set<std::size_t> parameters;  ///< Every parameter that it depends on.
   std::string spelling;              ///< Equal values are spelled alike.
   bool is_series = false;
   bool near_price = false;
-  bool cancels = false;   ///< It holds a sum, so it ties by the size of the terms and not by its own.
+  bool cancels = false;   ///< It holds a sum, so its tie band scales with the terms, not the result.
   bool has_gaps = false;  ///< It may be undefined even after its start.
 
-  /// For one that is no series, given the values of all parameters.
+  /// Evaluates a value that is not a series, given the values of all parameters.
   [[nodiscard]] double scalar(const std::vector<double>& values) const;
 };
 
@@ -60,7 +60,7 @@ struct Rule {
   std::vector<Value> sides;  ///< Of a comparison.
   std::vector<Rule> operands;
 
-  /// For one that compares no series. Empty where it hangs on a value that is undefined.
+  /// Evaluates a rule that compares no series. It is empty if the answer depends on an undefined value.
   [[nodiscard]] std::optional<bool> holds(const std::vector<double>& values) const;
   /// Whether it can be true, or if `negated` false, only on the bar of a crossing.
   [[nodiscard]] bool is_event(bool negated = false) const;

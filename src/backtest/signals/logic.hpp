@@ -1,7 +1,7 @@
 // Runs the gates of a plan: from the planes of the comparisons to one plane for each rule and combination.
 #pragma once
 
-#include "backtest/plan.hpp"
+#include "backtest/signals/plan.hpp"
 #include "base/host_device.hpp"
 
 namespace headroom::backtest {
@@ -24,7 +24,7 @@ struct TileLogic {
         tile.first_run == 0 ? 0 : words[(std::ptrdiff_t{shape.runs} * kRunWords - 1) * kRowPlanes];
   }
 
-  /// Over one run, whose words go through each gate together.
+  /// Evaluates a combination's rules over one run, whose words go through each gate together.
   HEADROOM_HOST_DEVICE void evaluate(int combination, int run) const {
     const int* wires = wiring + std::ptrdiff_t{combination} * 2 * pairs;
     Word* run_planes = planes + std::ptrdiff_t{run} * kRunWords * kRowPlanes;
@@ -40,7 +40,7 @@ struct TileLogic {
  private:
   using Words = std::array<Word, kRunWords>;
 
-  /// Runs the gates up to the next end. The top of the stack stays apart, and so in registers.
+  /// Runs the gates up to the next end. The top of the stack is a variable, so it stays in registers.
   HEADROOM_HOST_DEVICE Words next_rule(const Gate*& gate, const int* wires, const Word* run_planes,
                                        int run_bar) const {
     std::array<Words, kDeepestStack> under;
@@ -84,7 +84,7 @@ struct TileLogic {
   }
 };
 
-inline TileLogic plan_logic(const Plan& plan, const Tile& tile, const Gate* gates, const int* wiring,
+inline TileLogic plan_logic(const SignalPlan& plan, const Tile& tile, const Gate* gates, const int* wiring,
                             Word* planes) {
   const Logic& logic = plan.logic;
   return {gates,          wiring,      planes,      plan.shape(),

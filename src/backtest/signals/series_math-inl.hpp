@@ -1,8 +1,8 @@
-// Every kind of series over one run in each lane. Both devices compile this text without fused operations, so
-// they compute the same bits.
+// Computes every kind of series over one run in each SIMD lane or GPU thread. Both devices compile this text
+// without fused multiply-adds, so they compute the same bits.
 //
-// It is included inside a namespace that defines Vector with its operators, kInFlight, and all, load, store,
-// store_narrow, gather, where, size_of, root_of and lane_numbers.
+// It is included inside a namespace that defines Vector with its operators, kLoadsInFlight, all (a
+// broadcast), load, store, store_fp32, gather, where, abs_of, sqrt_of and simd_lane_ids.
 
 struct Pair {
   Vector first;
@@ -13,15 +13,15 @@ struct Pair {
 /// stores.
 template <int kDirection, class Fetch, class Use>
 HEADROOM_HOST_DEVICE void each_step(int step, int count, const Fetch& fetch, const Use& use) {
-  for (; count >= kInFlight; count -= kInFlight, step += kDirection * kInFlight) {
-    decltype(fetch(0)) fetched[kInFlight];
-    for (int i = 0; i < kInFlight; ++i) fetched[i] = fetch(step + kDirection * i);
-    for (int i = 0; i < kInFlight; ++i) use(step + kDirection * i, fetched[i]);
+  for (; count >= kLoadsInFlight; count -= kLoadsInFlight, step += kDirection * kLoadsInFlight) {
+    decltype(fetch(0)) fetched[kLoadsInFlight];
+    for (int i = 0; i < kLoadsInFlight; ++i) fetched[i] = fetch(step + kDirection * i);
+    for (int i = 0; i < kLoadsInFlight; ++i) use(step + kDirection * i, fetched[i]);
   }
   for (; count > 0; --count, step += kDirection) use(step, fetch(step));
 }
 
-/// One series' run and its sources'.
+/// Pointers to one run of a series, and to the same run of its sources.
 struct Run {
   HEADROOM_HOST_DEVICE Run(const Series& series, const SeriesTile& tile, int run)
       : shape(tile.shape), first_bar(tile.tile.first_bar(run)), out(tile.start(series.index, run)) {
@@ -43,7 +43,7 @@ struct Run {
   }
 
   [[nodiscard]] HEADROOM_HOST_DEVICE Vector bars_at(int step) const {
-    return all(first_bar + step) + lane_numbers() * all(kRunBars);
+    return all(first_bar + step) + simd_lane_ids() * all(kRunBars);
   }
   [[nodiscard]] HEADROOM_HOST_DEVICE Vector read(int step) const { return load(out + shape.offset(step)); }
   HEADROOM_HOST_DEVICE void write(int step, Vector value) const { store(value, out + shape.offset(step)); }
@@ -64,7 +64,7 @@ HEADROOM_HOST_DEVICE inline Vector if_defined(Vector x, Vector yes, Vector no) {
   return where(x == x, yes, no);  // NOLINT(misc-redundant-expression)
 }
 
-/// NaN if either is.
+/// The maximum and the minimum, which are NaN if either operand is.
 HEADROOM_HOST_DEVICE inline Vector larger(Vector a, Vector b) { return where(b < a, a, if_defined(a, b, a)); }
 HEADROOM_HOST_DEVICE inline Vector smaller(Vector a, Vector b) {
   return all(0) - larger(all(0) - a, all(0) - b);
@@ -81,15 +81,15 @@ HEADROOM_HOST_DEVICE inline Vector combined(Operation operation, Vector a, Vecto
     case Operation::kSmaller:
       return smaller(a, b);
     case Operation::kLargerSize:
-      return larger(size_of(a), size_of(b));
+      return larger(abs_of(a), abs_of(b));
     case Operation::kSnap:
-      return where(size_of(a) < all(kTieBand) * size_of(b), all(0), a);
+      return where(abs_of(a) < all(kTieBand) * abs_of(b), all(0), a);
     case Operation::kShare:
       return where(a + b < all(kLeastTotal), all(0), a / (a + b));
     case Operation::kFirstDefined:
       return if_defined(a, a, b);
     default:
-      return root_of(a);
+      return sqrt_of(a);
   }
 }
 
@@ -110,14 +110,14 @@ struct Part {
     if constexpr (kWindow == Window::kLowest) total = smaller(total, value);
   }
 
-  /// It weighs 1, and all the others gain 1.
+  /// In a weighted mean the added value has weight 1, and every other weight rises by 1.
   HEADROOM_HOST_DEVICE void add_older(Vector value) {
     if constexpr (kWindow != Window::kWeightedMean) return add(value);
     plain = plain + (value - centre);
     total = total + plain;
   }
 
-  /// It weighs `length`, and all the others lose 1.
+  /// In a weighted mean the added value has weight `length`, and every other weight falls by 1.
   HEADROOM_HOST_DEVICE void add_newer(Vector value, Vector length) {
     if constexpr (kWindow != Window::kWeightedMean) return add(value);
     total = total + (length * (value - centre) - plain);
@@ -129,9 +129,8 @@ struct Part {
   Vector plain;
 };
 
-/// Cuts the run into segments of one window's length. Each window is then the end of what came before a
-/// segment and the start of that segment, so no value is ever taken out again: nothing drifts, and a spike
-/// leaves no trace.
+/// The van Herk-Gil-Werman algorithm: the run is cut into segments of one window's length, and each window
+/// joins a suffix of one segment to a prefix of the next. Nothing is subtracted, so no error builds up.
 template <Window kWindow, int kTerms = 1>
 HEADROOM_HOST_DEVICE void slide(const Run& run, int length) {
   const Vector count = all(length);
@@ -176,7 +175,7 @@ HEADROOM_HOST_DEVICE inline void compute_window(const Series& series, const Run&
   slide<Window::kWeightedMean, 3>(run, series.length);
 }
 
-/// Neighbouring steps share each load.
+/// An FIR filter. Four neighbouring outputs share each load.
 HEADROOM_HOST_DEVICE inline void compute_filter(const Run& run, const double* weights, int length) {
   constexpr int kTogether = 4;
   for (int first = 0; first < kRunBars; first += kTogether) {
@@ -196,8 +195,8 @@ HEADROOM_HOST_DEVICE inline void compute_filter(const Run& run, const double* we
   }
 }
 
-/// A smoothing's input and pace. Over its first values the pace is that of a running mean, before them it
-/// forgets at once, and at an undefined one it rests.
+/// A smoothing's input and factor. The factor is 1 before the first value, that of a running mean over the
+/// first `length` values, and 0 at an undefined value.
 template <bool kHasGaps>
 HEADROOM_HOST_DEVICE Pair smoothing_input(const Series& series, const Run& run, int step) {
   const Pair steady{run.term(0, step), all(series.constant)};
@@ -240,7 +239,7 @@ HEADROOM_HOST_DEVICE void summarize_smoothing(const Series& series, const Run& r
   write_summary(run, centre, response, decay);
 }
 
-/// The first of a smoothing's three passes; SeriesTile::chain_runs is the second.
+/// A smoothing is a scan in three passes: this summary of each run, SeriesTile::chain_runs, and compute_run.
 HEADROOM_HOST_DEVICE inline void summarize_run(const Series& series, const SeriesTile& tile, int index) {
   const Run run(series, tile, index);
   if (series.smoothing == Series::Smoothing::kEveryBar) return summarize_smoothing<false>(series, run);
@@ -271,18 +270,18 @@ HEADROOM_HOST_DEVICE inline void compute_edge(const Series& series, const Series
   const auto edge = [&](int step) {
     const Vector value = run.term(0, step);
     // An average outlasts a gap in its source, and so in the size of its terms.
-    const Vector terms = size_of(run.term(1, step));
-    return value + band * where(size_of(value) < terms, terms, size_of(value)) +
+    const Vector terms = abs_of(run.term(1, step));
+    return value + band * where(abs_of(value) < terms, terms, abs_of(value)) +
            all(run.weights[2]) * run.term(2, step);
   };
-  if (!series.narrow) return run.write_each(edge);
+  if (!series.fp32) return run.write_each(edge);
   double* slot = tile.values + series.index * run.shape.series_size();
   each_step<1>(0, kRunBars, edge, [&](int step, Vector value) {
-    store_narrow(value, slot, run.out - slot + run.shape.offset(step));
+    store_fp32(value, slot, run.out - slot + run.shape.offset(step));
   });
 }
 
-/// For any series but an input.
+/// Computes one run of any series that is not an input.
 HEADROOM_HOST_DEVICE inline void compute_run(const Series& series, const SeriesTile& tile, int index) {
   const Run run(series, tile, index);
   const int length = series.length;

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <vector>
 
-#include "backtest/plan.hpp"
+#include "backtest/signals/plan.hpp"
 #include "base/host_device.hpp"
 
 namespace headroom::backtest {
@@ -25,10 +25,10 @@ struct CandleTile : TileValues {
   const int* candle_of_bar = nullptr;
 };
 
-/// Until it is finished, a smoothing keeps in these rows what each run does to its state.
+/// Between its passes, a smoothing keeps in these rows the affine map that each run applies to its state.
 enum SummaryRow : int { kCentreRow, kResponseRow, kDecayRow };
 
-/// In the memory of the device that computes.
+/// Its pointers are into the memory of the device that computes.
 struct SeriesTile : TileValues {
   Axis axis;
   const double* weights = nullptr;
@@ -41,7 +41,7 @@ struct SeriesTile : TileValues {
       runs[run] = tile.first_run == 0 ? 0 : runs[run + tile.shift];
   }
 
-  /// One value of a column or of candle offsets. The last row pads the last tile.
+  /// Loads one value of a column or of candle offsets. The last tile is padded with the last row.
   HEADROOM_HOST_DEVICE void load_input(const Series& series, int run, int step) const {
     const int row = lesser(tile.first_bar(run) + step, axis.rows - 1);
     double* out = start(series.index, run) + shape.offset(step);
@@ -77,7 +77,7 @@ struct AxisMemory {
 class SeriesTiles {
  public:
   SeriesTiles() = default;
-  SeriesTiles(const Plan& plan, const std::vector<Axis>& axes, const std::vector<AxisMemory>& memory) {
+  SeriesTiles(const SignalPlan& plan, const std::vector<Axis>& axes, const std::vector<AxisMemory>& memory) {
     for (std::size_t i = 0; i < axes.size(); ++i)
       tiles_.push_back({{memory[i].values, plan.axes[i].shape}, axes[i], memory[i].weights});
   }

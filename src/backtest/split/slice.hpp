@@ -1,11 +1,11 @@
-// Some of a batch's rows, to the last digit as the whole batch would give them.
+// Plans a part of a batch so that its rows match those of the whole batch to the last digit.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 
 #include "backtest/job.hpp"
-#include "backtest/plan.hpp"
+#include "backtest/kernels.hpp"
 
 namespace headroom::backtest {
 
@@ -18,6 +18,13 @@ struct Range {
   [[nodiscard]] Range within(Range bounds) const {
     return {std::clamp(first, bounds.first, bounds.end), std::clamp(end, bounds.first, bounds.end)};
   }
+};
+
+/// Some finished rows. They continue where the previous piece ended.
+struct Piece {
+  std::vector<Metrics> rows;
+  Device device;
+  double seconds = 0;  ///< The time since the previous piece.
 };
 
 /// An account's rounding depends on where time is cut into tiles and pieces, and on nothing else of its

@@ -21,7 +21,7 @@ bool is_rounded_to_zero(std::string_view cell, double close) {
   return zero && close < 9.5 * std::pow(10.0, 2 - std::ssize(cell));
 }
 
-/// Of a column of times, or of Unix stamps in one unit. Empty for any other, and where one is out of range.
+/// Converts a column of times, or of Unix stamps in one unit. Empty for others, or if one is out of range.
 std::vector<std::int64_t> all_times(const FrameColumn& column, TimeForm form) {
   const bool stamps = column.type == FrameColumn::Type::kIntegers && form == TimeForm::kEpoch;
   if (!stamps && column.type != FrameColumn::Type::kTimes) return {};
@@ -102,7 +102,7 @@ class BarParser {
     }
   }
 
-  /// What is left of a frame whose prices are borrowed rarely needs a walk along its rows.
+  /// When a frame's prices are borrowed, its other columns can usually be taken whole too.
   bool takes_whole_columns() {
     if (borrowed_[kCloseField].empty() || columns().symbol || columns().time_of_day ||
         !columns().twins.empty())
@@ -115,7 +115,7 @@ class BarParser {
       volumes.assign(counts.begin(), counts.end());
     }
     const Column time = columns().time;
-    // Without times, one stands for all the rows.
+    // Without times, a single entry stands for all the rows.
     file_->nanoseconds =
         time ? all_times(rows().frame()->column(*time), form_) : std::vector<std::int64_t>{0};
     const bool is_naive =
@@ -193,7 +193,7 @@ class BarParser {
     }
   }
 
-  /// Without both closes, no price of the bar is known.
+  /// Without both the close and the adjusted close, no price of the bar can be scaled.
   void adjust(BarFields& bar, double adjusted) {
     if (adjusted == bar[kCloseField]) return;
     const double close = bar[kCloseField];
@@ -213,7 +213,7 @@ class BarParser {
     const auto prices = std::span(bar).first(kVolumeField);
     const auto negative = std::ranges::find_if(prices, [](double price) { return price < 0; });
     if (options_.bad_prices == BadPrices::kRefuse) {
-      // A frame's other prices stop only the sweeps that read them.
+      // In a frame, a bad open, high or low fails only the sweeps that read it.
       if (table_.source.in_memory() && bar[kCloseField] > 0 && adjusted > 0) return true;
       if (negative != prices.end()) fail_negative(static_cast<std::size_t>(negative - prices.begin()));
       require_only_rounding(bar, adjusted);
@@ -330,7 +330,7 @@ class BarParser {
     fail(subject + std::string(why_not_formatted(cell)));
   }
 
-  /// Leaving such a bar out would hide a real loss, so nothing advises it.
+  /// Dropping such a bar would hide a real loss, so the message does not suggest it.
   [[noreturn]] void fail_negative(std::size_t role) const {
     fail({fmt::format(
               "the {} {} is negative, but prices must be positive: a return across zero has no meaning",
@@ -381,7 +381,7 @@ class BarParser {
   TimeForm form_;
   std::size_t clock_digits_;
   DecimalMark mark_;
-  /// Those that are read row by row.
+  /// The fields that are read row by row, and not borrowed.
   std::array<Column, kBarFields> fields_;
   Column adjusted_;
   std::array<std::span<const double>, kBarFields> borrowed_;

@@ -14,16 +14,13 @@ using std::chrono::ceil;
 using std::chrono::days;
 using std::chrono::nanoseconds;
 
-constexpr double kSecond = 1e9;
-constexpr double kDay = 86'400e9;
-
 /// A bar of a day or more ends with the day of its last moment, whenever its market closes.
 std::int64_t open_of_long_bar(std::int64_t end, double length, const TimeZone& zone) {
   const std::chrono::sys_days next(ceil<days>(nanoseconds(end + zone.period_at(end).offset)));
-  std::chrono::sys_days first = next - days(std::lround(length / kDay));
-  if (length > 27 * kDay) {
+  std::chrono::sys_days first = next - days(std::lround(length / kNanosPerDay));
+  if (length > 27 * kNanosPerDay) {
     const std::chrono::year_month_day last(next - days(1));
-    const std::chrono::months earlier(std::lround(length / (30.44 * kDay)) - 1);
+    const std::chrono::months earlier(std::lround(length / (30.44 * kNanosPerDay)) - 1);
     first = ((last.year() / last.month()) - earlier) / 1;
   }
   return zone.read_clock(nanoseconds(first.time_since_epoch()).count()).by_old_offset;
@@ -33,9 +30,9 @@ std::int64_t open_of_long_bar(std::int64_t end, double length, const TimeZone& z
 std::int64_t open_of_short_bar(std::int64_t end, double length) {
   const nanoseconds second = ceil<std::chrono::seconds>(nanoseconds(end));
   const nanoseconds minute = ceil<std::chrono::minutes>(nanoseconds(end));
-  if (length >= 60 * kSecond && minute.count() - end <= std::llround(kSecond)) {
+  if (length >= 60 * kNanosPerSecond && minute.count() - end <= kNanosPerSecond) {
     end = minute.count();
-  } else if (length >= kSecond && second.count() - end <= std::llround(kSecond / 1000)) {
+  } else if (length >= kNanosPerSecond && second.count() - end <= kNanosPerSecond / 1000) {
     end = second.count();
   }
   return end - std::llround(length);
@@ -46,19 +43,20 @@ std::int64_t open_of_short_bar(std::int64_t end, double length) {
 void move_ends_to_opens(std::span<PriceFile> files) {
   std::vector<std::int64_t> ends;
   for (PriceFile& file : files) {
-    // A date is the bar's own.
+    // A date without a time of day names the bar itself, and not its end.
     file.times_mark_ends = file.times_mark_ends && !file.clock.dates_only;
     if (file.times_mark_ends) ends.insert(ends.end(), file.nanoseconds.begin(), file.nanoseconds.end());
   }
   std::ranges::sort(ends);
   ends.erase(std::ranges::unique(ends).begin(), ends.end());
   if (ends.size() < 2) return;
-  const double length = std::min(median_step(ends), 366 * kDay);
+  const double length = std::min(median_step(ends), 366.0 * kNanosPerDay);
   for (PriceFile& file : files) {
     if (!file.times_mark_ends) continue;
     const TimeZone zone(file.clock);
     for (std::int64_t& time : file.nanoseconds) {
-      time = length > 0.9 * kDay ? open_of_long_bar(time, length, zone) : open_of_short_bar(time, length);
+      time = length > 0.9 * kNanosPerDay ? open_of_long_bar(time, length, zone)
+                                         : open_of_short_bar(time, length);
     }
     file.notes.emplace_back("the times mark the bars' ends, so each bar opens one usual step earlier");
   }

@@ -66,7 +66,7 @@ bool ranges_fit(const PriceFile& file) {
   return 50 * misfits <= close.size();
 }
 
-/// A bar opens near the close before it. The ranges cannot show that the two have changed places.
+/// A bar opens near the previous close. That reveals swapped opens and closes, which the ranges cannot.
 bool open_and_close_seem_swapped(const PriceFile& file) {
   const auto& [open, high, low, close, volume] = file.fields;
   std::ptrdiff_t lead = 0;
@@ -96,7 +96,7 @@ void check_columns(PriceFile& file) {
   }
 }
 
-/// What follows the parsing of any format: the time zone, and notes of what was done to the rows.
+/// Finishes a file of any format: applies the time zone, and notes what was done to the rows.
 std::vector<PriceFile> finished(std::vector<PriceFile> files, const PriceOptions& options) {
   for (PriceFile& file : files) {
     if (!file.is_taken) continue;

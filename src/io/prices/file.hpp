@@ -16,11 +16,11 @@ namespace headroom::io {
 
 struct PriceRequest {
   PriceOptions options;
-  /// A series for each symbol, where otherwise there must be only one.
+  /// Whether to read a series for each symbol. Otherwise several symbols are an error.
   bool each = false;
 };
 
-/// Counts the rows to which something was done.
+/// Counts the rows that the reader dropped or changed, for a note.
 struct Tally {
   std::size_t rows = 0;
   std::size_t first_line = 0;
@@ -31,26 +31,26 @@ struct Tally {
 /// The bars of one symbol in one file or frame, in the order of its rows.
 struct PriceFile {
   PriceSource source;
-  /// Empty where the table does not say.
+  /// The symbol is empty where the table names none.
   std::string symbol;
-  /// False for a symbol whose rows were passed over.
+  /// False for a symbol that was not asked for, whose rows were skipped.
   bool is_taken = true;
   /// Its place among the files as they were given.
   std::size_t rank = 0;
 
   std::vector<std::int64_t> nanoseconds;
   std::vector<TimeKind> time_kinds;
-  /// Each row's own, in seconds, up to the last that is not 0.
+  /// Each row's UTC offset in seconds. Trailing zeros are left out.
   std::vector<std::int32_t> offsets;
   PriceClock clock;
   bool has_times = true;
   bool times_mark_ends = false;
-  /// May be empty while columns are borrowed.
+  /// It may be empty while the columns are borrowed from a frame.
   std::vector<std::size_t> lines;
 
   /// A field that the file lacks is empty. A price that is still to be filled is NaN.
   std::array<std::vector<double>, kBarFields> fields;
-  /// A frame's own columns, in place of those fields.
+  /// Columns that are borrowed from a frame, and not copied into the fields above.
   std::array<std::span<const double>, kBarFields> borrowed;
   bool order_is_assumed = false;
   bool has_adjusted_close = false;
@@ -71,10 +71,10 @@ struct PriceFile {
   [[nodiscard]] std::string rows(const Tally& tally) const;
 };
 
-/// Each symbol of the file, or of each price file of an archive. One that is taken has a bar at least.
+/// Reads each symbol of the file, or of each price file in an archive. A taken one has at least one bar.
 std::vector<PriceFile> read_price_files(const std::filesystem::path& path, const PriceRequest& request);
 
-/// The same of a frame, which must outlive the result. The path is empty unless it was decoded from a file.
+/// Reads a frame likewise. It must outlive the result. The path is empty unless it came from a file.
 std::vector<PriceFile> read_price_frame(const Frame& frame, const std::filesystem::path& path,
                                         const PriceRequest& request);
 

@@ -15,9 +15,8 @@ namespace headroom::io {
 namespace {
 
 constexpr std::size_t kSampledSteps = 10'000;
-constexpr double kDayLength = 86'400e9;
-/// China's markets rest this long for the new year.
-constexpr double kLongestHoliday = 11.5 * kDayLength;
+/// China's markets close for this long at the new year.
+constexpr double kLongestHoliday = 11.5 * kNanosPerDay;
 
 void drop_bars_before_a_close(Prices& prices, Notes& notes) {
   const auto known = std::ranges::find_if(prices.close, [](double close) { return !std::isnan(close); });
@@ -40,11 +39,11 @@ double step_before(std::span<const std::int64_t> time, std::size_t bar) {
 
 std::string format_duration(double nanos) {
   constexpr std::array<std::pair<double, std::string_view>, 3> kUnits{
-      {{86'400e9, "d"}, {3'600e9, "h"}, {60e9, "min"}}};
+      {{kNanosPerDay, "d"}, {3'600 * kNanosPerSecond, "h"}, {60 * kNanosPerSecond, "min"}}};
   for (const auto& [length, name] : kUnits) {
     if (nanos >= length) return fmt::format("{:.4g} {}", nanos / length, name);
   }
-  return fmt::format("{:.4g} s", nanos / 1e9);
+  return fmt::format("{:.4g} s", nanos / kNanosPerSecond);
 }
 
 /// A market that never closes has a seventh of its daily bars on Saturdays.
@@ -114,7 +113,7 @@ std::string describe_gaps(const PricesView& prices) {
   const std::span<const std::int64_t> time = prices.time;
   if (time.size() < 3) return "";
   const double usual = median_step(time);
-  const bool has_holidays = std::abs(usual - kDayLength) < 0.1 * kDayLength && rests_on_weekends(prices);
+  const bool has_holidays = std::abs(usual - kNanosPerDay) < 0.1 * kNanosPerDay && rests_on_weekends(prices);
   const double allowed = has_holidays ? kLongestHoliday : 1.5 * usual;
   std::size_t gaps = 0;
   std::size_t longest = 1;
@@ -134,9 +133,9 @@ std::string describe_splits(const PricesView& prices) {
   std::size_t count = 0;
   std::string first;
   for (std::size_t bar = 1; bar < prices.time.size(); ++bar) {
-    // A close alone says nothing of the night where a whole week or month lies before it.
+    // Without opens, a step of a week or a month cannot reveal an overnight jump.
     const double step = step_before(prices.time, bar);
-    if (step < kDayLength / 4 || (prices.open.empty() && step > 5 * kDayLength)) continue;
+    if (step < 0.25 * kNanosPerDay || (prices.open.empty() && step > 5 * kNanosPerDay)) continue;
     const double before = prices.close[bar - 1];
     const std::optional<double> ratio = split_near(std::max(before / opens[bar], opens[bar] / before));
     if (!ratio || count++ > 0) continue;

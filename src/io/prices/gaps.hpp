@@ -9,7 +9,7 @@
 #include "headroom/prices.hpp"
 #include "io/prices/source.hpp"
 
-// What is amiss in a joined series: single prices, whole bars, and jumps. Each text is empty if nothing is.
+// Finds missing prices, missing bars and jumps in a joined series. A description is empty if there are none.
 namespace headroom::io {
 
 /// Replaces each NaN, using no later bar. Bars before the first close are dropped.

@@ -52,7 +52,7 @@ void keep_common_fields(std::span<PriceFile> files) {
   }
 }
 
-/// What holds for every file is said once, without a name.
+/// A note that holds for every file is given once, without a file's name.
 Notes gather_notes(std::span<const PriceFile> files) {
   std::map<std::string, std::size_t> files_with;
   for (const PriceFile& file : files) {

@@ -11,12 +11,12 @@ namespace headroom::io {
 
 struct PriceSeries {
   std::string symbol;
-  /// Without its notes, and without the columns that are borrowed.
+  /// These lack the notes and the borrowed columns, which are below.
   Prices prices;
   /// A frame's own columns, where they could be taken as they are.
   std::array<std::span<const double>, kBarFields> borrowed;
   Notes notes;
-  /// The one of the notes that puts a sweep's result in doubt, if any.
+  /// The note, if any, that puts a sweep's result in doubt.
   std::string warning;
 };
 

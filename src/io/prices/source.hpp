@@ -1,4 +1,4 @@
-// What the price reader says, and of which place.
+// The price reader's messages, and the places in a file that they name.
 #pragma once
 
 #include <cstddef>

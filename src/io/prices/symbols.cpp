@@ -39,8 +39,8 @@ std::vector<std::string> symbols_of(const Files& files) {
 /// Some of a file's closes, oldest first.
 struct Outline {
   const PriceFile* file;
-  std::vector<std::pair<double, double>> log_closes;  ///< Each after its time.
-  double variance_rate = 0;                           ///< Of their steps, for each nanosecond.
+  std::vector<std::pair<double, double>> log_closes;  ///< Pairs of a time and a log close.
+  double variance_rate = 0;                           ///< The variance of their steps per nanosecond.
 };
 
 Outline outline_of(const PriceFile& file) {
@@ -61,7 +61,7 @@ Outline outline_of(const PriceFile& file) {
   return outline;
 }
 
-/// As BTC-2023-01.csv and BTC-2024-07.csv are.
+/// Whether two names differ only as BTC-2023-01.csv and BTC-2024-07.csv do.
 bool are_named_alike(const PriceFile& first, const PriceFile& second) {
   const auto letters = [](const PriceFile& file) {
     std::string name = name_of(file.source.path);
@@ -96,7 +96,7 @@ std::optional<double> unexplained_factor(const Outline& earlier, const Outline& 
   return plain ? std::optional(std::exp(*middle)) : std::nullopt;
 }
 
-/// Empty unless two of the files are plainly different instruments.
+/// Describes two files that are plainly different instruments. Empty if there are none.
 std::string describe_strangers(const Files& files) {
   if (files.size() < 2) return "";
   std::vector<Outline> outlines;
@@ -161,7 +161,7 @@ PriceSeries join_all(std::vector<Files> inputs, const PriceOptions& options) {
 
 struct Group {
   std::string symbol;
-  /// Set where the group is named after it.
+  /// Set where the group takes its name from this file.
   std::filesystem::path path;
   Files files;
 };

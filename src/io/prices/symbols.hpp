@@ -10,7 +10,7 @@ namespace headroom::io {
 
 struct PriceInput {
   std::filesystem::path path;
-  /// Read in the file's place. It must outlive what is read.
+  /// A frame to read instead of the file. It must outlive the result.
   const Frame* frame = nullptr;
 };
 

@@ -14,10 +14,7 @@ namespace {
 
 using Reading = TimeZone::Reading;
 
-constexpr std::int64_t kNanosPerSecond = 1'000'000'000;
-constexpr std::int64_t kNanosPerDay = 86'400 * kNanosPerSecond;
-
-/// Rows that follow each other, and whose times one change of the clocks skips or repeats.
+/// Consecutive rows whose local times are skipped or repeated by one change of the clocks.
 struct Doubt {
   std::size_t first_row = 0;
   std::vector<Reading> readings;
@@ -25,13 +22,13 @@ struct Doubt {
   [[nodiscard]] std::size_t end_row() const { return first_row + readings.size(); }
 };
 
-/// Converts every row, those in doubt for the time being.
+/// Converts every row to UTC. Ambiguous rows get a provisional time, and are returned.
 std::vector<Doubt> convert_times(PriceFile& file, const TimeZone& zone) {
   std::vector<Doubt> doubts;
   for (std::size_t row = 0; row < file.nanoseconds.size(); ++row) {
     if (file.time_kinds[row] == TimeKind::kMoment) continue;
     const Reading reading = zone.read_clock(file.nanoseconds[row]);
-    // Also the first moment of a day whose midnight is skipped or repeated.
+    // This also gives the first moment of a day whose midnight is skipped or repeated.
     file.nanoseconds[row] = reading.by_old_offset;
     if (reading.by_old_offset == reading.by_new_offset || file.time_kinds[row] == TimeKind::kDate) continue;
     const bool continues = !doubts.empty() && doubts.back().end_row() == row &&
@@ -42,7 +39,7 @@ std::vector<Doubt> convert_times(PriceFile& file, const TimeZone& zone) {
   return doubts;
 }
 
-/// One way to read the rows of a doubt, with the rows on either side of them.
+/// One way to read some ambiguous rows, together with the row on either side of them.
 std::vector<std::int64_t> with_neighbours(std::span<const std::int64_t> times, const Doubt& doubt,
                                           std::int64_t Reading::* way) {
   std::vector<std::int64_t> rows;
@@ -69,12 +66,12 @@ void find_orderly(std::span<const std::int64_t> head, std::span<const std::int64
   }
 }
 
-/// False unless exactly one reading puts the rows in order, oldest or newest first.
+/// Returns false unless exactly one reading puts the rows in order, oldest or newest first.
 bool settle(std::span<std::int64_t> times, const Doubt& doubt) {
   const std::vector by_old = with_neighbours(times, doubt, &Reading::by_old_offset);
   const std::vector by_new = with_neighbours(times, doubt, &Reading::by_new_offset);
   std::vector<std::vector<std::int64_t>> found;
-  // The file's ends give its direction, unless they are in doubt too.
+  // The first and last rows give the file's direction, unless they are ambiguous too.
   const bool any_direction = doubt.readings.size() == times.size();
   if (any_direction || times.front() <= times.back()) find_orderly(by_old, by_new, std::less(), found);
   if (any_direction || times.front() >= times.back()) find_orderly(by_new, by_old, std::greater(), found);
@@ -105,17 +102,14 @@ void convert_from(PriceFile& file, const std::string& zone) {
   }
 }
 
-/// From the offsets at some moments, in any order. One that never changes is a zone.
+/// Makes a clock from the UTC offsets at some moments, in any order. A constant offset becomes a zone.
 PriceClock clock_of(std::vector<PriceClock::Offset> offsets) {
   std::ranges::stable_sort(offsets, {}, &PriceClock::Offset::since);
   offsets.erase(std::ranges::unique(offsets, {}, &PriceClock::Offset::since).begin(), offsets.end());
   offsets.erase(std::ranges::unique(offsets, {}, &PriceClock::Offset::seconds).begin(), offsets.end());
   const std::int64_t seconds = offsets.front().seconds;
   if (offsets.size() > 1 || seconds % 60 != 0) return {.offsets = {offsets.begin(), offsets.end()}};
-  const std::int64_t minutes = std::abs(seconds) / 60;
-  return {.zone = seconds == 0
-                      ? "UTC"
-                      : fmt::format("{}{:02}:{:02}", seconds < 0 ? '-' : '+', minutes / 60, minutes % 60)};
+  return {.zone = seconds == 0 ? "UTC" : format_utc_offset(seconds / 60)};
 }
 
 PriceClock clock_of_rows(PriceFile& file) {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "backtest/split/crew.hpp"
+#include "backtest/split/slice.hpp"
 #include "headroom/cluster.hpp"
 #include "io/stored/shard_records.hpp"
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <chrono>
 
+#include "base/time_zone.hpp"
 #include "io/text/numbers.hpp"
 #include "io/text/text.hpp"
 
@@ -16,7 +17,6 @@ constexpr std::int64_t seconds_since_1970(std::chrono::year_month_day date) {
   return std::chrono::sys_seconds(std::chrono::sys_days(date)).time_since_epoch().count();
 }
 
-constexpr std::int64_t kSecond = 1'000'000'000;
 constexpr std::int64_t kEarliestSecond = seconds_since_1970(std::chrono::year(kFirstYear) / 1 / 1);
 constexpr std::int64_t kLatestSecond = seconds_since_1970(std::chrono::year(kLastYear + 1) / 1 / 1) - 1;
 
@@ -173,7 +173,7 @@ Timestamp scan_date(FieldScanner& in, TimeForm form) {
   const std::chrono::year_month_day date = std::chrono::year(year) / month / day;
   const bool valid = year >= kFirstYear && year <= kLastYear && date.ok();
   in.require(valid);
-  return {.nanoseconds = valid ? seconds_since_1970(date) * kSecond : 0,
+  return {.nanoseconds = valid ? seconds_since_1970(date) * kNanosPerSecond : 0,
           .kind = TimeKind::kDate,
           .short_year = short_year};
 }
@@ -201,7 +201,7 @@ std::int64_t scan_time_of_day(FieldScanner& in, bool touches_date) {
   const std::int64_t fraction = bare_fraction || (has_seconds && in.skip_run_of(".,")) ? in.billionths() : 0;
   const int hour = scan_half_day(in, dial_hour);
   in.require(hour < 24 && minute < 60 && second < 60);
-  return (((hour * 3600) + (minute * 60) + second) * kSecond) + fraction;
+  return (((hour * 3600) + (minute * 60) + second) * kNanosPerSecond) + fraction;
 }
 
 /// Nanoseconds east of UTC, where the text gives them.
@@ -213,12 +213,12 @@ std::optional<std::int64_t> scan_offset(FieldScanner& in) {
   const int hours = in.number(1, 2);
   const int minutes = in.skip(":") || in.digits_ahead() > 0 ? in.number(2, 2) : 0;
   in.require(hours < 24 && minutes < 60);
-  return ((hours * 3600) + (minutes * 60)) * (west ? -kSecond : kSecond);
+  return ((hours * 3600) + (minutes * 60)) * (west ? -kNanosPerSecond : kNanosPerSecond);
 }
 
 void set_offset(Timestamp& stamp, std::int64_t nanoseconds) {
   stamp.nanoseconds -= nanoseconds;
-  stamp.offset = static_cast<std::int32_t>(nanoseconds / kSecond);
+  stamp.offset = static_cast<std::int32_t>(nanoseconds / kNanosPerSecond);
   stamp.kind = TimeKind::kMoment;
 }
 
@@ -244,7 +244,7 @@ constexpr std::array<std::pair<std::string_view, int>, 20> kAbbreviations{
   if (known == kAbbreviations.end()) {
     stamp.zone = name;
   } else {
-    set_offset(stamp, known->second * (3600 * kSecond));
+    set_offset(stamp, known->second * (3600 * kNanosPerSecond));
   }
   return stamp;
 }
@@ -269,7 +269,7 @@ struct EpochUnit {
 // Any time from May 1970 on falls in the range of one unit only.
 EpochUnit unit_of(std::int64_t stamp) {
   const auto below = [stamp](std::int64_t bound) { return stamp > -bound && stamp < bound; };
-  if (below(10'000'000'000)) return {.name = "seconds", .nanoseconds = kSecond};
+  if (below(10'000'000'000)) return {.name = "seconds", .nanoseconds = kNanosPerSecond};
   if (below(10'000'000'000'000)) return {.name = "milliseconds", .nanoseconds = 1'000'000};
   if (below(10'000'000'000'000'000)) return {.name = "microseconds", .nanoseconds = 1'000};
   return {.name = "nanoseconds", .nanoseconds = 1};
@@ -281,8 +281,8 @@ std::string_view whole_part(std::string_view text) {
 
 bool is_in_range(std::int64_t ticks, std::int64_t tick) {
   std::int64_t time = 0;
-  return !__builtin_mul_overflow(ticks, tick, &time) && time >= kEarliestSecond * kSecond &&
-         time < (kLatestSecond + 1) * kSecond;
+  return !__builtin_mul_overflow(ticks, tick, &time) && time >= kEarliestSecond * kNanosPerSecond &&
+         time < (kLatestSecond + 1) * kNanosPerSecond;
 }
 
 std::optional<Timestamp> parse_epoch(std::string_view text) {
@@ -297,7 +297,7 @@ std::optional<Timestamp> parse_epoch(std::string_view text) {
   if (!stamp || !tail.done()) return std::nullopt;
   const std::int64_t unit = unit_of(*stamp).nanoseconds;
   if (!is_in_range(*stamp, unit)) return std::nullopt;
-  const std::int64_t fraction = billionths * unit / kSecond;
+  const std::int64_t fraction = billionths * unit / kNanosPerSecond;
   return Timestamp{.nanoseconds = (*stamp * unit) + (text.starts_with('-') ? -fraction : fraction)};
 }
 

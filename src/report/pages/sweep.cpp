@@ -4,10 +4,12 @@
 #include "report/charts/heatmap.hpp"
 #include "report/charts/plot.hpp"
 #include "report/pages/pages.hpp"
-#include "report/series.hpp"
+#include "results/series.hpp"
 
 namespace headroom::report {
 namespace {
+
+using results::kChartedSymbols;
 
 constexpr std::size_t kMostBarGroups = 30;
 constexpr std::size_t kRankedRows = 10;
@@ -155,7 +157,7 @@ void draw_one(Page& page, const Field& result) {
             phrase(" in ", show(result["seconds"].number(), Unit::kSeconds)) +
             phrase(", fee ", show(result["fee"].number(), Unit::kShare), " a side") +
             phrase(", fill ", result["fill"].text()));
-  for (const Field& note : result["series"]["notes"].items()) page.warning(note.text());
+  for (const Field& note : result["notes"].items()) page.warning(note.text());
   result["folds"] ? draw_walk_forward(page, result) : draw_in_sample(page, result);
 }
 

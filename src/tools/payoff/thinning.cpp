@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backtest/cpu/vector_kernels.hpp"
+#include "backtest/accounts/cpu/vector_walk.hpp"
 #include "base/host_device.hpp"
 
 namespace headroom::tools {
@@ -12,7 +12,7 @@ namespace {
 /// Along a single parameter the slowest run sets the time, and runs from the middle would leave it out.
 std::size_t run_length(const std::vector<Parameter>& parameters) {
   const auto varies = [](const Parameter& parameter) { return parameter.values.size() > 1; };
-  return std::ranges::count_if(parameters, varies) > 1 ? backtest::cpu::kWalkLanes : 1;
+  return std::ranges::count_if(parameters, varies) > 1 ? backtest::cpu::kWalkSimdLanes : 1;
 }
 
 /// Each run lies in the middle of its part of the values, which keeps the mean cost of a combination.

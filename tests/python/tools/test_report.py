@@ -20,6 +20,7 @@ import pytest
 
 import headroom
 from browser import Browser
+from headroom._backtest.report import sweep_fields
 from headroom._reported import render
 from support import random_walk
 
@@ -291,6 +292,15 @@ def test_a_changed_table_gets_only_what_is_still_true():
     del closes, table
     gc.collect()
     assert watch() is None
+
+
+@pytest.mark.parametrize("metric", ["sharpe", "max_drawdown", "trades"])
+def test_a_page_ranks_a_table_as_the_sweep_does(metric):
+    options = {**RULE, "rank_by": metric, "min_trades": 20}
+    best = headroom.sweep(prices(), **options, top=10)
+    top = sweep_fields(headroom.sweep(prices(), **options))["top"]
+    assert [tuple(row[name] for name in best.index.names) for row in top] == list(best.index)
+    assert sweep_fields(best[[metric]])["best"][metric] == best[metric].iloc[0]
 
 
 def test_a_million_rows_make_a_small_page():

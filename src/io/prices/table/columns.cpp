@@ -25,7 +25,7 @@ bool is_likely_time(std::string_view cell) {
   return time >= kEarliest && time < kLatest;
 }
 
-/// Times run one way, but for a step back at each new symbol. Turnover, of the same size, does not.
+/// Times are monotonic within a symbol. That tells them from turnover, whose numbers are as large.
 bool runs_like_times(PriceRows rows, std::size_t column) {
   int rises = 0;
   int falls = 0;
@@ -241,7 +241,7 @@ class ColumnFinder {
     }
   }
 
-  /// Few rules read these, so in a frame one that is unusable does not stop the others.
+  /// Few rules read these columns, so in a frame an unusable one is left out and is no error.
   void leave_out_unusable_extras() {
     for (const std::size_t field : {kHighField, kLowField, kVolumeField}) {
       Column& column = columns_.fields[field];

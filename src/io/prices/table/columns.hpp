@@ -25,7 +25,7 @@ struct PriceColumns {
   Column symbol;
   /// The symbol asked for is part of the columns' names.
   bool names_the_symbol = false;
-  /// Nothing but their order says which price is which.
+  /// Whether only the order of the columns says which price is which.
   bool order_is_assumed = false;
   /// Columns in use paired with others of the same name. They must agree in every row.
   std::vector<std::pair<std::size_t, std::size_t>> twins;
@@ -38,10 +38,10 @@ struct PriceColumns {
 
 struct PriceTable {
   PriceSource source;
-  /// Stands on the first bar.
+  /// The cursor is on the first bar.
   PriceRows rows;
   PriceColumns columns;
-  /// What was assumed.
+  /// Notes on what was assumed.
   Notes notes;
 };
 

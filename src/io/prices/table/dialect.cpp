@@ -105,7 +105,7 @@ class TimeFormFinder {
     return shares;
   }
 
-  /// Nothing for Unix stamps: those that the column's name asks for, and those that do not read as dates.
+  /// Returns nothing for Unix stamps, which the column's name may announce, or which do not read as dates.
   std::optional<TimeForm> form_of_digits() {
     const std::string name =
         column_ < table_.columns.header.size() ? plain_name(table_.columns.header[column_]) : "";
@@ -114,7 +114,7 @@ class TimeFormFinder {
     if (digits == 4 && first_ >= "1700" && first_ < "2200")
       refuse("time", "is ambiguous: it may be a year; write it as a date, or name the column unix");
     if (digits < 5) return std::nullopt;
-    if (digits == 13) return std::nullopt;  // Milliseconds, whose length no compact date has.
+    if (digits == 13) return std::nullopt;  // Milliseconds: no compact date has 13 digits.
     // A spreadsheet's days, and the Unix seconds of 2001 to 2030, may read as dates by chance.
     const bool by_chance = digits == 5 || (digits == 10 && first_ >= "10" && first_ < "19");
     if (by_chance && asked_ == DateOrder::kAuto) return std::nullopt;

@@ -41,7 +41,7 @@ bool is_bar(Cells cells, const PriceOptions& options) {
 
 /// How many columns of a price table the row names; 0 without a close or a name from the options.
 std::size_t header_score(Cells cells, const PriceOptions& options) {
-  if (cells.size() < 2) return 0;  // As every row has under a wrong separator.
+  if (cells.size() < 2) return 0;  // A wrong separator leaves every row one cell.
   const std::vector<std::string> header(cells.begin(), cells.end());
   const NamedColumns named = find_named_columns(header, options.symbol);
   const auto chosen =
@@ -80,7 +80,7 @@ TableStart find_start(std::string_view text, char separator, const PriceOptions&
     if (here.header_score > start.header_score) start = here;
     above = here;
   }
-  // One name above no bar must not outdo a separator that finds bars.
+  // A separator that finds one name and no bar must lose to one that finds bars.
   if (start.header_score == 1) start.header_score = 0;
   return start;
 }
@@ -132,7 +132,7 @@ void read_header(PriceTable& table, const PriceOptions& options, const std::vect
   if (!own_columns.empty()) columns.names_the_symbol = true;
 }
 
-/// Without names, only the exchanges' order is safe, and only where the bars bear it out.
+/// Without a header, only the exchanges' usual order is assumed, and only if the bars fit it.
 std::optional<PriceColumns> columns_by_position(Cells bar, bool has_clock) {
   PriceColumns columns{.time = 0};
   const std::size_t width = filled_width(bar);

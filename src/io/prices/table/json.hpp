@@ -11,7 +11,7 @@ bool is_json(std::string_view text);
 struct JsonTable {
   /// A header line, blank where the bars are arrays, and a line for each bar.
   std::string csv;
-  /// Where a schema names one.
+  /// The time zone, where a schema names one.
   std::string zone;
 };
 

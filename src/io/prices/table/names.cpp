@@ -42,7 +42,7 @@ constexpr std::array<std::string_view, kAdjustedRole + 1> kValueAliases{
     "volume tickvol tickvolume vol v ttltradgvol volume*",
     kAdjustedAliases};
 
-/// In lower case. "AAPL.Close" and "BidClose" have two each.
+/// Splits a name into lower-case words. "AAPL.Close" and "BidClose" have two each.
 Names split_words(std::string_view name) {
   Names words;
   char previous = ' ';
@@ -57,7 +57,7 @@ Names split_words(std::string_view name) {
   return words;
 }
 
-/// Nothing where the name lacks the word, or is that of something else, as "Prev Close" is.
+/// Returns nothing if the name lacks the word, or names something else, as "Prev Close" does.
 std::optional<Affix> affix_around(std::string_view name, std::string_view word) {
   const Names words = split_words(name);
   const auto found = std::ranges::find(words, word);
@@ -69,7 +69,7 @@ std::optional<Affix> affix_around(std::string_view name, std::string_view word) 
                fmt::to_string(fmt::join(found + 1, words.end(), ""))};
 }
 
-/// For a header in which no name is the close's alone.
+/// Finds the close in a header where its name has more around it, as in "AAPL.Close".
 Affix find_affix(std::span<const std::string> header, std::string_view symbol, NamedColumns& named) {
   for (const std::string_view word : {"close", "adjclose", "last", "price"}) {
     Affix only;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/time_zone.hpp"
 #include "io/text/text.hpp"
 #include "io/text/timestamps.hpp"
 
@@ -16,7 +17,7 @@ std::string write_time(const FrameColumn& times, std::size_t row) {
   if (ticks == std::numeric_limits<std::int64_t>::min()) return "NaT";
   const std::optional<Timestamp> stamp = time_of_ticks(ticks, times.tick);
   if (!stamp) {
-    const double days = times.number(row) * static_cast<double>(times.tick) / 86'400e9;
+    const double days = times.number(row) * static_cast<double>(times.tick) / kNanosPerDay;
     return fmt::format("about {:.0f}", 1970 + (days / 365.2425));
   }
   std::string text = iso_time(stamp->nanoseconds);

@@ -23,15 +23,15 @@ struct FrameColumn {
   Type type = Type::kText;
   std::vector<std::string_view> texts;
   std::span<const double> reals;           ///< NaN is a missing value.
-  std::span<const std::int64_t> integers;  ///< Also times, in ticks since 1970. The lowest is a missing one.
+  std::span<const std::int64_t> integers;  ///< Also times, in ticks since 1970. INT64_MIN is missing.
   std::int64_t tick = 1;                   ///< In nanoseconds.
-  PriceClock clock;                        ///< Of times.
+  PriceClock clock;                        ///< The clock of a column of times.
 
   [[nodiscard]] bool holds_numbers() const { return type == Type::kReals || type == Type::kIntegers; }
   [[nodiscard]] double number(std::size_t row) const {
     return type == Type::kReals ? reals[row] : static_cast<double>(integers[row]);
   }
-  /// Nothing for a fraction or text.
+  /// Returns nothing for a fraction or for text.
   [[nodiscard]] std::optional<std::int64_t> whole_number(std::size_t row) const;
 };
 
@@ -60,13 +60,13 @@ class Frame {
   mutable std::vector<std::optional<FrameColumn>> columns_;
 };
 
-/// Stands on one row. A copy scans ahead on its own.
+/// A cursor on one row. A copy of it can scan ahead on its own.
 class PriceRows {
  public:
   explicit PriceRows(CsvReader text) : text_(std::move(text)) {}
   explicit PriceRows(const Frame& frame) : text_("", ','), frame_(&frame), written_(frame.names().size()) {}
 
-  /// False at the end.
+  /// Moves to the next row. Returns false at the end.
   bool next() { return frame_ == nullptr ? text_.next() : ++row_ < frame_->rows(); }
   [[nodiscard]] std::size_t line() const { return frame_ == nullptr ? text_.line() : row_ + 2; }
 
@@ -85,7 +85,7 @@ class PriceRows {
 
   [[nodiscard]] const Frame* frame() const { return frame_; }
   [[nodiscard]] std::size_t frame_row() const { return row_; }
-  /// Where there is no frame.
+  /// Reads the text, where there is no frame.
   [[nodiscard]] const CsvReader& text() const { return text_; }
 
  private:

@@ -1,0 +1,150 @@
+// The event-driven trade walk of walk.hpp. A thread owns one account over one piece of a tile, some runs of
+// 256 bars. The warp lanes take neighbouring combinations, which trade on nearly the same bars, so a warp
+// seldom diverges and its loads fall in few cache lines. Thread blocks have up to 128 threads.
+#include "backtest/accounts/kernels.hpp"
+#include "backtest/accounts/stops.hpp"
+#include "backtest/cuda/each.cuh"
+#include "runtime/memory/gpu_buffer.hpp"
+
+namespace headroom::backtest {
+namespace gpu {
+namespace {
+
+/// A thread block builds the sparse table of one run, and a thread owns one step of each level.
+__global__ void tabulate_runs(Market market, Tile tile, Extremes* extremes) {
+  for (int level = 0; level < kExtremeLevels; ++level) {
+    tabulate_extremes(extremes, market, tile, static_cast<int>(blockIdx.x), level,
+                      static_cast<int>(threadIdx.x));
+    __syncthreads();
+  }
+}
+
+struct OpenHistory {
+  static constexpr int kResidentBlocks = 8;
+  Stretch* histories;
+  __device__ void operator()(int combination) const { histories[combination] = Stretch::opening(); }
+};
+
+struct FindTransition {
+  static constexpr int kResidentBlocks = 5;
+  TileWalk walk;
+  __device__ void operator()(int task) const { walk.find_transition(task); }
+};
+
+struct OpenPiece {
+  static constexpr int kResidentBlocks = 5;
+  TileWalk walk;
+  __device__ void operator()(int task) const { walk.open_piece(task); }
+};
+
+struct Walk {
+  static constexpr int kResidentBlocks = 5;
+  TileWalk walk;
+  __device__ void operator()(int task) const {
+    walk.walk(task % walk.combination_count, task / walk.combination_count);
+  }
+};
+
+struct WalkWithStops {
+  static constexpr int kResidentBlocks = 4;
+  TileWalk walk;
+  StopState* stop_states;
+  __device__ void operator()(int combination) const { walk_with_stops(walk, combination, stop_states); }
+};
+
+struct JoinGroup {
+  static constexpr int kResidentBlocks = 1;
+  TileWalk walk;
+  __device__ void operator()(int task) const { walk.join_group(task); }
+};
+
+struct Join {
+  static constexpr int kResidentBlocks = 1;
+  TileWalk walk;
+  __device__ void operator()(int combination) const { walk.join(combination); }
+};
+
+struct Summarize {
+  static constexpr int kResidentBlocks = 4;
+  const Stretch* histories;
+  Market market;
+  Metrics* rows;
+  __device__ void operator()(int combination) const {
+    rows[combination] = metrics_of(histories[combination], market);
+  }
+};
+
+struct Batch {
+  DeviceBuffer<Combination> combinations;
+  DeviceBuffer<Terms> terms;
+  DeviceBuffer<Extremes> extremes;
+  DeviceBuffer<Stretch> histories;
+  DeviceBuffer<Stretch> pieces;
+  DeviceBuffer<Transition> transitions;
+  DeviceBuffer<StopState> stop_states;
+};
+
+class GpuAccounts final : public AccountKernels {
+ public:
+  GpuAccounts(const Market& market, const GpuQueue& queue) : queue_(queue), market_(market) {}
+
+  void begin(const AccountPlan& plan) override {
+    const cuda::DeviceScope scope(queue_.device);
+    plan_ = &plan;
+    batch_ = {};  // The old batch is freed first, so that the new one can take its memory.
+    const std::size_t rows = plan.combinations.size();
+    const std::size_t extremes = table_count(plan.shape.runs, plan.has_stops) * kRunExtremes;
+    batch_ = {.combinations{queue_, std::span(plan.combinations)},
+              .terms{queue_, std::span(plan.terms)},
+              .extremes{queue_, extremes},
+              .histories{queue_, rows},
+              .pieces{queue_, plan.piece_count()},
+              .transitions{queue_, plan.piece_count()},
+              .stop_states{queue_, plan.has_stops ? rows : 0}};
+    if (plan.has_stops) batch_.stop_states.fill_bytes(0);
+    launch_each(queue_, rows, OpenHistory{batch_.histories.data()});
+  }
+
+  void walk(const Tile& tile, const Word* planes) override {
+    const cuda::DeviceScope scope(queue_.device);
+    const TileWalk walk =
+        plan_walk(*plan_, market_, tile,
+                  {planes, batch_.extremes.data(), batch_.combinations.data(), batch_.terms.data(),
+                   batch_.histories.data(), batch_.pieces.data(), batch_.transitions.data()});
+    const int tables = table_count(tile.runs, plan_->has_stops);
+    tabulate_runs<<<tables, kRunBars, 0, cuda::stream_of(queue_)>>>(market_, tile, batch_.extremes.data());
+    cuda::check_launch("tabulating extremes");
+    if (plan_->has_stops)
+      return launch_each(queue_, walk.combination_count, WalkWithStops{walk, batch_.stop_states.data()});
+    if (!walk.is_split()) return launch_each(queue_, walk.task_count(), Walk{walk});
+    launch_each(queue_, walk.task_count(), FindTransition{walk});
+    launch_each(queue_, walk.task_count(), OpenPiece{walk});
+    launch_each(queue_, walk.task_count(), Walk{walk});
+    launch_each(queue_, walk.group_task_count(), JoinGroup{walk});
+    launch_each(queue_, walk.combination_count, Join{walk});
+  }
+
+  void wait() override { gpu_runtime().synchronize(queue_); }
+
+  void finish(std::span<Metrics> rows) override {
+    const cuda::DeviceScope scope(queue_.device);
+    const DeviceBuffer<Metrics> metrics(queue_, rows.size());
+    launch_each(queue_, batch_.histories.size(), Summarize{batch_.histories.data(), market_, metrics.data()});
+    metrics.download(rows);
+  }
+
+ private:
+  GpuQueue queue_;
+  Market market_;
+  const AccountPlan* plan_ = nullptr;
+  Batch batch_;
+};
+
+}  // namespace
+}  // namespace gpu
+
+std::unique_ptr<AccountKernels> make_gpu_accounts(const Market& market, const GpuQueue& queue) {
+  return std::make_unique<gpu::GpuAccounts>(market, queue);
+}
+
+}  // namespace headroom::backtest

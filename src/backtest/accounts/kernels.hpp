@@ -1,0 +1,30 @@
+// Trades on the bit planes of the rules, a tile at a time and in the order of time.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "backtest/accounts/plan.hpp"
+#include "headroom/sweep.hpp"
+#include "runtime/gpu_runtime.hpp"
+
+namespace headroom::backtest {
+
+class AccountKernels {
+ public:
+  virtual ~AccountKernels() = default;
+
+  /// Opens an account for each combination. The plan must live until `finish`.
+  virtual void begin(const AccountPlan& plan) = 0;
+  virtual void walk(const Tile& tile, const Word* planes) = 0;
+  /// Returns once every walk so far is done.
+  virtual void wait() {}
+  /// Writes one row for each combination of the plan, and waits.
+  virtual void finish(std::span<Metrics> rows) = 0;
+};
+
+std::unique_ptr<AccountKernels> make_cpu_accounts(const Market& market, int threads);
+/// Only the CUDA module has it. The prices must be in GPU memory.
+std::unique_ptr<AccountKernels> make_gpu_accounts(const Market& market, const GpuQueue& queue);
+
+}  // namespace headroom::backtest

@@ -1,0 +1,39 @@
+// The columns that rules read, on the bars and on the candles of each higher timeframe.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+namespace headroom::backtest {
+
+/// Two values this close, relative to their size, are equal.
+inline constexpr double kTieBand = 1e-12;
+
+inline constexpr int kMostBars = 1'000'000'000;
+inline constexpr int kNever = std::numeric_limits<int>::max() / 2;
+static_assert(kMostBars < kNever);
+
+inline constexpr int kMostTimeframes = 4;
+
+enum class Column : std::uint8_t { kOpen, kHigh, kLow, kClose, kVolume };
+inline constexpr int kColumns = 5;
+inline constexpr std::array<std::string_view, kColumns> kColumnNames = {"open", "high", "low", "close",
+                                                                        "volume"};
+
+constexpr int column_slot(Column column) { return static_cast<int>(column); }
+
+/// The slot that holds, at each bar, a column of a timeframe's unfinished candle. Its close is the bar's.
+constexpr int live_column_slot(int frame, Column column) {
+  return column_slot(column) + (column == Column::kClose ? 0 : (frame + 1) * kColumns);
+}
+
+/// The bars, or the candles of a timeframe. A column that no rule reads is null.
+struct Axis {
+  int rows = 0;
+  std::array<const double*, (1 + kMostTimeframes) * kColumns> columns{};
+  const int* candle_of_bar = nullptr;
+};
+
+}  // namespace headroom::backtest
