@@ -72,8 +72,7 @@ struct Problem {
     const auto job = attention::make_job(input.batch(), answer.output(), {.causal = spec.causal});
     const int threads = plan_execution(Request{.device = Device::cpu()}, {}).threads;
     const double operations = attention::count_operations(input.batch(), spec.causal);
-    return {.problem =
-                fmt::format("attend {} {} d={}", spec.name, attention::element_name(shape.type), shape.dim),
+    return {.problem = fmt::format("attend {} {} d={}", spec.name, element_name(shape.type), shape.dim),
             .method = method,
             .seconds = seconds,
             .passed = attention::check_sample(job, threads).passed,

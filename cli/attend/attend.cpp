@@ -48,7 +48,7 @@ struct Summary {
   }
 
   [[nodiscard]] std::string settings() const {
-    std::string words(attention::element_name(batch.type));
+    std::string words(element_name(batch.type));
     if (!batch.seqlens_q.empty() || !batch.seqlens_k.empty()) {
       words += batch.pads_left ? ", padded on the left" : ", padded on the right";
     }

@@ -1,8 +1,5 @@
 #include "headroom/attend.hpp"
 
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-
 #include <utility>
 
 #include "attend_arrays.hpp"
@@ -16,24 +13,6 @@ using namespace nb::literals;
 using Input = nb::ndarray<nb::ro>;
 using Output = nb::ndarray<>;
 using Lse = nb::ndarray<float, nb::ndim<2>, nb::c_contig>;
-
-template <class Void, class Array>
-HeadsView<Void> heads_of(std::string_view name, const Array& array, const Input& q) {
-  if (array.ndim() != 3) {
-    throw InputError(fmt::format("{} must be [tokens, heads, dim], but has {} axes", name, array.ndim()));
-  }
-  if (array.dtype() != q.dtype()) throw InputError(fmt::format("{} and q differ in type", name));
-  require_beside_q(name, device_of(array, name), q);
-  if (array.stride(2) != 1 && array.shape(2) > 1 && array.size() > 0) {
-    throw InputError(fmt::format("the last axis of {} must be contiguous: pass a copy", name));
-  }
-  return {.data = array.data(),
-          .tokens = array.shape_ptr()[0],
-          .heads = array.shape_ptr()[1],
-          .dim = array.shape_ptr()[2],
-          .token_stride = array.stride(0),
-          .head_stride = array.stride(1)};
-}
 
 /// Offsets or lengths. Host ones are copied: they may be int64, or pinned and so read after the call returns.
 class Offsets {
@@ -94,9 +73,7 @@ std::span<const std::int32_t> values_of(const std::optional<Offsets>& lengths) {
 
 void attend_arrays(const Input& q, const Input& k, const Input& v, const Input& cu_seqlens_q,
                    const Input& cu_seqlens_k, const Input& seqlens_q, const Input& seqlens_k,
-                   const Output& out, const Lse& lse, Request& request, bool causal,
-                   std::optional<double> scale, std::pair<int, int> window, double softcap, bool pads_left,
-                   bool portable, bool check) {
+                   const Output& out, const Lse& lse, Request& request, const AttendArguments& arguments) {
   const Offsets queries("cu_seqlens_q", cu_seqlens_q);
   const Offsets keys("cu_seqlens_k", cu_seqlens_k);
   if (keys.device() != queries.device()) throw InputError("cu_seqlens_q and cu_seqlens_k are on two devices");
@@ -112,16 +89,10 @@ void attend_arrays(const Input& q, const Input& k, const Input& v, const Input& 
                           .offsets_device = queries.device(),
                           .seqlens_q = values_of(real_queries),
                           .seqlens_k = values_of(real_keys),
-                          .pads_left = pads_left};
+                          .pads_left = pads_left(arguments)};
   const AttendOutput output{.out = heads_of<void>("out", out, q),
                             .lse = lse.is_valid() ? lse.data() : nullptr};
-  const auto options =
-      request.applied_to(AttendOptions{.causal = causal,
-                                       .scale = scale,
-                                       .window = {.left = window.first, .right = window.second},
-                                       .softcap = softcap,
-                                       .portable = portable,
-                                       .check = check});
+  const auto options = request.applied_to(attend_options(arguments));
   const AttendResult result = request.run([&] { return attend(batch, output, options); });
   if (result.check) require_passed(*result.check);
 }
@@ -137,8 +108,7 @@ void wait_for_default_stream(const Input& array) {
 void bind_attend(nb::module_& module) {
   module.def("attend", &attend_arrays, "q"_a, "k"_a, "v"_a, "cu_seqlens_q"_a, "cu_seqlens_k"_a,
              "seqlens_q"_a.none(), "seqlens_k"_a.none(), "out"_a.noconvert(), "lse"_a.noconvert().none(),
-             "request"_a, "causal"_a, "scale"_a.none(), "window"_a, "softcap"_a, "pads_left"_a, "portable"_a,
-             "check"_a);
+             "request"_a, "options"_a);
   module.def("wait_for_default_stream", &wait_for_default_stream, "array"_a);
 }
 

@@ -1,7 +1,5 @@
 #include "headroom/decode.hpp"
 
-#include <nanobind/stl/optional.h>
-
 #include <vector>
 
 #include "arrays.hpp"
@@ -38,7 +36,7 @@ EntriesView<void> entries_of(std::string_view name, const Input& array, const In
           .head_stride = array.stride(2)};
 }
 
-/// CacheIndices in host memory are copied: they may be pinned, and so read after the call has returned.
+/// Indices in host memory are copied: they may be pinned, and so read after the call has returned.
 class HeldIndices {
  public:
   HeldIndices(std::string_view name, const CacheIndices& array) {
@@ -57,9 +55,8 @@ class HeldIndices {
   std::vector<std::int32_t> on_host_;
 };
 
-void decode_arrays(Request& request, bool causal, std::optional<double> scale, int left, int right,
-                   double softcap, bool check, const Input& q, const Input& k_cache, const Input& v_cache,
-                   const Input& k, const Input& v, const CacheIndices& cache_seqlens,
+void decode_arrays(Request& request, const AttendArguments& arguments, const Input& q, const Input& k_cache,
+                   const Input& v_cache, const Input& k, const Input& v, const CacheIndices& cache_seqlens,
                    const CacheIndices& block_table, const Input& out, const StepLse& lse) {
   const HeldIndices lengths("cache_seqlens", cache_seqlens);
   const HeldIndices table("block_table", block_table);
@@ -75,11 +72,7 @@ void decode_arrays(Request& request, bool causal, std::optional<double> scale, i
                           .lengths_device = lengths.device(),
                           .table_device = table.device()};
   const DecodeOutput output{.out = entries_of("out", out, q), .lse = lse.is_valid() ? lse.data() : nullptr};
-  const auto options = request.applied_to(AttendOptions{.causal = causal,
-                                                        .scale = scale,
-                                                        .window = {.left = left, .right = right},
-                                                        .softcap = softcap,
-                                                        .check = check});
+  const auto options = request.applied_to(attend_options(arguments));
   const AttendResult result = request.run([&] { return decode(batch, output, options); });
   if (result.check) require_passed(*result.check);
 }
@@ -87,10 +80,9 @@ void decode_arrays(Request& request, bool causal, std::optional<double> scale, i
 }  // namespace
 
 void bind_decode(nb::module_& module) {
-  module.def("decode", &decode_arrays, "request"_a, "causal"_a, "scale"_a.none(), "left"_a, "right"_a,
-             "softcap"_a, "check"_a, "q"_a, "k_cache"_a.noconvert(), "v_cache"_a.noconvert(), "k"_a.none(),
-             "v"_a.none(), "cache_seqlens"_a, "block_table"_a.none(), "out"_a.noconvert(),
-             "lse"_a.noconvert().none());
+  module.def("decode", &decode_arrays, "request"_a, "options"_a, "q"_a, "k_cache"_a.noconvert(),
+             "v_cache"_a.noconvert(), "k"_a.none(), "v"_a.none(), "cache_seqlens"_a, "block_table"_a.none(),
+             "out"_a.noconvert(), "lse"_a.noconvert().none());
 }
 
 }  // namespace headroom::python

@@ -28,40 +28,25 @@ auto payoff_solve(const Input& a, const Input& b, Request& request, const StudyA
   }));
 }
 
-HeadsView<const void> payoff_heads(std::string_view name, const Input& array, const Input& q) {
-  require_beside_q(name, device_of(array, name), q);
-  if (array.ndim() != 3 || array.dtype() != q.dtype() ||
-      (array.stride(2) != 1 && array.shape(2) > 1 && array.size() > 0))
-    throw InputError(
-        fmt::format("{} must be [tokens, heads, dim] of q's type, with a contiguous last axis", name));
-  return {array.data(),         array.shape_ptr()[0], array.shape_ptr()[1],
-          array.shape_ptr()[2], array.stride(0),      array.stride(1)};
-}
-
 /// The indices are both sides' offsets, then their lengths. No tensors stand for a generated batch.
 auto payoff_attend(const std::vector<Input>& tensors, const std::array<std::vector<std::int32_t>, 4>& indices,
-                   Request& request, const StudyArguments& study, bool causal, std::optional<double> scale,
-                   std::pair<int, int> window, double softcap, bool pads_left, bool portable) {
+                   Request& request, const StudyArguments& study, const AttendArguments& arguments) {
   AttendBatch batch;
   if (!tensors.empty()) {
     const Input& q = tensors[0];
     if (indices[0].empty()) throw InputError("cu_seqlens_q is empty");
     batch = {.type = type_of(q),
-             .q = payoff_heads("q", q, q),
-             .k = payoff_heads("k", tensors.at(1), q),
-             .v = payoff_heads("v", tensors.at(2), q),
+             .q = heads_of<const void>("q", q, q),
+             .k = heads_of<const void>("k", tensors.at(1), q),
+             .v = heads_of<const void>("v", tensors.at(2), q),
              .cu_seqlens_q = indices[0],
              .cu_seqlens_k = indices[1],
              .device = device_of(q, "q"),
              .seqlens_q = indices[2],
              .seqlens_k = indices[3],
-             .pads_left = pads_left};
+             .pads_left = pads_left(arguments)};
   }
-  const AttendOptions options = request.applied_to(AttendOptions{.causal = causal,
-                                                                 .scale = scale,
-                                                                 .window = {window.first, window.second},
-                                                                 .softcap = softcap,
-                                                                 .portable = portable});
+  const AttendOptions options = request.applied_to(attend_options(arguments));
   return describe(request.run([&] { return payoff(batch, options, study_options(study)); }));
 }
 
@@ -80,8 +65,7 @@ std::pair<std::string, std::string> describe(const Payoff& payoff) {
 void bind_payoff(nb::module_& module) {
   module.def("payoff_solve", &payoff_solve, "a"_a.noconvert(), "b"_a.noconvert(), "request"_a, "study"_a,
              "options"_a);
-  module.def("payoff_attend", &payoff_attend, "tensors"_a, "indices"_a, "request"_a, "study"_a, "causal"_a,
-             "scale"_a.none(), "window"_a, "softcap"_a, "pads_left"_a, "portable"_a);
+  module.def("payoff_attend", &payoff_attend, "tensors"_a, "indices"_a, "request"_a, "study"_a, "options"_a);
 }
 
 }  // namespace headroom::python

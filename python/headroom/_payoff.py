@@ -10,7 +10,8 @@ import numpy as np
 from headroom import _native
 from headroom._arrays.frameworks import Array, framework_of, leading
 from headroom._attention.arrays import _export_heads
-from headroom._attention.attend import _bounds, packed_batch
+from headroom._attention.attend import packed_batch
+from headroom._attention.options import options_of
 from headroom._backtest.backtests import Setup
 from headroom._backtest.bars import Bars
 from headroom._backtest.prices import bars_of
@@ -159,13 +160,7 @@ def _attend(
     *,
     seqlens_q: Array | None = None,
     seqlens_k: Array | None = None,
-    pads_left: bool = False,
-    causal: bool = False,
-    scale: float | None = None,
-    window: tuple[int | None, int | None] | None = None,
-    softcap: float | None = None,
-    portable: bool = False,
-    **where: Any,
+    **options: Any,
 ) -> tuple[str, str]:
     tensors: list[Any] = []
     indices: list[list[int]] = [[], [], [], []]
@@ -176,9 +171,11 @@ def _attend(
         framework = framework_of(q)
         tensors = [_export_heads(framework, framework.adopt(tensor, q)) for tensor in batch[:3]]
         indices = [_integers(vector) for vector in batch[3:]]
-    options = (bool(causal), scale, _bounds(window), softcap or 0.0, bool(pads_left), bool(portable))
+    where = {name: options.pop(name) for name in ("device", "lane", "threads", "progress") if name in options}
+    if "check" in options:
+        raise TypeError("payoff takes no check: it checks every answer")
     with _timing(**where) as request:
-        return _native.payoff_attend(tensors, indices, request, study, *options)
+        return _native.payoff_attend(tensors, indices, request, study, options_of(**options))
 
 
 def _integers(vector: Array | None) -> list[int]:

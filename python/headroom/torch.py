@@ -20,7 +20,8 @@ from headroom._arrays.tracers import (
     require_memory,
     resolved,
 )
-from headroom._attention.arrays import Batch, Options
+from headroom._attention.arrays import Batch
+from headroom._attention.options import Options
 from headroom._attention.padded import Scoring, attend_heads_first, broadcast
 from headroom._errors import InputError
 from headroom._request import Place, Progress, make_request, requesting
@@ -89,7 +90,7 @@ def _launch(batch: Batch, lse: Tensor | None, request: _native.Request, options:
                 require_memory(torch, tensor)
         raise
     out = _allocate_out(q)
-    _native.attend(*inputs, _to_dlpack(out), None if lse is None else _to_dlpack(lse), request, *options)
+    _native.attend(*inputs, _to_dlpack(out), None if lse is None else _to_dlpack(lse), request, options)
     return out
 
 

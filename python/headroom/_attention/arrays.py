@@ -14,6 +14,7 @@ from headroom._arrays.frameworks import (
     refuse_captured_check,
 )
 from headroom._arrays.tracers import eagerly
+from headroom._attention.options import Options
 from headroom._errors import InputError
 from headroom._request import Progress, requesting
 
@@ -26,18 +27,6 @@ class Batch(NamedTuple):
     cu_seqlens_k: Array
     seqlens_q: Array | None
     seqlens_k: Array | None
-
-
-class Options(NamedTuple):
-    """In the order of the extension's last arguments."""
-
-    causal: bool
-    scale: float | None
-    window: tuple[int, int]
-    softcap: float
-    pads_left: bool
-    portable: bool
-    check: bool
 
 
 def _export_offsets(offsets: Array | None, q: Array) -> Any:
@@ -80,7 +69,6 @@ def attend_arrays(
         lse = framework.allocate(q.shape[:2][::-1], "float32", q) if return_lse and q.ndim == 3 else None
         outputs = framework.export(out), None if lse is None else framework.export(lse)
         with requesting("attending", framework.place(q, device), threads, progress) as request:
-            arguments = (*inputs, *outputs, request, *options)
-            _native.attend(*arguments)
+            _native.attend(*inputs, *outputs, request, options)
         framework.hand_back(out)
         return framework.written(out), None if lse is None else framework.written(lse)

@@ -1,4 +1,3 @@
-import operator
 import sys
 from typing import Any, Literal, TypeVar, overload
 
@@ -6,15 +5,13 @@ import numpy as np
 
 from headroom._arrays.frameworks import Array, framework_of
 from headroom._arrays.tracers import refuse_symbols
-from headroom._attention.arrays import Batch, Options, attend_arrays
+from headroom._attention.arrays import Batch, attend_arrays
+from headroom._attention.options import LARGEST_INT, Window, options_of
 from headroom._errors import InputError
 from headroom._lanes import Lane, visiting
 from headroom._request import Progress
 
 _Tensor = TypeVar("_Tensor")
-Window = tuple[int | None, int | None]
-
-_LARGEST_INT = 2**31 - 1
 
 
 @overload
@@ -109,9 +106,7 @@ def attend(
         device, threads, progress: As in `solve`, for tensors in host memory.
         lane: As in `solve`.
     """
-    options = Options(
-        bool(causal), scale, _bounds(window), softcap or 0.0, bool(pads_left), bool(portable), bool(check)
-    )
+    options = options_of(causal, scale, window, softcap, pads_left, portable, check)
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(q, torch.Tensor):
         import headroom.torch
@@ -131,17 +126,6 @@ def attend(
         out = out.reshape(q.shape)
         lse = None if lse is None else lse.reshape((q.shape[2], *q.shape[:2])).swapaxes(0, 1)
     return (out, lse) if return_lse else out
-
-
-def _bounds(window: Window | None) -> tuple[int, int]:
-    if window is None:
-        return -1, -1
-    if not hasattr(window, "__len__") or len(window) != 2:
-        raise InputError(f"the window must be a pair (left, right), not {window!r}")
-    left, right = (-1 if side is None else operator.index(side) for side in window)
-    if min(left, right) < -1:
-        raise InputError(f"each side of the window must be 0 or more, or -1 for no bound, not {window!r}")
-    return (-1 if left > _LARGEST_INT else left), (-1 if right > _LARGEST_INT else right)
 
 
 def require_padded(q: Array, k: Array, v: Array) -> None:
@@ -195,7 +179,7 @@ def always_equal(size: int, other: int) -> bool:
 
 
 def even_offsets(sequences: int, length: int, like: Array) -> Array:
-    if sequences * length > _LARGEST_INT:
+    if sequences * length > LARGEST_INT:
         raise InputError(f"{sequences} sequences of {length} tokens are more than int32 offsets can hold")
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(like, torch.Tensor):

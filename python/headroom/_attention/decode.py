@@ -16,6 +16,7 @@ from headroom._arrays.frameworks import (
     refuse_captured_check,
 )
 from headroom._arrays.tracers import eagerly, is_lazy
+from headroom._attention.options import options_of
 from headroom._errors import InputError
 from headroom._request import make_request
 
@@ -76,7 +77,8 @@ def flash_attn_with_kvcache(
         _require_appendable(k_cache, v_cache, k, v, cache_seqlens)
     if check:
         refuse_captured_check(q)
-    left, right = (max(-1, min(operator.index(reach), int(_INT32.max))) for reach in window_size)
+    left, right = (max(-1, operator.index(reach)) for reach in window_size)
+    options = options_of(causal, softmax_scale, (left, right), softcap, check=check)
     with framework.scope(q):
         q = _with_whole_rows(framework.adopt(q, q))
         k_cache, v_cache = (framework.adopt(cache, q) for cache in (k_cache, v_cache))
@@ -93,7 +95,7 @@ def flash_attn_with_kvcache(
         ]
         place = framework.place(q, "auto")
         request = make_request(place.device, 0, place.stream, None)
-        _native.decode(request, bool(causal), softmax_scale, left, right, softcap, bool(check), *exported)
+        _native.decode(request, options, *exported)
         framework.hand_back(out)
         return framework.written(out) if lse is None else (framework.written(out), framework.written(lse))
 

@@ -9,8 +9,9 @@ from torch.nn import functional
 
 from headroom._arrays.frameworks import refuse_capture
 from headroom._arrays.tracers import is_intercepted, is_lazy, is_virtual, resolved
-from headroom._attention.attend import Window, always_equal, attend, even_offsets, require_padded
+from headroom._attention.attend import always_equal, attend, even_offsets, require_padded
 from headroom._attention.masks import Band, read_mask
+from headroom._attention.options import Window
 from headroom._errors import InputError
 
 _MOST_TOKENS = 2_000_000_000

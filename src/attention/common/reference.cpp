@@ -50,11 +50,11 @@ class Operands {
 template <class Real>
 Real softmax(std::vector<Real>& scores) {
   if (scores.empty()) return -std::numeric_limits<Real>::infinity();
-  const Real peak = std::ranges::max(scores);
-  for (Real& score : scores) score = std::exp(score - peak);
+  const Real row_max = std::ranges::max(scores);
+  for (Real& score : scores) score = std::exp(score - row_max);
   const Real total = std::accumulate(scores.begin(), scores.end(), Real{0});
   for (Real& score : scores) score /= total;
-  return peak + std::log(total);
+  return row_max + std::log(total);
 }
 
 }  // namespace
@@ -70,8 +70,8 @@ Span visible_keys(const Schedule& schedule, std::int64_t token) {
   const auto among_keys = [keys](std::int64_t key) {
     return static_cast<int>(std::clamp<std::int64_t>(key, keys.begin, keys.end));
   };
-  return {schedule.left < 0 ? keys.begin : among_keys(place - schedule.left),
-          schedule.right < 0 ? keys.end : among_keys(place + schedule.right + 1)};
+  return {schedule.window.left < 0 ? keys.begin : among_keys(place - schedule.window.left),
+          schedule.window.right < 0 ? keys.end : among_keys(place + schedule.window.right + 1)};
 }
 
 ExactRow exact_row(const Job& job, std::int64_t token, std::int64_t head) {
@@ -82,11 +82,11 @@ ExactRow exact_row(const Job& job, std::int64_t token, std::int64_t head) {
     const std::vector<float>& key = operands.key(j);
     double size = 0;
     for (std::size_t d = 0; d < key.size(); ++d) {
-      const double term = double{job.scale} * operands.query()[d] * key[d];
+      const double term = double{job.scores.scale} * operands.query()[d] * key[d];
       weights[j] += term;
       size += std::abs(term);
     }
-    weights[j] = capped<double>(weights[j], job.softcap);
+    weights[j] = capped<double>(weights[j], job.scores);
     row.score_size = std::max(row.score_size, size);
   }
   row.lse = softmax(weights);
@@ -108,7 +108,7 @@ std::vector<float> plain_row(const Job& job, std::int64_t token, std::int64_t he
   std::vector<float> weights(operands.keys());
   for (std::int64_t j = 0; j < operands.keys(); ++j) {
     const float product = std::inner_product(query.begin(), query.end(), operands.key(j).begin(), 0.0F);
-    weights[j] = round_to(job.type, capped(job.scale * product, job.softcap));
+    weights[j] = round_to(job.type, capped(job.scores.scale * product, job.scores));
   }
   softmax(weights);
   std::vector<float> out(job.q.dim);

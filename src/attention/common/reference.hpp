@@ -12,10 +12,10 @@ namespace headroom::attention {
 /// The key tokens that a query token sees.
 Span visible_keys(const Schedule& schedule, std::int64_t token);
 
-/// A scaled score under a softcap, where 0 is none.
+/// A scaled score under the softcap, if there is one.
 template <class Real>
-Real capped(Real score, Real softcap) {
-  return softcap == 0 ? score : softcap * std::tanh(score / softcap);
+Real capped(Real score, const ScoreOptions& options) {
+  return options.is_capped() ? options.softcap * std::tanh(score / options.softcap) : score;
 }
 
 struct ExactRow {

@@ -15,7 +15,7 @@
 #include <cstdint>
 #include <numbers>
 
-#include "attention/common/element.hpp"
+#include "base/element.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace headroom::attention::cpu::HWY_NAMESPACE {
@@ -26,10 +26,10 @@ using Vector = hn::Vec<Floats>;
 using Index = std::ptrdiff_t;
 
 constexpr Floats kFloats;
-constexpr Index kLanes = hn::MaxLanes(kFloats);
+constexpr Index kSimdLanes = hn::MaxLanes(kFloats);
 
 /// 2^x for x <= 0. Tiny results become zero, as subnormals would slow the products; NaN stays.
-HWY_INLINE Vector power_of_two(Vector x) {
+HWY_INLINE Vector exp2_nonpositive(Vector x) {
   constexpr double kLn2 = std::numbers::ln2;
   constexpr int kDegree = 7;
   const auto negligible = hn::Lt(x, hn::Set(kFloats, -80.0F));
@@ -57,7 +57,7 @@ HWY_INLINE Vector power_of_two(Vector x) {
 template <class Element>
 void widen_vectors(const void* source, Index count, float* target) {
   const hn::Rebind<Element, Floats> narrow;
-  for (Index i = 0; i < count; i += kLanes) {
+  for (Index i = 0; i < count; i += kSimdLanes) {
     const auto elements = hn::LoadU(narrow, static_cast<const Element*>(source) + i);
     hn::StoreU(hn::PromoteTo(kFloats, elements), kFloats, target + i);
   }
@@ -67,17 +67,15 @@ void widen_vectors(const void* source, Index count, float* target) {
 constexpr bool kHasFloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
 inline void widen(ElementType type, const void* source, Index count, float* target) {
-  Index done = count / kLanes * kLanes;
+  Index done = 0;
   if (type == ElementType::kFloat32) {
-    for (Index i = 0; i < done; i += kLanes) {
-      hn::StoreU(hn::LoadU(kFloats, static_cast<const float*>(source) + i), kFloats, target + i);
+    for (; done + kSimdLanes <= count; done += kSimdLanes) {
+      hn::StoreU(hn::LoadU(kFloats, static_cast<const float*>(source) + done), kFloats, target + done);
     }
   } else if (type == ElementType::kBFloat16) {
-    widen_vectors<hwy::bfloat16_t>(source, done, target);
-  } else if (kHasFloat16) {
-    widen_vectors<hwy::float16_t>(source, done, target);
-  } else {
-    done = 0;
+    widen_vectors<hwy::bfloat16_t>(source, done = count / kSimdLanes * kSimdLanes, target);
+  } else if (type == ElementType::kFloat16 && kHasFloat16) {
+    widen_vectors<hwy::float16_t>(source, done = count / kSimdLanes * kSimdLanes, target);
   }
   for (Index i = done; i < count; ++i) {
     target[i] = load_element(type, source, i);
@@ -97,9 +95,9 @@ inline void narrow(ElementType type, const float* source, Index count, void* tar
     return;
   }
   Index done = 0;
-  if (kHasFloat16) {
+  if (type == ElementType::kFloat16 && kHasFloat16) {
     const hn::Rebind<hwy::float16_t, Floats> halves;
-    for (; done + kLanes <= count; done += kLanes) {
+    for (; done + kSimdLanes <= count; done += kSimdLanes) {
       hn::StoreU(hn::DemoteTo(halves, hn::LoadU(kFloats, source + done)), halves,
                  static_cast<hwy::float16_t*>(target) + done);
     }

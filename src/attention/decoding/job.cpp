@@ -121,7 +121,7 @@ void validate_lengths(const Job& job) {
 void validate_pages(const Job& job) {
   const std::int64_t page_size = job.k_cache.tokens;
   for (std::int64_t sequence = 0; sequence < job.q.entries; ++sequence) {
-    const KeyRange read = keys_read(job, sequence);
+    const Span read = keys_read(job, sequence);
     const int first = std::min(read.begin, cached_keys(job, sequence));
     if (first == read.end) continue;
     for (std::int64_t index = first / page_size; index * page_size < read.end; ++index) {
@@ -175,9 +175,8 @@ Job make_job(const DecodeBatch& batch, const DecodeOutput& output, const AttendO
                 .table_width = table_width,
                 .capacity = static_cast<int>(table_width * batch.k_cache.tokens),
                 .group = settings.group,
-                .window = {.left = options.window.left, .right = options.causal ? 0 : options.window.right},
-                .scale = settings.scale,
-                .softcap = settings.softcap};
+                .window = settings.schedule.window,
+                .scores = settings.scores};
   if (batch.lengths_device.is_gpu()) return job;
   validate_lengths(job);
   if (job.table != nullptr && !batch.table_device.is_gpu()) {

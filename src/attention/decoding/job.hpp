@@ -5,6 +5,9 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "attention/common/mask.hpp"
+#include "attention/common/scores.hpp"
+#include "base/element.hpp"
 #include "base/host_device.hpp"
 #include "headroom/decode.hpp"
 
@@ -27,26 +30,14 @@ struct Job {
   int capacity = 0;     ///< The keys that a sequence has room for.
   int group = 1;        ///< Query heads to a key head.
   AttendWindow window;  ///< A causal mask has a `right` of 0.
-  float scale = 1;
-  float softcap = 0;
+  ScoreOptions scores;
 };
 
 /// Throws InputError for bad shapes, strides or options, and for bad lengths and pages that are on the host.
 Job make_job(const DecodeBatch& batch, const DecodeOutput& output, const AttendOptions& options);
 
-/// Keys from `begin` up to, and without, `end`.
-struct KeyRange {
-  int begin = 0;
-  int end = 0;
-};
-
-HEADROOM_HOST_DEVICE inline int within(std::int64_t value, int low, int high) {
-  if (value < low) return low;
-  return value > high ? high : static_cast<int>(value);
-}
-
 HEADROOM_HOST_DEVICE inline int cached_keys(const Job& job, std::int64_t sequence) {
-  return within(job.lengths[sequence], 0, job.capacity);
+  return clamped(job.lengths[sequence], 0, job.capacity);
 }
 
 /// Whether the length is not negative, and leaves room for the new keys.
@@ -56,18 +47,16 @@ HEADROOM_HOST_DEVICE inline bool fits(const Job& job, std::int64_t sequence) {
 
 /// With the new ones.
 HEADROOM_HOST_DEVICE inline int key_count(const Job& job, std::int64_t sequence) {
-  return within(cached_keys(job, sequence) + job.new_k.tokens, 0, job.capacity);
+  return clamped(cached_keys(job, sequence) + job.new_k.tokens, 0, job.capacity);
 }
 
 /// What a query sees of its sequence's `keys`.
-HEADROOM_HOST_DEVICE inline KeyRange keys_seen(const Job& job, int keys, int query) {
-  const std::int64_t place = keys - job.q.tokens + query;
-  return {.begin = job.window.left < 0 ? 0 : within(place - job.window.left, 0, keys),
-          .end = job.window.right < 0 ? keys : within(place + job.window.right + 1, 0, keys)};
+HEADROOM_HOST_DEVICE inline Span keys_seen(const Job& job, int keys, int query) {
+  return keys_in_window(job.window, {0, keys}, keys - job.q.tokens + query);
 }
 
 /// What the sequence's queries see between them. Nothing else of it is read.
-HEADROOM_HOST_DEVICE inline KeyRange keys_read(const Job& job, std::int64_t sequence) {
+HEADROOM_HOST_DEVICE inline Span keys_read(const Job& job, std::int64_t sequence) {
   const int keys = key_count(job, sequence);
   return {.begin = keys_seen(job, keys, 0).begin, .end = keys};
 }
@@ -91,7 +80,7 @@ HEADROOM_HOST_DEVICE auto* row_at(ElementType type, const EntriesView<Void>& vie
                                   std::int64_t token, std::int64_t head) {
   using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
   const std::int64_t offset = entry * view.entry_stride + token * view.token_stride + head * view.head_stride;
-  return static_cast<Byte*>(view.data) + offset * (type == ElementType::kFloat32 ? 4 : 2);
+  return static_cast<Byte*>(view.data) + offset * element_bytes(type);
 }
 
 }  // namespace headroom::attention::decoding

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <cstdint>
 
@@ -18,10 +17,6 @@ constexpr int kTileRows = 16;
 constexpr int kStepKeys = 16;
 constexpr int kSetUpSteps = 2;  ///< What it costs to begin a sequence, even an empty one.
 constexpr int kLeastShare = 8;  ///< In steps. Smaller shares would only move time to the merge.
-constexpr float kLog2E = 1.44269504F;
-constexpr float kLn2 = 0.693147181F;
-/// A finite first peak keeps `peak - peak` from being NaN in a row that has seen no key.
-constexpr float kNoPeak = -FLT_MAX;
 
 struct Plan {
   int shares = 1;
@@ -41,11 +36,11 @@ HEADROOM_HOST_DEVICE inline int workers_per_share(const Job& job) {
 /// For at most that many workers, unless one share needs more. Does not read the lengths.
 inline int share_count(const Job& job, int workers) {
   const std::int64_t most_steps = job.q.entries * (ceil_div(job.capacity, kStepKeys) + kSetUpSteps);
-  return within(ceil_div(most_steps, kLeastShare), 1,
-                std::max(1, workers / std::max(1, workers_per_share(job))));
+  return clamped(ceil_div(most_steps, kLeastShare), 1,
+                 std::max(1, workers / std::max(1, workers_per_share(job))));
 }
 
-/// A partial row is the weighted sum of values, then the peak score in powers of two, then the total weight.
+/// A partial row is the weighted sum of values, then the row max as an exponent of 2, then the row sum.
 HEADROOM_HOST_DEVICE inline std::int64_t partial_width(const Job& job) { return job.q.dim + 2; }
 
 /// No two pairs of a share and a sequence that meet have the same sum.
@@ -59,7 +54,7 @@ inline std::int64_t partial_floats(const Job& job, int shares) {
 }
 
 HEADROOM_HOST_DEVICE inline int steps_of(const Job& job, std::int64_t sequence) {
-  const KeyRange keys = keys_read(job, sequence);
+  const Span keys = keys_read(job, sequence);
   return ceil_div(keys.end - keys.begin, kStepKeys) + kSetUpSteps;
 }
 
@@ -74,7 +69,7 @@ struct Piece {
   int key_head = 0;
   int first_row = 0;
   int rows = 0;
-  KeyRange keys;
+  Span keys;
   int sequence_keys = 0;
   float* partial = nullptr;  ///< `rows` partial rows.
 };
@@ -86,9 +81,9 @@ HEADROOM_HOST_DEVICE inline const std::byte* query_of(const Job& job, const Piec
 }
 
 /// The keys of the piece that one of its rows sees. The end may lie before the beginning.
-HEADROOM_HOST_DEVICE inline KeyRange keys_seen(const Job& job, const Piece& piece, int row) {
-  const KeyRange seen = keys_seen(job, piece.sequence_keys, (piece.first_row + row) / job.group);
-  return {.begin = seen.begin, .end = within(seen.end, 0, piece.keys.end)};
+HEADROOM_HOST_DEVICE inline Span keys_seen(const Job& job, const Piece& piece, int row) {
+  const Span seen = keys_seen(job, piece.sequence_keys, (piece.first_row + row) / job.group);
+  return {.begin = seen.begin, .end = clamped(seen.end, 0, piece.keys.end)};
 }
 
 HEADROOM_HOST_DEVICE inline int sequence_at(const Job& job, const Plan& plan, std::int64_t step) {
@@ -117,14 +112,14 @@ HEADROOM_HOST_DEVICE void for_each_piece(const Job& job, const Plan& plan, int w
   if (first >= plan.starts[job.q.entries]) return;
   for (int sequence = sequence_at(job, plan, first);
        sequence < job.q.entries && plan.starts[sequence] < first + steps; ++sequence) {
-    const KeyRange read = keys_read(job, sequence);
+    const Span read = keys_read(job, sequence);
     const std::int64_t begin = read.begin + (first - plan.starts[sequence]) * kStepKeys;
     visit(Piece{.sequence = sequence,
                 .key_head = key_head,
                 .first_row = first_row,
-                .rows = within(head_rows(job) - first_row, 0, kTileRows),
-                .keys = {.begin = within(begin, read.begin, read.end),
-                         .end = within(begin + steps * kStepKeys, read.begin, read.end)},
+                .rows = clamped(head_rows(job) - first_row, 0, kTileRows),
+                .keys = {.begin = clamped(begin, read.begin, read.end),
+                         .end = clamped(begin + steps * kStepKeys, read.begin, read.end)},
                 .sequence_keys = read.end,
                 .partial = plan.partials + partial_offset(job, share, sequence, key_head, first_row)});
   }
@@ -148,7 +143,7 @@ HEADROOM_HOST_DEVICE inline MergedRow merge_row(const Job& job, const Plan& plan
   const std::int64_t sequence = row / job.q.tokens / job.q.heads;
   const std::int64_t steps = share_steps(job, plan);
   const auto last_share = static_cast<int>((plan.starts[sequence + 1] - 1) / steps);
-  float peak = kNoPeak;
+  float row_max = kNoMax;
   // A length on a GPU cannot be refused without a wait, so a bad one shows in the answer.
   float total = fits(job, sequence) ? 0 : NAN;
   for (int i = 0; i < count; ++i) values[i] = 0;
@@ -158,21 +153,15 @@ HEADROOM_HOST_DEVICE inline MergedRow merge_row(const Job& job, const Plan& plan
   for (auto share = static_cast<int>(plan.starts[sequence] / steps); share <= last_share; ++share) {
     const float* partial = plan.partials + partial_offset(job, share, sequence, head / job.group,
                                                           query * job.group + head % job.group);
-    const float raised = fmaxf(peak, partial[job.q.dim]);
-    const float kept = exp2f(peak - raised);
+    const float raised = fmaxf(row_max, partial[job.q.dim]);
+    const float rescale = exp2f(row_max - raised);
     const float added = exp2f(partial[job.q.dim] - raised);
-    for (int i = 0; i < count; ++i) values[i] = values[i] * kept + partial[first + i] * added;
-    total = total * kept + partial[job.q.dim + 1] * added;
-    peak = raised;
+    for (int i = 0; i < count; ++i) values[i] = values[i] * rescale + partial[first + i] * added;
+    total = total * rescale + partial[job.q.dim + 1] * added;
+    row_max = raised;
   }
   for (int i = 0; i < count; ++i) values[i] = total == 0 ? 0 : values[i] / total;
-  return {.out = row_at(job.type, job.out, sequence, query, head), .lse = (peak + log2f(total)) * kLn2};
-}
-
-/// Scaled and capped, in powers of two.
-HEADROOM_HOST_DEVICE inline float score_of(const Job& job, float product) {
-  if (job.softcap == 0) return product * (job.scale * kLog2E);
-  return job.softcap * kLog2E * tanhf(product * (job.scale / job.softcap));
+  return {.out = row_at(job.type, job.out, sequence, query, head), .lse = (row_max + log2f(total)) * kLn2};
 }
 
 }  // namespace headroom::attention::decoding

@@ -19,7 +19,7 @@ constexpr std::int64_t kMostRows = 256;
 constexpr std::int64_t kFewestRows = 16;
 constexpr std::int64_t kSampledKeyElements = std::int64_t{1} << 26;
 constexpr std::uint64_t kSampleSeed = 7;
-constexpr double kFloatEpsilon = epsilon(ElementType::kFloat32);
+constexpr double kFloatEpsilon = element_traits(ElementType::kFloat32).epsilon;
 
 struct Verdict {
   double error = 0;
@@ -68,8 +68,7 @@ RowErrors measure(const Job& job, std::int64_t token, std::int64_t head) {
 
 /// The spacing of the type's numbers near `size`, at most.
 double spacing(ElementType type, double size) {
-  const double smallest_normal = type == ElementType::kFloat16 ? 0x1p-14 : 0x1p-126;
-  return size == 0 ? 0 : epsilon(type) * std::max(size, smallest_normal);
+  return size == 0 ? 0 : element_traits(type).epsilon * std::max(size, element_traits(type).smallest_normal);
 }
 
 AttendCheck judge(ElementType type, const std::vector<RowErrors>& rows) {

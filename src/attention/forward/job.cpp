@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <string>
 
 #include "headroom/error.hpp"
@@ -16,11 +15,6 @@ constexpr std::int64_t kMostTokens = 2'000'000'000;
 constexpr std::int64_t kMostSequences = 1'000'000'000;
 constexpr std::int64_t kMostHeads = 65'536;
 constexpr std::int64_t kLargestDim = 4096;
-constexpr double kSmallestScale = 1e-30;
-constexpr double kLargestScale = 1e30;
-// Any scale over any softcap is then a normal float.
-constexpr double kSmallestSoftcap = 1e-6;
-constexpr double kLargestSoftcap = 1e6;
 
 std::string shape_of(const Heads& view) {
   return fmt::format("[{}, {}, {}]", view.tokens, view.heads, view.dim);
@@ -133,29 +127,6 @@ void validate_output(const AttendBatch& batch, const Heads& out) {
   }
 }
 
-float scale_of(const AttendBatch& batch, const AttendOptions& options) {
-  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(batch.q.dim)));
-  if (scale >= kSmallestScale && scale <= kLargestScale) return static_cast<float>(scale);
-  throw InputError(
-      fmt::format("the scale must be positive, from {} to {}, not {}", kSmallestScale, kLargestScale, scale));
-}
-
-float softcap_of(const AttendOptions& options) {
-  const double softcap = options.softcap;
-  if (softcap == 0 || (softcap >= kSmallestSoftcap && softcap <= kLargestSoftcap))
-    return static_cast<float>(softcap);
-  throw InputError(fmt::format("the softcap must be 0 for none, or from {} to {}, not {}", kSmallestSoftcap,
-                               kLargestSoftcap, softcap));
-}
-
-void validate_window(AttendWindow window) {
-  if (window.left < -1 || window.right < -1) {
-    throw InputError(
-        fmt::format("each side of the window must be at least 0, or -1 for unbounded, not ({}, {})",
-                    window.left, window.right));
-  }
-}
-
 /// The sum, over a sequence's queries, of the keys that lie before the query's place plus `shift`.
 std::int64_t keys_before(std::int64_t queries, std::int64_t keys, std::int64_t shift) {
   const auto over_places_below = [keys](std::int64_t end) {
@@ -184,7 +155,6 @@ void validate(const AttendBatch& batch) {
 Job make_job(const AttendBatch& batch, const AttendOutput& output, const AttendOptions& options) {
   validate(batch);
   validate_output(batch, output.out);
-  validate_window(options.window);
   return {.type = batch.type,
           .q = batch.q,
           .k = batch.k,
@@ -193,16 +163,14 @@ Job make_job(const AttendBatch& batch, const AttendOutput& output, const AttendO
           .lse = output.lse,
           .schedule = schedule_of(batch, options.causal, options.window),
           .group = static_cast<int>(batch.q.heads / batch.k.heads),
-          .scale = scale_of(batch, options),
-          .softcap = softcap_of(options),
+          .scores = score_options(options, batch.q.dim),
           .portable = options.portable};
 }
 
 Schedule schedule_of(const AttendBatch& batch, bool causal, AttendWindow window) {
   return {.queries = packing_of(batch.cu_seqlens_q, batch.seqlens_q, batch.pads_left, batch.q),
           .keys = packing_of(batch.cu_seqlens_k, batch.seqlens_k, batch.pads_left, batch.k),
-          .left = window.left,
-          .right = causal ? 0 : window.right};
+          .window = {.left = window.left, .right = causal ? 0 : window.right}};
 }
 
 double count_operations(const AttendBatch& batch, bool causal, AttendWindow window) {
@@ -211,9 +179,11 @@ double count_operations(const AttendBatch& batch, bool causal, AttendWindow wind
   for (int sequence = 0; sequence < schedule.queries.sequences; ++sequence) {
     const std::int64_t queries = real_tokens(schedule.queries, sequence).size();
     const std::int64_t keys = real_tokens(schedule.keys, sequence).size();
-    const std::int64_t reached =
-        schedule.right < 0 ? queries * keys : keys_before(queries, keys, schedule.right + std::int64_t{1});
-    const std::int64_t passed = schedule.left < 0 ? 0 : keys_before(queries, keys, -schedule.left);
+    const std::int64_t reached = schedule.window.right < 0
+                                     ? queries * keys
+                                     : keys_before(queries, keys, schedule.window.right + std::int64_t{1});
+    const std::int64_t passed =
+        schedule.window.left < 0 ? 0 : keys_before(queries, keys, -schedule.window.left);
     pairs += static_cast<double>(reached - passed);
   }
   return 4 * pairs * static_cast<double>(batch.q.heads * batch.q.dim);

@@ -4,8 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "attention/common/element.hpp"
+#include "attention/common/scores.hpp"
 #include "attention/forward/schedule.hpp"
+#include "base/element.hpp"
 #include "headroom/attend.hpp"
 
 namespace headroom::attention {
@@ -21,8 +22,7 @@ struct Job {
   float* lse = nullptr;
   Schedule schedule;
   int group = 1;  ///< Query heads to a key head.
-  float scale = 1;
-  float softcap = 0;
+  ScoreOptions scores;
   bool portable = false;
 };
 

@@ -36,23 +36,23 @@ void attend_row(const Job& job, const Head& head, std::int64_t token) {
   const Span keys = visible_keys(job.schedule, token);
   const float* query = head.q.data() + token * dim;
   std::vector<float> scores(keys.size());
-  float peak = -HUGE_VALF;
+  float row_max = -HUGE_VALF;
   for (int j = 0; j < keys.size(); ++j) {
     const float product = std::inner_product(query, query + dim, &head.k[(keys.begin + j) * dim], 0.0F);
-    scores[j] = capped(job.scale * product, job.softcap);
-    peak = std::max(peak, scores[j]);
+    scores[j] = capped(job.scores.scale * product, job.scores);
+    row_max = std::max(row_max, scores[j]);
   }
   std::vector<float> sums(dim);
   float total = 0;
   for (int j = 0; j < keys.size(); ++j) {
-    const float weight = std::exp(scores[j] - peak);
+    const float weight = std::exp(scores[j] - row_max);
     const float* value = &head.v[(keys.begin + j) * dim];
     for (std::int64_t d = 0; d < dim; ++d) sums[d] += weight * value[d];
     total += weight;
   }
   void* out = row_of(job.type, job.out, token, head.index);
   for (std::int64_t d = 0; d < dim; ++d) store_element(job.type, out, d, total == 0 ? 0 : sums[d] / total);
-  if (job.lse != nullptr) job.lse[head.index * job.q.tokens + token] = peak + std::log(total);
+  if (job.lse != nullptr) job.lse[head.index * job.q.tokens + token] = row_max + std::log(total);
 }
 
 }  // namespace

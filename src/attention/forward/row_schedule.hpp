@@ -31,12 +31,8 @@ HEADROOM_HOST_DEVICE inline Span keys_seen(const Schedule& schedule, int sequenc
   const Span queries = real_tokens(schedule.queries, sequence);
   if (token < queries.begin || token >= queries.end) return {};
   const Span keys = real_tokens(schedule.keys, sequence);
-  const std::int64_t place = std::int64_t{keys.end} - (queries.end - token);
-  const std::int64_t first = place - schedule.left;
-  const std::int64_t end = place + schedule.right + 1;
-  const std::int64_t seen_begin = schedule.left >= 0 && first > keys.begin ? first : keys.begin;
-  const std::int64_t seen_end = schedule.right >= 0 && end < keys.end ? end : keys.end;
-  return seen_begin < seen_end ? Span{static_cast<int>(seen_begin), static_cast<int>(seen_end)} : Span{};
+  const Span seen = keys_in_window(schedule.window, keys, std::int64_t{keys.end} - (queries.end - token));
+  return seen.size() > 0 ? seen : Span{};
 }
 
 inline constexpr int kBlockKeys = 128;
@@ -48,7 +44,7 @@ HEADROOM_HOST_DEVICE inline Span key_block(Span keys, int index) {
   return {index > 0 && end - kBlockKeys < keys.begin ? keys.begin : end - kBlockKeys, end};
 }
 
-/// Of a block's keys, a lane holds two neighbours in every eight. Bit i is for its i-th.
+/// Of a block's keys, a warp lane holds two neighbours in every eight. Bit i is for its i-th.
 HEADROOM_HOST_DEVICE inline std::uint32_t entries_seen(Span keys, Span block, int lane) {
   const auto entries_before = [&](int key) {
     const int columns =

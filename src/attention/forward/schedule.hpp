@@ -8,6 +8,7 @@
 
 #include <cstdint>
 
+#include "attention/common/mask.hpp"
 #include "base/host_device.hpp"
 
 namespace headroom::attention {
@@ -24,9 +25,7 @@ struct Packing {
 struct Schedule {
   Packing queries;
   Packing keys;
-  // As in AttendWindow. A causal mask has a `right` of 0.
-  int left = -1;
-  int right = -1;
+  AttendWindow window;  ///< A causal mask has a `right` of 0.
 };
 
 /// Query rows [row_end - tile rows, row_end) of one sequence, or of its padding; rows below zero do not
@@ -39,19 +38,6 @@ struct Tile {
   /// The window of the last row, which may reach past the keys. Each earlier row's lies one key earlier.
   int window_begin = 0;
   int window_end = 0;
-};
-
-HEADROOM_HOST_DEVICE inline int clamped(int value, int low, int high) {
-  const int raised = value < low ? low : value;
-  return raised > high ? high : raised;
-}
-
-/// Tokens from `begin` up to, and without, `end`.
-struct Span {
-  int begin = 0;
-  int end = 0;
-
-  [[nodiscard]] HEADROOM_HOST_DEVICE int size() const { return end - begin; }
 };
 
 /// The real tokens of a sequence, inside the tensor whatever the offsets and lengths hold.
@@ -108,7 +94,7 @@ HEADROOM_HOST_DEVICE inline int segment_of_slot(const Packing& queries, int tile
 }
 
 /// Tile `index`, from the end, of queries that see no key.
-HEADROOM_HOST_DEVICE inline Tile blind_tile(Span queries, int tile_rows, int index) {
+HEADROOM_HOST_DEVICE inline Tile keyless_tile(Span queries, int tile_rows, int index) {
   const std::int64_t row_end = queries.size() - (std::int64_t{index} * tile_rows);
   return {.query_origin = queries.begin, .row_end = row_end > 0 ? static_cast<int>(row_end) : 0};
 }
@@ -116,17 +102,12 @@ HEADROOM_HOST_DEVICE inline Tile blind_tile(Span queries, int tile_rows, int ind
 /// Tile `index`, from the end, of a sequence that has so many.
 HEADROOM_HOST_DEVICE inline Tile sequence_tile(const Schedule& schedule, Span queries, Span keys,
                                                int tile_rows, int index) {
-  const auto between = [](std::int64_t value, int low, int high) {
-    const std::int64_t raised = value < low ? low : value;
-    return raised > high ? high : static_cast<int>(raised);
-  };
   const int key_count = keys.size();
   const int row_end = queries.size() - (index * tile_rows);
   const int earlier_rows = clamped(row_end, 1, tile_rows) - 1;
   const std::int64_t last_place = key_count - 1 - (index * tile_rows);
-  const int begin = schedule.left < 0 ? 0 : between(last_place - schedule.left, 0, key_count);
-  const int open_end = key_count + tile_rows;
-  const int end = schedule.right < 0 ? open_end : between(last_place + schedule.right + 1, 0, open_end);
+  // Without a right bound, the window reaches so far past the keys that the tile's first row sees them all.
+  const auto [begin, end] = keys_in_window(schedule.window, {0, key_count + tile_rows}, last_place);
   const int first_key = clamped(begin - earlier_rows, 0, key_count);
   return {.query_origin = queries.begin,
           .key_origin = keys.begin + first_key,
@@ -143,14 +124,14 @@ HEADROOM_HOST_DEVICE inline Tile find_tile(const Schedule& schedule, int tile_ro
   const int index = slot - first_slot(queries, tile_rows, segment);
   const int start = segment_start(queries, segment);
   const Span all{start, start + segment_length(queries, segment)};
-  if (segment == 0 || segment > queries.sequences) return blind_tile(all, tile_rows, index);
+  if (segment == 0 || segment > queries.sequences) return keyless_tile(all, tile_rows, index);
   const Span real = real_tokens(queries, segment - 1);
   const int real_tiles = ceil_div(real.size(), tile_rows);
   if (index < real_tiles) {
     return sequence_tile(schedule, real, real_tokens(schedule.keys, segment - 1), tile_rows, index);
   }
   const Span padding = queries.pads_left ? Span{all.begin, real.begin} : Span{real.end, all.end};
-  return blind_tile(padding, tile_rows, index - real_tiles);
+  return keyless_tile(padding, tile_rows, index - real_tiles);
 }
 
 /// A row sees those of the tile's keys that lie in this span.

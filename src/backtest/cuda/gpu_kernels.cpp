@@ -6,6 +6,7 @@
 #include "backtest/cost.hpp"
 #include "backtest/kernels.hpp"
 #include "backtest/signals/cuda/launchers.hpp"
+#include "device/warp.hpp"
 #include "runtime/cuda/exports.hpp"
 #include "runtime/memory/gpu_buffer.hpp"
 
@@ -44,8 +45,8 @@ class Source final : public GpuKernelSource {
     const Capacity capacity{.batch_combinations = 1 << 18,
                             .batch_bytes = bytes,
                             .tile_bytes = bytes,
-                            .least_runs = kWarpThreads,
-                            .run_multiple = kWarpThreads,
+                            .least_runs = device::kWarpSize,
+                            .run_multiple = device::kWarpSize,
                             .plans_ahead = true,
                             .walk_tasks = kWalksOfAnSm * queue.sm_count};
     return {capacity, uploads, make_gpu_signals(axes, queue), make_gpu_accounts(market, queue)};

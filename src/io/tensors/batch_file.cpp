@@ -14,10 +14,7 @@
 namespace headroom::io {
 namespace {
 
-std::string dtype_of(ElementType type) {
-  if (type == ElementType::kFloat32) return "F32";
-  return type == ElementType::kFloat16 ? "F16" : "BF16";
-}
+std::string dtype_of(ElementType type) { return element_traits(type).safetensors_name; }
 
 [[noreturn]] void refuse(const SafetensorsFile& file, const std::string& name, std::string_view wanted) {
   const Tensor& tensor = file.at(name);
@@ -26,7 +23,7 @@ std::string dtype_of(ElementType type) {
 }
 
 ElementType element_type_of(const SafetensorsFile& file) {
-  for (const ElementType type : {ElementType::kBFloat16, ElementType::kFloat16, ElementType::kFloat32}) {
+  for (const ElementType type : kElementTypes) {
     if (file.at("q").dtype == dtype_of(type)) return type;
   }
   refuse(file, "q", "BF16, F16 or F32");
@@ -110,11 +107,11 @@ void require_finite(const SafetensorsFile& file, const std::string& name, Elemen
     const attention::Span real = attention::real_tokens(packing, sequence);
 #pragma omp for nowait
     for (std::int64_t i = real.begin * view.token_stride; i < real.end * view.token_stride; ++i) {
-      if (!std::isfinite(attention::load_element(type, view.data, i))) first = std::min(first, i);
+      if (!std::isfinite(load_element(type, view.data, i))) first = std::min(first, i);
     }
   }
   if (first == attention::element_count(view)) return;
-  const bool is_nan = std::isnan(attention::load_element(type, view.data, first));
+  const bool is_nan = std::isnan(load_element(type, view.data, first));
   throw InputError(
       fmt::format("{}{} is {}", name, position_in(file.at(name), first), is_nan ? "NaN" : "infinite"));
 }
@@ -154,7 +151,7 @@ HeadsView<const void> BatchFile::view_of(const std::string& name) {
   if (tensor.dtype != dtype_of(batch_.type)) refuse(file_, name, dtype_of(batch_.type) + ", as q is");
   is_padded() ? require_padded_shape(file_, name) : require_packed_shape(file_, name);
   const std::byte* data = tensor.bytes.data();
-  if (reinterpret_cast<std::uintptr_t>(data) % attention::element_bytes(batch_.type) != 0) {
+  if (reinterpret_cast<std::uintptr_t>(data) % element_bytes(batch_.type) != 0) {
     const auto& copy = aligned_copies_.emplace_back(tensor.bytes.size(), name);
     std::ranges::copy(tensor.bytes, copy.data());
     data = copy.data();

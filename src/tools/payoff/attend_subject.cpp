@@ -89,8 +89,8 @@ class AttendSubject final : public Subject {
     const Work work = attention::work_of(batch, options_);
     return {.words = fmt::format("{} {}sequences, {} tokens, {} heads of size {}, {}{}",
                                  batch.cu_seqlens_q.size() - 1, is_generated() ? "random " : "",
-                                 batch.q.tokens, batch.q.heads, batch.q.dim,
-                                 attention::element_name(batch.type), options_.causal ? ", causal" : ""),
+                                 batch.q.tokens, batch.q.heads, batch.q.dim, element_name(batch.type),
+                                 options_.causal ? ", causal" : ""),
             .work = work,
             .operations = size,
             .bytes = work.terms[kMiddleOrder],
@@ -173,8 +173,7 @@ class AttendSubject final : public Subject {
 
   /// Interpolates between the ladder's sizes, and scales in proportion beyond its ends.
   [[nodiscard]] double bytes_at(double size, Side Part::* side, const attention::Heads& tensor) const {
-    const auto token_bytes =
-        static_cast<double>(tensor.heads * tensor.dim * attention::element_bytes(whole_.type));
+    const auto token_bytes = static_cast<double>(tensor.heads * tensor.dim * element_bytes(whole_.type));
     const auto bytes = [&](const auto& entry) { return token_bytes * (entry->second.*side).offsets.back(); };
     const auto above = parts_.lower_bound(size);
     if (above == parts_.begin()) return bytes(above) * size / above->first;

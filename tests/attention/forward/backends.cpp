@@ -41,7 +41,10 @@ std::string difference(const AttendBatch& batch, const AttendOutput& answer, con
       worst = d;
     }
   }
-  if (error <= kSteps * std::max(epsilon(batch.type), epsilon(ElementType::kFloat16)) * largest) return {};
+  if (error <=
+      kSteps * std::max(element_traits(batch.type).epsilon, element_traits(ElementType::kFloat16).epsilon) *
+          largest)
+    return {};
   return fmt::format("element {} is {}, not {}", worst, load_element(batch.type, row, worst),
                      load_element(batch.type, peer_row, worst));
 }

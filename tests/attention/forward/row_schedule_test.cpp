@@ -26,7 +26,7 @@ TEST(AttendRows, AlignWindowsToTheLastKey) {
   const std::vector<int> queries{0, 4, 4, 6};
   const std::vector<int> keys{0, 2, 5, 15};
   const Schedule schedule{
-      .queries = packed_rows(queries, 7), .keys = packed_rows(keys, 15), .left = 3, .right = 0};
+      .queries = packed_rows(queries, 7), .keys = packed_rows(keys, 15), .window = {3, 0}};
   std::vector<Span> seen(7);
   for (int token = 0; token < 7; ++token) seen[token] = keys_of(schedule, token);
   EXPECT_THAT(seen, testing::ElementsAre(FieldsAre(0, 0), FieldsAre(0, 0), FieldsAre(0, 1), FieldsAre(0, 2),
@@ -55,8 +55,7 @@ TEST(AttendRows, StayInBoundsWhateverTheOffsetsHold) {
     keys[seed % 7] = static_cast<int>(random_bits(seed, 51));
     const Schedule schedule{.queries = packed_rows(queries, 300),
                             .keys = packed_rows(keys, 200),
-                            .left = seed % 5 - 1,
-                            .right = seed % 3 - 1};
+                            .window = {seed % 5 - 1, seed % 3 - 1}};
     for (int token = 0; token < 384; ++token) {
       const Span seen = keys_of(schedule, token);
       ASSERT_TRUE(0 <= seen.begin && seen.begin <= seen.end && seen.end <= 200) << "seed " << seed;

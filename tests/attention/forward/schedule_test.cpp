@@ -29,7 +29,8 @@ std::vector<Tile> tiles_of(const Schedule& schedule, int tile_rows) {
 TEST(AttendSchedule, CutsFromTheEndOfEachSequence) {
   const std::vector<int> queries{0, 10, 10, 13};
   const std::vector<int> keys{0, 6, 8, 28};
-  const Schedule schedule{.queries = packing_of(queries, 14), .keys = packing_of(keys, 30), .right = 0};
+  const Schedule schedule{
+      .queries = packing_of(queries, 14), .keys = packing_of(keys, 30), .window = {.right = 0}};
   using testing::FieldsAre;
   EXPECT_THAT(tiles_of(schedule, 4),
               testing::ElementsAre(FieldsAre(0, 0, 10, 6, 0, 6), FieldsAre(0, 0, 6, 2, 0, 2),
@@ -99,8 +100,7 @@ TEST(AttendSchedule, StaysInBoundsWhateverTheOffsetsAndLengthsHold) {
     keys[seed % 7] = static_cast<int>(random_bits(seed, 51));
     Schedule schedule{.queries = packing_of(queries, 300),
                       .keys = packing_of(keys, 200),
-                      .left = seed % 5 * 9 - 1,
-                      .right = seed % 2 - 1};
+                      .window = {seed % 5 * 9 - 1, seed % 2 - 1}};
     if (seed % 3 != 0) {
       schedule.queries.lengths = keys.data();
       schedule.keys.lengths = queries.data();

@@ -3,10 +3,10 @@
 #include <cstring>
 #include <vector>
 
-#include "attention/common/element.hpp"
 #include "attention/decoding/cpu/piece_kernel.hpp"
 #include "attention/decoding/plan.hpp"
 #include "attention/forward/cpu/tile_kernel.hpp"
+#include "base/element.hpp"
 #include "runtime/memory/host_memory.hpp"
 #include "runtime/share_tasks.hpp"
 

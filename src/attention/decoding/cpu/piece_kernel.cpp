@@ -1,4 +1,4 @@
-// A head's elements lie along the vector lanes, since there are too few queries to fill them. Each step of
+// A head's elements lie along the SIMD lanes, since there are too few queries to fill them. Each step of
 // keys and values is widened once for all rows.
 #include "attention/decoding/cpu/piece_kernel.hpp"
 
@@ -8,7 +8,7 @@
 #include <numeric>
 #include <vector>
 
-#include "attention/common/element.hpp"
+#include "base/element.hpp"
 
 // Accumulators are arrays of vectors, which scalable vectors cannot form.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
@@ -34,7 +34,7 @@ class PieceRun {
   PieceRun(const decoding::Job& job, const decoding::Piece& piece)
       : job_(job),
         piece_(piece),
-        pitch_(round_up(job.q.dim, kLanes)),
+        pitch_(round_up(job.q.dim, kSimdLanes)),
         queries_(piece.rows * pitch_),
         sums_(queries_.size()),
         keys_(kStepKeys * pitch_),
@@ -53,15 +53,15 @@ class PieceRun {
     for (int row = 0; row < piece_.rows; ++row) {
       float* partial = piece_.partial + row * partial_width(job_);
       std::copy_n(&sums_[row * pitch_], job_.q.dim, partial);
-      partial[job_.q.dim] = rows_[row].peak;
+      partial[job_.q.dim] = rows_[row].row_max;
       partial[job_.q.dim + 1] = rows_[row].total;
     }
   }
 
  private:
   struct Row {
-    decoding::KeyRange seen;
-    float peak = decoding::kNoPeak;
+    Span seen;
+    float row_max = kNoMax;
     float total = 0;
   };
 
@@ -92,7 +92,7 @@ class PieceRun {
     for (Index key = 0; key < kStepKeys; key += kChains) {
       Vector sums[kChains];
       for (Vector& sum : sums) sum = hn::Zero(kFloats);
-      for (Index d = 0; d < pitch_; d += kLanes) {
+      for (Index d = 0; d < pitch_; d += kSimdLanes) {
         const Vector query = hn::LoadU(kFloats, &queries_[row * pitch_ + d]);
         for (Index i = 0; i < kChains; ++i) {
           sums[i] = hn::MulAdd(query, hn::LoadU(kFloats, &keys_[(key + i) * pitch_ + d]), sums[i]);
@@ -109,28 +109,29 @@ class PieceRun {
     const int end = std::min(row.seen.end - first, kStepKeys);
     if (begin >= end) return;
     Weights weights = products(index);
-    float peak = row.peak;
+    float row_max = row.row_max;
     for (int key = 0; key < kStepKeys; ++key) {
-      weights[key] = key >= begin && key < end ? score_of(job_, weights[key]) : -HUGE_VALF;
-      peak = std::max(peak, weights[key]);
+      const float score = job_.scores.is_capped() ? job_.scores.capped(weights[key]) : weights[key];
+      weights[key] = key >= begin && key < end ? score * job_.scores.log2_factor() : -HUGE_VALF;
+      row_max = std::max(row_max, weights[key]);
     }
-    for (Index key = 0; key < kStepKeys; key += kLanes) {
-      const Vector below_peak = hn::Sub(hn::LoadU(kFloats, &weights[key]), hn::Set(kFloats, peak));
-      hn::StoreU(power_of_two(below_peak), kFloats, &weights[key]);
+    for (Index key = 0; key < kStepKeys; key += kSimdLanes) {
+      const Vector below_max = hn::Sub(hn::LoadU(kFloats, &weights[key]), hn::Set(kFloats, row_max));
+      hn::StoreU(exp2_nonpositive(below_max), kFloats, &weights[key]);
     }
-    const float kept = peak == row.peak ? 1 : std::exp2(row.peak - peak);
-    row.total = row.total * kept + std::accumulate(weights.begin(), weights.end(), 0.0F);
-    row.peak = peak;
-    add_values(&sums_[index * pitch_], kept, weights, begin, end);
+    const float rescale = row_max == row.row_max ? 1 : std::exp2(row.row_max - row_max);
+    row.total = row.total * rescale + std::accumulate(weights.begin(), weights.end(), 0.0F);
+    row.row_max = row_max;
+    add_values(&sums_[index * pitch_], rescale, weights, begin, end);
   }
 
-  void add_values(float* sums, float kept, const Weights& weights, int begin, int end) const {
-    for (Index d = 0; d < pitch_; d += kLanes) {
+  void add_values(float* sums, float rescale, const Weights& weights, int begin, int end) const {
+    for (Index d = 0; d < pitch_; d += kSimdLanes) {
       Vector sum = hn::Zero(kFloats);
       for (int key = begin; key < end; ++key) {
         sum = hn::MulAdd(hn::Set(kFloats, weights[key]), hn::LoadU(kFloats, &values_[key * pitch_ + d]), sum);
       }
-      hn::StoreU(hn::MulAdd(hn::LoadU(kFloats, sums + d), hn::Set(kFloats, kept), sum), kFloats, sums + d);
+      hn::StoreU(hn::MulAdd(hn::LoadU(kFloats, sums + d), hn::Set(kFloats, rescale), sum), kFloats, sums + d);
     }
   }
 

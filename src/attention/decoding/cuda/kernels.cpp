@@ -29,7 +29,8 @@ void require_vector_rows(std::string_view name, const Entries& view) {
 class GpuKernels final : public Kernels {
  public:
   [[nodiscard]] std::string_view run(const Job& job, const Execution& execution) const override {
-    if (job.type == ElementType::kFloat32) throw InputError("the GPU takes bf16 and fp16, not fp32");
+    if (!element_traits(job.type).runs_on_gpu)
+      throw InputError(fmt::format("the GPU takes bf16 and fp16, not {}", element_name(job.type)));
     if (job.q.dim > kLargestGpuDim || job.q.dim % kVectorElements != 0) {
       throw InputError(fmt::format("the GPU takes head sizes that are multiples of 8 up to {}, not {}",
                                    kLargestGpuDim, job.q.dim));

@@ -16,8 +16,8 @@ __device__ void count_steps(const Job& job, const Plan& plan) {
   __shared__ std::int64_t run_steps[kThreads];
   const auto sequences = static_cast<int>(job.q.entries);
   const std::int64_t run = ceil_div(sequences, kThreads);
-  const int begin = within(threadIdx.x * run, 0, sequences);
-  const int end = within(begin + run, 0, sequences);
+  const int begin = clamped(threadIdx.x * run, 0, sequences);
+  const int end = clamped(begin + run, 0, sequences);
   std::int64_t steps = 0;
   for (int sequence = begin; sequence < end; ++sequence) steps += steps_of(job, sequence);
   run_steps[threadIdx.x] = steps;
@@ -58,14 +58,15 @@ __global__ void __launch_bounds__(kThreads) plan_and_append(const __grid_constan
 }
 
 template <class Element, int kDim>
-__global__ void __launch_bounds__(kLanes) attend_pieces(const __grid_constant__ Job job, Plan plan) {
+__global__ void __launch_bounds__(kWarpSize) attend_pieces(const __grid_constant__ Job job, Plan plan) {
   extern __shared__ uint4 shared[];
-  const auto ring = static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
+  const auto ring = shared_address(shared);
   for_each_piece(job, plan, static_cast<int>(blockIdx.x),
                  [&](const Piece& piece) { attend_piece<Element, kDim>(job, piece, ring); });
 }
 
-/// A thread to two elements.
+/// Each thread merges two elements of a row.
+template <class Element>
 __global__ void __launch_bounds__(kThreads) merge_rows(const __grid_constant__ Job job, Plan plan) {
   const std::int64_t row_pairs = job.q.dim / 2;
   for (std::int64_t i = std::int64_t{blockIdx.x} * kThreads + threadIdx.x; i < row_count(job) * row_pairs;
@@ -73,23 +74,22 @@ __global__ void __launch_bounds__(kThreads) merge_rows(const __grid_constant__ J
     const auto pair = static_cast<int>(i % row_pairs);
     float values[2];
     const MergedRow merged = merge_row(job, plan, i / row_pairs, 2 * pair, 2, values);
-    reinterpret_cast<std::uint32_t*>(merged.out)[pair] = job.type == ElementType::kFloat16
-                                                             ? ptx::pack<__half>(values[0], values[1])
-                                                             : ptx::pack<__nv_bfloat16>(values[0], values[1]);
+    reinterpret_cast<std::uint32_t*>(merged.out)[pair] = pack<Element>(values[0], values[1]);
     if (pair == 0 && job.lse != nullptr) job.lse[i / row_pairs] = merged.lse;
   }
 }
 
 struct Variant {
   void (*kernel)(Job, Plan);
+  void (*merge)(Job, Plan);
   int shared_bytes;
 };
 
 template <int kDim>
 Variant variant_for(ElementType type) {
-  return {.kernel = type == ElementType::kFloat16 ? attend_pieces<__half, kDim>
-                                                  : attend_pieces<__nv_bfloat16, kDim>,
-          .shared_bytes = Ring<kDim>::kBytes};
+  return with_gpu_element(type, []<class Element>(Element) {
+    return Variant{attend_pieces<Element, kDim>, merge_rows<Element>, Ring<kDim>::kBytes};
+  });
 }
 
 Variant variant_for(const Job& job) {
@@ -104,7 +104,7 @@ int reserve_workers(const Variant& variant) {
       "reserving shared memory for decoding");
   int per_sm = 0;
   cuda::check(
-      cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, variant.kernel, kLanes, variant.shared_bytes),
+      cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, variant.kernel, kWarpSize, variant.shared_bytes),
       "sizing the grid for decoding");
   return per_sm;
 }
@@ -120,14 +120,14 @@ void launch(const Job& job, const GpuQueue& queue) {
                   .starts = scratch.data(),
                   .partials = reinterpret_cast<float*>(scratch.data() + start_count)};
   cudaStream_t stream = cuda::stream_of(queue);
-  const int appending = within(job.q.entries * job.new_k.tokens, 0, kMostBlocks);
+  const int appending = clamped(job.q.entries * job.new_k.tokens, 0, kMostBlocks);
   plan_and_append<<<1 + appending, kThreads, 0, stream>>>(job, plan);
   cuda::check_launch("appending to the cache");
   if (row_count(job) == 0) return;
-  variant.kernel<<<shares * workers_per_share(job), kLanes, variant.shared_bytes, stream>>>(job, plan);
+  variant.kernel<<<shares * workers_per_share(job), kWarpSize, variant.shared_bytes, stream>>>(job, plan);
   cuda::check_launch("decoding");
-  const int merging = within(ceil_div(row_count(job) * job.q.dim / 2, kThreads), 1, kMostBlocks);
-  merge_rows<<<merging, kThreads, 0, stream>>>(job, plan);
+  const int merging = clamped(ceil_div(row_count(job) * job.q.dim / 2, kThreads), 1, kMostBlocks);
+  variant.merge<<<merging, kThreads, 0, stream>>>(job, plan);
   cuda::check_launch("merging decoded rows");
 }
 

@@ -1,4 +1,4 @@
-// Queries lie along the vector lanes, in panels a few vectors wide: a panel holds Q and the output
+// Queries lie along the SIMD lanes, in panels a few vectors wide: a panel holds Q and the output
 // transposed. The softmax then needs no sum across lanes, K and V are used as they lie, and both
 // products are the same loop of one broadcast number times a row of the panel.
 #include "attention/forward/cpu/tile_kernel.hpp"
@@ -9,9 +9,8 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
-#include <numbers>
 
-#include "attention/common/element.hpp"
+#include "base/element.hpp"
 
 // Accumulators are arrays of vectors, which scalable vectors cannot form.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
@@ -30,9 +29,9 @@ namespace headroom::attention::cpu::HWY_NAMESPACE {
 namespace {
 
 /// A block of 4 x 4 sums suits 32 registers, one of 4 x 3 suits 16. Scalar code is padded to four.
-constexpr int kPanelVectors = kLanes == 16 || kLanes == 1 ? 4 : 3;
+constexpr int kPanelVectors = kSimdLanes == 16 || kSimdLanes == 1 ? 4 : 3;
 constexpr Index kBlockRows = 4;
-constexpr Index kPanelWidth = kPanelVectors * kLanes;
+constexpr Index kPanelWidth = kPanelVectors * kSimdLanes;
 constexpr Index kTileKeys = 64;
 constexpr int kRowsAhead = 4;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -61,13 +60,13 @@ HWY_INLINE void multiply(Factor left, const float* right, Index depth, const flo
 #pragma GCC unroll 16
     for (Index i = 0; i < kSums; ++i) {
       const float number = left.data[(i / kVectors * left.row_step) + (k * left.depth_step)];
-      const Vector row = hn::Load(kFloats, right + (k * kPanelWidth) + (i % kVectors * kLanes));
+      const Vector row = hn::Load(kFloats, right + (k * kPanelWidth) + (i % kVectors * kSimdLanes));
       sums[i] = hn::MulAdd(hn::Set(kFloats, number), row, sums[i]);
     }
   }
 #pragma GCC unroll 16
   for (Index i = 0; i < kSums; ++i) {
-    const Index column = i % kVectors * kLanes;
+    const Index column = i % kVectors * kSimdLanes;
     float* target = result + (i / kVectors * kPanelWidth) + column;
     if (carry != nullptr) {
       sums[i] = hn::MulAdd(hn::Load(kFloats, target), hn::Load(kFloats, carry + column), sums[i]);
@@ -82,8 +81,8 @@ struct Panel {
   int rows;
   float* queries;  ///< [dim][kPanelWidth]
   float* out;      ///< [dim][kPanelWidth]
-  float* peak;     ///< Of the scores before scaling.
-  float* total;
+  float* row_max;  ///< Of the scores before scaling.
+  float* row_sum;
 };
 
 class TileRun {
@@ -94,12 +93,12 @@ class TileRun {
         head_(head),
         dim_(job.q.dim),
         pitch_(pitch(dim_)),
-        scale_(job.softcap == 0 ? job.scale : job.softcap),
+        scale_(job.scores.factor()),
         keys_(scratch),
         values_(keys_ + (kTileKeys * pitch_)),
         scores_(values_ + (kTileKeys * pitch_)),
-        shrink_(scores_ + (kTileKeys * kPanelWidth)),
-        panels_(shrink_ + kPanelWidth) {}
+        rescale_(scores_ + (kTileKeys * kPanelWidth)),
+        panels_(rescale_ + kPanelWidth) {}
 
   /// The padding keeps the rows of V from sharing a few cache sets.
   static Index pitch(Index dim) { return round_up(dim, 16) + 16; }
@@ -127,7 +126,7 @@ class TileRun {
       const int first_key = std::max<int>(0, key_end - kTileKeys);
       load_keys(first_key, key_end);
       for (int index = 0; index < panels; ++index) {
-        absorb<kPanelVectors>(panel(index), first_key, key_end);
+        add_keys<kPanelVectors>(panel(index), first_key, key_end);
       }
     }
     for (int index = 0; index < panels; ++index) {
@@ -141,8 +140,8 @@ class TileRun {
     const int rows = std::min<int>(row_end, kPanelWidth);
     float* queries = panels_ + (index * panel_floats(dim_));
     float* out = queries + (pitch_ * kPanelWidth);
-    float* peak = out + (pitch_ * kPanelWidth);
-    return {row_end - rows, rows, queries, out, peak, peak + kPanelWidth};
+    float* row_max = out + (pitch_ * kPanelWidth);
+    return {row_end - rows, rows, queries, out, row_max, row_max + kPanelWidth};
   }
 
   /// A head's rows lie a page or more apart, where the hardware does not fetch ahead.
@@ -170,20 +169,19 @@ class TileRun {
   void begin(const Panel& panel) {
     static_assert(kPanelWidth <= kTileKeys, "the key buffer holds a panel on its way in and out");
     load_rows(job_.q, tile_.query_origin + panel.first_row, panel.rows, head_, keys_);
-    std::fill(keys_ + panel.rows * pitch_, keys_ + round_up(panel.rows, kLanes) * pitch_, 0.0F);
-    transpose(keys_, pitch_, round_up(panel.rows, kLanes), dim_, panel.queries, kPanelWidth);
+    std::fill(keys_ + panel.rows * pitch_, keys_ + round_up(panel.rows, kSimdLanes) * pitch_, 0.0F);
+    transpose(keys_, pitch_, round_up(panel.rows, kSimdLanes), dim_, panel.queries, kPanelWidth);
     std::fill_n(panel.out, round_up(dim_, kBlockRows) * kPanelWidth, 0.0F);
-    // A finite first peak keeps `peak - peak` from being NaN in a row that has seen no key.
-    std::fill_n(panel.peak, kPanelWidth, std::numeric_limits<float>::lowest());
-    std::fill_n(panel.total, kPanelWidth, 0.0F);
+    std::fill_n(panel.row_max, kPanelWidth, kNoMax);
+    std::fill_n(panel.row_sum, kPanelWidth, 0.0F);
   }
 
   /// Adds the loaded keys to a panel, with no more vectors than its rows need.
   template <int kVectors>
-  void absorb(const Panel& panel, int first_key, int key_end) {
+  void add_keys(const Panel& panel, int first_key, int key_end) {
     if constexpr (kVectors > 1) {
-      if (panel.rows <= (kVectors - 1) * kLanes) {
-        absorb<kVectors - 1>(panel, first_key, key_end);
+      if (panel.rows <= (kVectors - 1) * kSimdLanes) {
+        add_keys<kVectors - 1>(panel, first_key, key_end);
         return;
       }
     }
@@ -198,22 +196,22 @@ class TileRun {
       multiply<kVectors>({keys_ + ((skipped + key) * pitch_), pitch_, 1}, panel.queries, dim_, nullptr,
                          scores_ + (key * kPanelWidth));
     }
-    if (job_.softcap != 0) cap(keys, kVectors * kLanes);
+    if (job_.scores.is_capped()) cap(keys, kVectors * kSimdLanes);
     mask(first_window.begin - origin, first_window.end - origin, panel.rows, keys);
-    for (Index column = 0; column < kVectors * kLanes; column += kLanes) {
-      weigh(panel, column, keys);
+    for (Index column = 0; column < kVectors * kSimdLanes; column += kSimdLanes) {
+      softmax_step(panel, column, keys);
     }
     const float* values = values_ + (skipped * pitch_);
     for (Index d = 0; d < dim_; d += kBlockRows) {
-      multiply<kVectors>({values + d, 1, pitch_}, scores_, keys, shrink_, panel.out + (d * kPanelWidth));
+      multiply<kVectors>({values + d, 1, pitch_}, scores_, keys, rescale_, panel.out + (d * kPanelWidth));
     }
   }
 
-  /// Leaves the last factor, the softcap itself, to `weigh`.
+  /// Leaves the last factor, the cap itself, to `softmax_step`.
   HWY_NOINLINE void cap(Index keys, Index columns) {
-    const Vector factor = hn::Set(kFloats, job_.scale / job_.softcap);
+    const Vector factor = hn::Set(kFloats, job_.scores.cap_slope());
     for (Index key = 0; key < keys; ++key) {
-      for (Index column = 0; column < columns; column += kLanes) {
+      for (Index column = 0; column < columns; column += kSimdLanes) {
         float* scores = scores_ + (key * kPanelWidth) + column;
         hn::Store(hn::Tanh(kFloats, hn::Mul(hn::Load(kFloats, scores), factor)), kFloats, scores);
       }
@@ -231,27 +229,27 @@ class TileRun {
     }
   }
 
-  /// Turns one vector of columns from scores into weights, and notes how older sums must shrink.
-  void weigh(const Panel& panel, Index column, Index keys) {
+  /// Turns one vector of columns from scores into weights, and notes how older sums must be rescaled.
+  void softmax_step(const Panel& panel, Index column, Index keys) {
     float* scores = scores_ + column;
-    const Vector scale = hn::Set(kFloats, scale_ * std::numbers::log2e_v<float>);
-    const Vector old_peak = hn::Load(kFloats, panel.peak + column);
-    Vector peak = old_peak;
+    const Vector scale = hn::Set(kFloats, scale_ * kLog2E);
+    const Vector old_max = hn::Load(kFloats, panel.row_max + column);
+    Vector row_max = old_max;
     for (Index key = 0; key < keys; ++key) {
-      peak = hn::Max(peak, hn::Load(kFloats, scores + (key * kPanelWidth)));
+      row_max = hn::Max(row_max, hn::Load(kFloats, scores + (key * kPanelWidth)));
     }
-    Vector total = hn::Zero(kFloats);
+    Vector row_sum = hn::Zero(kFloats);
     for (Index key = 0; key < keys; ++key) {
       const Vector score = hn::Load(kFloats, scores + (key * kPanelWidth));
-      const Vector weight = power_of_two(hn::Mul(hn::Sub(score, peak), scale));
+      const Vector weight = exp2_nonpositive(hn::Mul(hn::Sub(score, row_max), scale));
       hn::Store(weight, kFloats, scores + (key * kPanelWidth));
-      total = hn::Add(total, weight);
+      row_sum = hn::Add(row_sum, weight);
     }
-    const Vector shrink = power_of_two(hn::Mul(hn::Sub(old_peak, peak), scale));
-    total = hn::MulAdd(hn::Load(kFloats, panel.total + column), shrink, total);
-    hn::Store(total, kFloats, panel.total + column);
-    hn::Store(peak, kFloats, panel.peak + column);
-    hn::Store(shrink, kFloats, shrink_ + column);
+    const Vector rescale = exp2_nonpositive(hn::Mul(hn::Sub(old_max, row_max), scale));
+    row_sum = hn::MulAdd(hn::Load(kFloats, panel.row_sum + column), rescale, row_sum);
+    hn::Store(row_sum, kFloats, panel.row_sum + column);
+    hn::Store(row_max, kFloats, panel.row_max + column);
+    hn::Store(rescale, kFloats, rescale_ + column);
   }
 
   void finish(const Panel& panel) {
@@ -259,16 +257,16 @@ class TileRun {
     for (Index row = 0; row < panel.rows; ++row) {
       const Index token = tile_.query_origin + panel.first_row + row;
       if (row + kRowsAhead < panel.rows) prefetch(job_.out, token + kRowsAhead, head_);
-      store_row(token, keys_ + row * pitch_, panel.peak[row], panel.total[row]);
+      store_row(token, keys_ + row * pitch_, panel.row_max[row], panel.row_sum[row]);
     }
   }
 
-  void store_row(Index token, float* sums, float peak, float total) const {
-    const Vector factor = hn::Set(kFloats, total == 0 ? 0 : 1 / total);
-    for (Index d = 0; d < dim_; d += kLanes)
+  void store_row(Index token, float* sums, float row_max, float row_sum) const {
+    const Vector factor = hn::Set(kFloats, row_sum == 0 ? 0 : 1 / row_sum);
+    for (Index d = 0; d < dim_; d += kSimdLanes)
       hn::Store(hn::Mul(hn::Load(kFloats, sums + d), factor), kFloats, sums + d);
     narrow(job_.type, sums, dim_, row_of(job_.type, job_.out, token, head_));
-    if (job_.lse != nullptr) job_.lse[head_ * job_.q.tokens + token] = peak * scale_ + std::log(total);
+    if (job_.lse != nullptr) job_.lse[head_ * job_.q.tokens + token] = row_max * scale_ + std::log(row_sum);
   }
 
   void clear_row(Index token) const {
@@ -281,11 +279,11 @@ class TileRun {
   Index head_;
   Index dim_;
   Index pitch_;
-  float scale_;    ///< On the scores that `weigh` meets.
+  float scale_;    ///< On the scores that `softmax_step` meets.
   float* keys_;    ///< [kTileKeys][pitch_]
   float* values_;  ///< [kTileKeys][pitch_]
   float* scores_;  ///< [kTileKeys][kPanelWidth]
-  float* shrink_;
+  float* rescale_;
   float* panels_;
 };
 

@@ -33,18 +33,19 @@ void require_vector_rows(std::string_view name, const Heads& view) {
 class GpuKernels final : public Kernels {
  public:
   [[nodiscard]] std::string obstacle(const Job& job) const override {
-    if (job.type == ElementType::kFloat32) return "the GPU takes bf16 and fp16, not fp32";
-    if (job.q.dim > mma::kLargestDim || job.q.dim % kVectorElements != 0) {
+    if (!element_traits(job.type).runs_on_gpu)
+      return fmt::format("the GPU takes bf16 and fp16, not {}", element_name(job.type));
+    if (job.q.dim > sm80::kLargestDim || job.q.dim % kVectorElements != 0) {
       return fmt::format("the GPU takes head sizes that are multiples of 8 up to {}, not {}",
-                         mma::kLargestDim, job.q.dim);
+                         sm80::kLargestDim, job.q.dim);
     }
-    if (mma::block_count(job) > kLargestCount) return "the GPU takes fewer than 2^31 tiles in one call";
+    if (sm80::block_count(job) > kLargestCount) return "the GPU takes fewer than 2^31 tiles in one call";
     return {};
   }
 
   void prepare(const Job& job, const Execution& execution) const override {
     const cuda::DeviceScope scope(execution.queue.device);
-    hopper::suits(job, execution.queue.device) ? hopper::prepare(job) : mma::prepare(job);
+    sm90::suits(job, execution.queue.device) ? sm90::prepare(job) : sm80::prepare(job);
   }
 
   [[nodiscard]] std::string_view run(const Job& job, const Execution& execution) const override {
@@ -53,11 +54,11 @@ class GpuKernels final : public Kernels {
     require_vector_rows("v", job.v);
     require_vector_rows("out", job.out);
     const cuda::DeviceScope scope(execution.queue.device);
-    if (hopper::suits(job, execution.queue.device)) {
-      hopper::launch(job, execution.queue);
+    if (sm90::suits(job, execution.queue.device)) {
+      sm90::launch(job, execution.queue);
       return "wgmma";
     }
-    mma::launch(job, cuda::stream_of(execution.queue));
+    sm80::launch(job, cuda::stream_of(execution.queue));
     return "mma.sync";
   }
 };

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "backtest/signals/cuda/launchers.hpp"
+#include "device/warp.hpp"
 #include "runtime/cuda/calls.hpp"
 
 namespace headroom::backtest::gpu {
@@ -71,11 +72,11 @@ __device__ HalfWords compare_half(const Block& block, const TileValues& from, in
 }
 
 template <class Real, bool kHasEdges>
-__global__ void __launch_bounds__(kWarpThreads* kNeighbourBlocks, 1)
+__global__ void __launch_bounds__(device::kWarpSize* kNeighbourBlocks, 1)
     compare_words(const Block* blocks, int block_count, const __grid_constant__ TileValues from,
                   Word* planes) {
   const int index = static_cast<int>(blockIdx.x * kNeighbourBlocks + threadIdx.y);
-  const int run = static_cast<int>(blockIdx.z * kWarpThreads + threadIdx.x);
+  const int run = static_cast<int>(blockIdx.z * device::kWarpSize + threadIdx.x);
   const int word = static_cast<int>(blockIdx.y);
   if (index >= block_count || run >= from.tile.runs) return;
   const Block& block = blocks[index];
@@ -95,8 +96,8 @@ template <class Real, bool kHasEdges>
 void launch(const GpuQueue& queue, std::span<const Block> blocks, const TileValues& from, Word* planes) {
   if (blocks.empty()) return;
   const int count = static_cast<int>(blocks.size());
-  const dim3 grid(ceil_div(count, kNeighbourBlocks), kRunWords, ceil_div(from.tile.runs, kWarpThreads));
-  const dim3 threads(kWarpThreads, kNeighbourBlocks);
+  const dim3 grid(ceil_div(count, kNeighbourBlocks), kRunWords, ceil_div(from.tile.runs, device::kWarpSize));
+  const dim3 threads(device::kWarpSize, kNeighbourBlocks);
   compare_words<Real, kHasEdges>
       <<<grid, threads, 0, cuda::stream_of(queue)>>>(blocks.data(), count, from, planes);
   cuda::check_launch("comparing series");

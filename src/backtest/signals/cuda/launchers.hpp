@@ -10,8 +10,6 @@
 
 namespace headroom::backtest::gpu {
 
-inline constexpr int kWarpThreads = 32;
-
 void carry_histories(const GpuQueue& queue, std::span<const Series> series, const SeriesTile& to);
 void load_inputs(const GpuQueue& queue, std::span<const Series> series, const SeriesTile& to);
 void compute_stage(const GpuQueue& queue, std::span<const Series> series, bool has_smoothing,

@@ -5,6 +5,7 @@
 
 #include "backtest/cuda/each.cuh"
 #include "backtest/signals/cuda/launchers.hpp"
+#include "device/warp.hpp"
 
 namespace headroom::backtest::gpu {
 namespace {
@@ -61,7 +62,7 @@ struct EachRun {
   SeriesTile to;
 
   __device__ void operator()(int task) const {
-    const int warp_runs = round_up(to.tile.runs, kWarpThreads);  // A warp stays within one series.
+    const int warp_runs = round_up(to.tile.runs, device::kWarpSize);  // A warp stays within one series.
     const int run = task % warp_runs;
     if (run >= to.tile.runs) return;
     const Series& mine = series[task / warp_runs];
@@ -95,7 +96,7 @@ void load_inputs(const GpuQueue& queue, std::span<const Series> series, const Se
 
 void compute_stage(const GpuQueue& queue, std::span<const Series> series, bool has_smoothing,
                    const SeriesTile& to) {
-  const std::size_t runs = series.size() * round_up(to.tile.runs, kWarpThreads);
+  const std::size_t runs = series.size() * round_up(to.tile.runs, device::kWarpSize);
   if (has_smoothing) {
     launch_each(queue, runs, EachRun<Pass::kSummarize>{series.data(), to});
     launch_each(queue, series.size(), ChainRuns{series.data(), to});

@@ -3,6 +3,7 @@
 #include "linear/dense/cuda/passes.hpp"
 
 #include "base/host_device.hpp"
+#include "device/warp.cuh"
 #include "linear/double_double.hpp"
 #include "runtime/cuda/calls.hpp"
 
@@ -10,9 +11,9 @@ namespace headroom::linear::gpu {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kWarp = 32;
+using device::kWarpSize;
 constexpr int kRowsPerWarp = 4;
-constexpr int kRowsPerBlock = kRowsPerWarp * kThreads / kWarp;
+constexpr int kRowsPerBlock = kRowsPerWarp * kThreads / kWarpSize;
 
 struct Outputs {
   double* first;
@@ -111,14 +112,14 @@ __device__ double read(const Form& a, Index i, Index j, Index /*offset*/) {
 
 template <class Entries, class Fold, class Out>
 __global__ void __launch_bounds__(kThreads) fold_along_memory(Entries a, Fold fold, Out outputs) {
-  const int lane = static_cast<int>(threadIdx.x) % kWarp;
-  const Index top = Index{blockIdx.x} * kRowsPerBlock + Index{threadIdx.x / kWarp} * kRowsPerWarp;
+  const int lane = static_cast<int>(threadIdx.x) % kWarpSize;
+  const Index top = Index{blockIdx.x} * kRowsPerBlock + Index{threadIdx.x / kWarpSize} * kRowsPerWarp;
   Index rows[kRowsPerWarp];
   typename Fold::State states[kRowsPerWarp] = {};
 #pragma unroll
   for (int r = 0; r < kRowsPerWarp; ++r) rows[r] = std::min(top + r, a.rows - 1);
 #pragma unroll 4
-  for (int j = lane; j < a.columns; j += kWarp) {
+  for (int j = lane; j < a.columns; j += kWarpSize) {
     const double2 operand = fold.operand(j);
 #pragma unroll
     for (int r = 0; r < kRowsPerWarp; ++r)
@@ -126,7 +127,7 @@ __global__ void __launch_bounds__(kThreads) fold_along_memory(Entries a, Fold fo
   }
 #pragma unroll
   for (int r = 0; r < kRowsPerWarp; ++r) {
-    for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
       states[r] = Fold::merge(states[r], shuffle_xor(states[r], distance));
     if (lane == 0 && top + r < a.rows) outputs.store(top + r, states[r]);
   }

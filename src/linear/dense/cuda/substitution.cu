@@ -5,18 +5,19 @@
 // NaN that arithmetic never produces, so a value is its own ready flag and no fence is needed.
 #include "linear/dense/cuda/substitution.hpp"
 
+#include "device/warp.cuh"
 #include "runtime/cuda/calls.hpp"
 
 namespace headroom::linear::gpu {
 namespace {
 
-constexpr int kWarp = 32;
+using device::kWarpSize;
 constexpr int kThreads = 512;
-constexpr int kRowsEach = kTile * kWarp / kThreads;
+constexpr int kRowsEach = kTile * kWarpSize / kThreads;
 constexpr int kSums = kRowsEach * kSubstitutionWidth;
 constexpr int kUnwrittenByte = 0xff;
 constexpr int kUnwritten = -1;
-static_assert(kSums * 2 == kWarp, "the reduction leaves one sum in each pair of lanes");
+static_assert(kSums * 2 == kWarpSize, "the reduction leaves one sum in each pair of lanes");
 
 /// A warp's eight rows of a tile, four columns a lane.
 struct Slice {
@@ -27,8 +28,8 @@ __device__ Slice load_slice(const float* tile, Index row_stride) {
   Slice slice;
 #pragma unroll
   for (int r = 0; r < kRowsEach; ++r) {
-    const float* row = tile + (threadIdx.x / kWarp * kRowsEach + r) * row_stride;
-    slice.rows[r] = __ldcs(reinterpret_cast<const float4*>(row) + threadIdx.x % kWarp);
+    const float* row = tile + (threadIdx.x / kWarpSize * kRowsEach + r) * row_stride;
+    slice.rows[r] = __ldcs(reinterpret_cast<const float4*>(row) + threadIdx.x % kWarpSize);
   }
   return slice;
 }
@@ -37,7 +38,7 @@ __device__ void accumulate(const Slice& slice, const float (&x)[kSubstitutionWid
                            float (&sums)[kSums]) {
 #pragma unroll
   for (int k = 0; k < kSubstitutionWidth; ++k) {
-    const float4 v = reinterpret_cast<const float4*>(x[k])[threadIdx.x % kWarp];
+    const float4 v = reinterpret_cast<const float4*>(x[k])[threadIdx.x % kWarpSize];
 #pragma unroll
     for (int r = 0; r < kRowsEach; ++r) {
       const float4 a = slice.rows[r];
@@ -81,9 +82,9 @@ __global__ void __launch_bounds__(kThreads, 1) substitute_kernel(Rows lu, bool u
     return step < turn ? load_slice(&lu(top, start_of(step)), lu.row_stride)
                        : load_slice(inverses + top * kTile, kTile);
   };
-  const int sum_index = static_cast<int>(threadIdx.x) % kWarp / 2;
+  const int sum_index = static_cast<int>(threadIdx.x) % kWarpSize / 2;
   const int own_k = sum_index / kRowsEach;
-  const int own_row = static_cast<int>(threadIdx.x) / kWarp * kRowsEach + sum_index % kRowsEach;
+  const int own_row = static_cast<int>(threadIdx.x) / kWarpSize * kRowsEach + sum_index % kRowsEach;
   const float right_side = b[own_k * lu.rows + top + own_row];
 
   float sums[kSums] = {};

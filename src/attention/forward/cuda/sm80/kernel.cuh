@@ -1,19 +1,18 @@
-// Attention on mma.sync. A thread block owns 128 query rows of one head, or 64 of a wide one, and walks the
-// keys of their windows backwards, 64 at a time. V arrives while K is multiplied and the next K while
-// V is. Every output has one owner and a fixed order of additions, so results repeat bit for bit.
+// FlashAttention-2 (Dao, 2023) on mma.sync. A thread block owns 128 query rows of one head, or 64 of a wide
+// one, and walks the keys of their windows backwards, 64 at a time. V arrives while K is multiplied and the
+// next K while V is. Every output has one owner and a fixed order of additions, so results repeat bit for
+// bit.
 #pragma once
 
 #include <cstdint>
-#include <numbers>
 
-#include "attention/forward/cuda/ptx.cuh"
 #include "attention/forward/cuda/sm80/tile.cuh"
 #include "attention/forward/cuda/sm80/warp.cuh"
 #include "attention/forward/job.hpp"
 #include "attention/forward/schedule.hpp"
 #include "base/host_device.hpp"
 
-namespace headroom::attention::mma {
+namespace headroom::attention::sm80 {
 
 template <class Element, int kDim>
 class Block {
@@ -56,13 +55,10 @@ class Block {
     return Layout::kRows == kTileRows && tile_.row_end > kHalfRows;
   }
   [[nodiscard]] __device__ int first_row() const { return tile_.row_end - kTileRows; }
-  [[nodiscard]] __device__ std::uint32_t shared_address() const {
-    return static_cast<std::uint32_t>(__cvta_generic_to_shared(shared_));
-  }
 
   __device__ __forceinline__ void start_first_loads() const {
     const RowLoader<kDim> queries(job_.q, tile_.query_origin, head_);
-    const std::uint32_t shared = shared_address();
+    const std::uint32_t shared = shared_address(shared_);
     const int first_key = tile_.key_end - kTileKeys;
     queries.start(shared + Layout::query_at(kHalfRows, 0), first_row() + kHalfRows);
     keys_.start(shared + Layout::kKeys, first_key);
@@ -74,13 +70,13 @@ class Block {
 
   /// After this every copy has landed, and every warp is done with the buffer that it last read.
   __device__ static void await_copies() {
-    ptx::wait_for_copies();
+    cp_async_wait_all();
     __syncthreads();
   }
 
   template <int kFirst>
   __device__ __forceinline__ void step(int index) {
-    const std::uint32_t shared = shared_address();
+    const std::uint32_t shared = shared_address(shared_);
     const int first_key = tile_.key_end - ((index + 1) * kTileKeys);
     await_copies();
     if (index > 0) {
@@ -92,15 +88,16 @@ class Block {
     if (first_key > 0) {
       keys_.start(shared + Layout::kKeys, first_key - kTileKeys);
     }
-    if (job_.softcap != 0) {
-      cap<kFirst>(scores, __fdividef(job_.scale, job_.softcap));
+    if (job_.scores.is_capped()) {
+#pragma unroll
+      for (int half = kFirst; half < 2; ++half) cap_scores(job_.scores, scores.at[half]);
     }
     const Span window = window_of(tile_, first_row());
     if (first_key < tile_.window_begin || first_key + kTileKeys > window.end + (kFirst * kHalfRows)) {
       mask<kFirst>(scores, -first_key, window.begin - first_key, window.end - first_key);
     }
-    const float scale = (job_.softcap != 0 ? job_.softcap : job_.scale) * std::numbers::log2e_v<float>;
-    follow_peaks<kDim, kFirst>(rows_, scores, scale);
+    const float scale = job_.scores.log2_factor();
+    raise_row_max<kDim, kFirst>(rows_, scores, scale);
     add_values<Element, kDim, kFirst>(rows_, scores, scale, shared);
   }
 
@@ -108,12 +105,12 @@ class Block {
   __device__ __forceinline__ void finish(int half) const {
 #pragma unroll
     for (int which = 0; which < 2; ++which) {
-      const float total = sum_over_row(rows_.total[half][which]);
-      stage_row(half, which, total == 0 ? 0 : __frcp_rn(total));
-      store_lse(first_row() + tile_row(half, which), rows_.peak[half][which] + __log2f(total));
+      const float row_sum = rows_.softmax[half].sum(which);
+      stage_row(half, which, row_sum == 0 ? 0 : __frcp_rn(row_sum));
+      store_lse(first_row() + tile_row(half, which), rows_.softmax[half].lse(which, row_sum));
     }
     __syncwarp();
-    store_rows((half * kHalfRows) + (warp_index() * kWarpRows));
+    store_rows((half * kHalfRows) + (warp_id() * kWarpRows));
   }
 
   __device__ __forceinline__ void stage_row(int half, int which, float factor) const {
@@ -121,25 +118,25 @@ class Block {
     const int column = 2 * which;
 #pragma unroll
     for (int chunk = 0; chunk < Layout::kRowChunks; ++chunk) {
-      const auto& out = rows_.out[half][chunk];
-      reinterpret_cast<std::uint32_t*>(row + Layout::at(0, chunk))[lane_index() % 4] =
-          ptx::pack<Element>(out[column] * factor, out[column + 1] * factor);
+      const float* out = rows_.out[half] + 4 * chunk;
+      reinterpret_cast<std::uint32_t*>(row + Layout::at(0, chunk))[lane_id() % 4] =
+          pack<Element>(out[column] * factor, out[column + 1] * factor);
     }
   }
 
-  __device__ void store_lse(int row, float log2_total) const {
-    if (job_.lse != nullptr && row >= 0 && lane_index() % 4 == 0) {
-      job_.lse[(head_ * job_.q.tokens) + tile_.query_origin + row] = log2_total * std::numbers::ln2_v<float>;
+  __device__ void store_lse(int row, float lse) const {
+    if (job_.lse != nullptr && row >= 0 && lane_id() % 4 == 0) {
+      job_.lse[(head_ * job_.q.tokens) + tile_.query_origin + row] = lse;
     }
   }
 
   __device__ __forceinline__ void store_rows(int warp_row) const {
-    const int chunk = lane_index() % Layout::kRowChunks;
+    const int chunk = lane_id() % Layout::kRowChunks;
     Element* const column =
         static_cast<Element*>(job_.out.data) + (head_ * job_.out.head_stride) + (chunk * kChunkElements);
 #pragma unroll
-    for (int step = 0; step < kWarpRows; step += kLanes / Layout::kRowChunks) {
-      const int staged = warp_row + step + (lane_index() / Layout::kRowChunks);
+    for (int step = 0; step < kWarpRows; step += kWarpSize / Layout::kRowChunks) {
+      const int staged = warp_row + step + (lane_id() / Layout::kRowChunks);
       const int row = first_row() + staged;
       if (row >= 0 && chunk * kChunkElements < job_.out.dim) {
         *reinterpret_cast<uint4*>(column + ((tile_.query_origin + row) * job_.out.token_stride)) =
@@ -170,4 +167,4 @@ __global__ void __launch_bounds__(kThreads, 2) attend_tile(const __grid_constant
   }
 }
 
-}  // namespace headroom::attention::mma
+}  // namespace headroom::attention::sm80

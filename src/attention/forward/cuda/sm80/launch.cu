@@ -3,7 +3,7 @@
 #include "attention/forward/cuda/sm80/kernel.cuh"
 #include "runtime/cuda/calls.hpp"
 
-namespace headroom::attention::mma {
+namespace headroom::attention::sm80 {
 namespace {
 
 struct Variant {
@@ -14,10 +14,9 @@ struct Variant {
 
 template <int kDim>
 Variant variant_for(ElementType type) {
-  return {
-      .kernel = type == ElementType::kFloat16 ? attend_tile<__half, kDim> : attend_tile<__nv_bfloat16, kDim>,
-      .shared_bytes = SharedLayout<kDim>::kBytes,
-      .rows = SharedLayout<kDim>::kRows};
+  return with_gpu_element(type, []<class Element>(Element) {
+    return Variant{attend_tile<Element, kDim>, SharedLayout<kDim>::kBytes, SharedLayout<kDim>::kRows};
+  });
 }
 
 Variant variant_for(const Job& job) {
@@ -48,4 +47,4 @@ void launch(const Job& job, cudaStream_t stream) {
   cuda::check_launch("attention");
 }
 
-}  // namespace headroom::attention::mma
+}  // namespace headroom::attention::sm80

@@ -5,7 +5,7 @@
 
 #include "attention/forward/job.hpp"
 
-namespace headroom::attention::mma {
+namespace headroom::attention::sm80 {
 
 constexpr int kLargestDim = 256;
 
@@ -15,4 +15,4 @@ std::int64_t block_count(const Job& job);
 void prepare(const Job& job);
 void launch(const Job& job, cudaStream_t stream);
 
-}  // namespace headroom::attention::mma
+}  // namespace headroom::attention::sm80

@@ -3,19 +3,18 @@
 
 #include <cstdint>
 
-#include "attention/forward/cuda/ptx.cuh"
+#include "attention/common/softmax.cuh"
+#include "device/cp_async.cuh"
 
-namespace headroom::attention::mma {
+namespace headroom::attention::sm80 {
 
-constexpr int kLanes = 32;
 constexpr int kWarps = 4;
-constexpr int kThreads = kWarps * kLanes;
+constexpr int kThreads = kWarps * kWarpSize;
 constexpr int kWarpRows = 16;                  ///< The height of one mma.
 constexpr int kHalfRows = kWarps * kWarpRows;  ///< Each warp owns 16 rows of each half of a tile.
 constexpr int kTileRows = 2 * kHalfRows;
 constexpr int kTileKeys = 64;
 constexpr int kElementBytes = 2;
-constexpr int kChunkBytes = 16;
 constexpr int kChunkElements = kChunkBytes / kElementBytes;
 
 static_assert(kHalfRows == kTileKeys, "the causal diagonal must cut whole halves off a tile");
@@ -32,7 +31,7 @@ struct SharedLayout {
   static constexpr int kValues = kKeys + (kTileKeys * kRowBytes);
   static constexpr int kBytes = kValues + (kTileKeys * kRowBytes);
 
-  static_assert(kDim % 16 == 0 && kLanes % kRowChunks == 0, "a warp must copy whole rows");
+  static_assert(kDim % 16 == 0 && kWarpSize % kRowChunks == 0, "a warp must copy whole rows");
   static_assert(kBytes <= 99 * 1024, "the smallest cards give a block no more");
 
   __device__ static constexpr std::uint32_t at(int row, int chunk) {
@@ -42,9 +41,6 @@ struct SharedLayout {
     return at(tile_row - (kTileRows - kRows), chunk);
   }
 };
-
-__device__ inline int lane_index() { return static_cast<int>(threadIdx.x % kLanes); }
-__device__ inline int warp_index() { return static_cast<int>(threadIdx.x / kLanes); }
 
 /// One thread's share in copying rows of one head of one sequence to shared memory.
 template <int kDim>
@@ -84,7 +80,7 @@ class RowLoader {
     const char* source = address(first + row());
 #pragma unroll
     for (int step = 0; step < kTileKeys; step += kRowsAtOnce) {
-      ptx::copy_async(target + Layout::at(step, 0), source, inside_head_);
+      cp_async(target + Layout::at(step, 0), source, inside_head_);
       source += std::uint64_t{stride_} * kRowsAtOnce;
     }
   }
@@ -93,7 +89,7 @@ class RowLoader {
 #pragma unroll
     for (int step = 0; step < kTileKeys; step += kRowsAtOnce) {
       const int source = first + row() + step;
-      ptx::copy_async(target + Layout::at(step, 0), address(max(source, 0)), source >= 0 && inside_head_);
+      cp_async(target + Layout::at(step, 0), address(max(source, 0)), source >= 0 && inside_head_);
     }
   }
 
@@ -102,4 +98,4 @@ class RowLoader {
   const char* row_zero_;
 };
 
-}  // namespace headroom::attention::mma
+}  // namespace headroom::attention::sm80

@@ -1,12 +1,12 @@
-// A computing warpgroup of the Hopper kernel, which owns 64 rows of each tile. The softmax of one block runs
-// while the tensor cores multiply the last block's values, even where that block belongs to the tile before,
-// and the two warpgroups take turns to start their products.
+// A consumer warpgroup of the Hopper kernel, which owns 64 rows of each tile. The softmax of one block runs
+// while the tensor cores multiply the last block's values, even where that block belongs to the tile before.
+// The two warpgroups take turns to issue their wgmma, which is FlashAttention-3's ping-pong schedule.
 #pragma once
 
 #include "attention/forward/cuda/sm90/epilogue.cuh"
-#include "attention/forward/cuda/sm90/wgmma.cuh"
+#include "device/wgmma.cuh"
 
-namespace headroom::attention::hopper {
+namespace headroom::attention::sm90 {
 
 template <class Element, int kDim, bool kCapped>
 class Warpgroup {
@@ -17,15 +17,15 @@ class Warpgroup {
   __device__ __forceinline__ void run() {
     if (group_ == 1) pass_turn();
     for (Tile tile = read_plan(0); tile.header.blocks >= 0;) {
-      float sums[kDim / 2];
-      clear(sums);
-      shared_.query_ring.await_full(tile.turn);
-      const Tile next = tile.header.blocks > 0 ? walk_tiles(tile, sums) : tile_after(tile);
-      write(tile, sums);
+      float out[kDim / 2];
+      clear(out);
+      shared_.query_pipeline.consumer_wait(tile.turn);
+      const Tile next = tile.header.blocks > 0 ? walk_tiles(tile, out) : tile_after(tile);
+      write(tile, out);
       tile = next;
     }
     if (group_ == 0) await_turn();
-    await_stores_read();
+    tma_store_wait_read();
   }
 
  private:
@@ -38,157 +38,159 @@ class Warpgroup {
     Softmax softmax;
   };
 
-  /// What passes from a block's scores to its values.
-  struct Flight {
+  /// The registers that pass from a block's Q K' to its P V.
+  struct InFlight {
     float scores[kScores];
     std::uint32_t weights[kScores / 2];
-    float shrink[2];
+    RowPair rescale;
   };
 
   __device__ __forceinline__ Tile read_plan(unsigned turn) const {
-    shared_.plan_ring.await_full(turn);
-    const TilePlan& plan = shared_.plans[shared_.plan_ring.slot(turn)];
-    const int row = warp_ * kWarpRows + lane_index() / 4;
+    shared_.plan_pipeline.consumer_wait(turn);
+    const TilePlan& plan = shared_.plans[shared_.plan_pipeline.stage(turn)];
+    const int row = warp_ * kWarpRows + lane_id() / 4;
     Tile tile{turn, plan.header, {plan.keys[row], plan.keys[row + 8]}};
     // So that the compiler knows it to be uniform.
-    tile.header.blocks = __shfl_sync(kAllLanes, tile.header.blocks, 0);
-    shared_.plan_ring.release(turn);
+    tile.header.blocks = __shfl_sync(kFullMask, tile.header.blocks, 0);
+    shared_.plan_pipeline.consumer_release(turn);
     return tile;
   }
 
   /// By now the output of the tile before has been read, as a rule, so its slot can go without a wait.
   __device__ __forceinline__ Tile tile_after(const Tile& tile) const {
-    await_stores_read();
-    if (tile.turn > 0) release(shared_.query_ring, tile.turn - 1);
+    tma_store_wait_read();
+    if (tile.turn > 0) release(shared_.query_pipeline, tile.turn - 1);
     return read_plan(tile.turn + 1);
   }
 
   __device__ auto& queries_of(const Tile& tile) const {
-    return shared_.queries[shared_.query_ring.slot(tile.turn)][group_];
+    return shared_.queries[shared_.query_pipeline.stage(tile.turn)][group_];
   }
 
-  __device__ __forceinline__ void write(const Tile& tile, const float (&sums)[kDim / 2]) const {
-    meet(kGroupBarrier + group_, kGroupThreads);
-    WarpOutput<Element, kDim>(task_, tile.header, warp_, queries_of(tile)).write(sums, tile.softmax);
+  __device__ __forceinline__ void write(const Tile& tile, const float (&out)[kDim / 2]) const {
+    named_barrier_sync(kGroupBarrier + group_, kGroupThreads);
+    WarpOutput<Element, kDim>(task_, tile.header, warp_, queries_of(tile)).write(out, tile.softmax);
     __syncwarp();
   }
 
   /// Goes on until a tile has no keys, and returns that one. The tile before it is left to be written.
-  __device__ __forceinline__ Tile walk_tiles(Tile& tile, float (&sums)[kDim / 2]) {
-    Flight flight;
-    shared_.key_ring.await_full(block_);
-    start_scores(tile, flight.scores);
-    await_products<0>();
-    weigh(tile, 0, flight);
-    narrow(flight.scores, flight.weights);
+  __device__ __forceinline__ Tile walk_tiles(Tile& tile, float (&out)[kDim / 2]) {
+    InFlight flight;
+    shared_.key_pipeline.consumer_wait(block_);
+    issue_qk(tile, flight.scores);
+    wgmma_wait<0>();
+    softmax_step(tile, 0, flight);
+    convert(flight.scores, flight.weights);
     for (;;) {
 #pragma unroll 1
       for (int block = 1; block < tile.header.blocks; ++block) {
-        step(tile, block, flight, sums);
-#pragma unroll
-        for (int i = 0; i < kDim / 2; ++i) sums[i] *= flight.shrink[row_of_entry(i)];
-        pin(sums);
-        narrow(flight.scores, flight.weights);
+        step(tile, block, flight, out);
+        scale_rows(out, flight.rescale);
+        fence_operands(out);
+        convert(flight.scores, flight.weights);
       }
       Tile next = tile_after(tile);
       if (next.header.blocks <= 0) {
-        start_values(block_, flight.weights, sums);
-        finish_values(block_++, flight.weights, sums);
+        issue_pv(block_, flight.weights, out);
+        finish_pv(block_++, flight.weights, out);
         return next;
       }
-      shared_.query_ring.await_full(next.turn);
-      shared_.key_ring.await_full(block_ + 1);
-      step(next, 0, flight, sums);
-      narrow(flight.scores, flight.weights);
-      write(tile, sums);
-      clear(sums);
+      shared_.query_pipeline.consumer_wait(next.turn);
+      shared_.key_pipeline.consumer_wait(block_ + 1);
+      step(next, 0, flight, out);
+      convert(flight.scores, flight.weights);
+      write(tile, out);
+      clear(out);
       tile = next;
     }
   }
 
-  /// Weighs a block whose keys have arrived, and adds the values of the one before.
-  __device__ __forceinline__ void step(Tile& tile, int block, Flight& flight, float (&sums)[kDim / 2]) {
+  /// Takes the softmax of a block whose keys have full, and adds the values of the one before.
+  __device__ __forceinline__ void step(Tile& tile, int block, InFlight& flight, float (&out)[kDim / 2]) {
     ++block_;
     await_turn();
-    start_scores(tile, flight.scores);
-    start_values(block_ - 1, flight.weights, sums);
+    issue_qk(tile, flight.scores);
+    issue_pv(block_ - 1, flight.weights, out);
     pass_turn();
-    await_products<1>();
-    weigh(tile, block, flight);
-    finish_values(block_ - 1, flight.weights, sums);
+    wgmma_wait<1>();
+    softmax_step(tile, block, flight);
+    finish_pv(block_ - 1, flight.weights, out);
   }
 
-  __device__ __forceinline__ void weigh(Tile& tile, int block, Flight& flight) const {
-    pin(flight.scores);
-    release(shared_.key_ring, block_);
-    tile.softmax.template take<kCapped>(task_.job, key_block(tile.header.keys, block), flight.scores,
-                                        flight.shrink);
-    pin(flight.scores);
+  __device__ __forceinline__ void softmax_step(Tile& tile, int block, InFlight& flight) const {
+    fence_operands(flight.scores);
+    release(shared_.key_pipeline, block_);
+    flight.rescale = tile.softmax.template step<kCapped>(task_.job.scores, key_block(tile.header.keys, block),
+                                                         flight.scores);
+    fence_operands(flight.scores);
     // Without a branch here, the assembler waits for the values before the softmax.
-    if (block + 1 < tile.header.blocks) shared_.key_ring.await_full(block_ + 1);
+    if (block + 1 < tile.header.blocks) shared_.key_pipeline.consumer_wait(block_ + 1);
   }
 
-  __device__ __forceinline__ static void clear(float (&sums)[kDim / 2]) {
+  __device__ __forceinline__ static void clear(float (&out)[kDim / 2]) {
 #pragma unroll
-    for (int i = 0; i < kDim / 2; ++i) sums[i] = 0;
-    pin(sums);
+    for (int i = 0; i < kDim / 2; ++i) out[i] = 0;
+    fence_operands(out);
   }
 
-  __device__ __forceinline__ void start_scores(const Tile& tile, float (&scores)[kScores]) const {
+  __device__ __forceinline__ void issue_qk(const Tile& tile, float (&scores)[kScores]) const {
     constexpr int kStepsPerBox = kBoxColumns / 16;
-    const std::uint64_t queries = describe(address_of(queries_of(tile)));
-    const std::uint64_t keys = describe(address_of(shared_.keys[shared_.key_ring.slot(block_)]));
-    begin_products();
+    const std::uint64_t queries = matrix_descriptor(shared_address(queries_of(tile)));
+    const std::uint64_t keys =
+        matrix_descriptor(shared_address(shared_.keys[shared_.key_pipeline.stage(block_)]));
+    wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kDim / 16; ++step) {
       const int box = step / kStepsPerBox;
       const int within = step % kStepsPerBox * 32;
-      multiply_by_keys<Element>(scores, moved(queries, box * kGroupRows * kRowBytes + within),
-                                moved(keys, box * kBlockKeys * kRowBytes + within), step);
+      wgmma_ss<Element>(scores, advanced(queries, box * kGroupRows * kRowBytes + within),
+                        advanced(keys, box * kBlockKeys * kRowBytes + within), step);
     }
-    commit_products();
+    wgmma_commit();
   }
 
-  __device__ __forceinline__ void start_values(unsigned block, std::uint32_t (&weights)[kScores / 2],
-                                               float (&sums)[kDim / 2]) const {
-    shared_.value_ring.await_full(block);
-    const std::uint64_t values =
-        describe(address_of(shared_.values[shared_.value_ring.slot(block)]), kBlockKeys * kRowBytes);
-    begin_products();
+  __device__ __forceinline__ void issue_pv(unsigned block, std::uint32_t (&weights)[kScores / 2],
+                                           float (&out)[kDim / 2]) const {
+    shared_.value_pipeline.consumer_wait(block);
+    const std::uint64_t values = matrix_descriptor(
+        shared_address(shared_.values[shared_.value_pipeline.stage(block)]), kBlockKeys * kRowBytes);
+    wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kBlockKeys / 16; ++step)
-      multiply_by_values<Element>(sums, weights + 4 * step, moved(values, step * 16 * kRowBytes));
-    commit_products();
+      wgmma_rs<Element>(out, weights + 4 * step, advanced(values, step * 16 * kRowBytes));
+    wgmma_commit();
   }
 
-  __device__ __forceinline__ void finish_values(unsigned block, std::uint32_t (&weights)[kScores / 2],
-                                                float (&sums)[kDim / 2]) const {
-    await_products<0>();
-    pin(sums);
-    pin(weights);
-    release(shared_.value_ring, block);
+  __device__ __forceinline__ void finish_pv(unsigned block, std::uint32_t (&weights)[kScores / 2],
+                                            float (&out)[kDim / 2]) const {
+    wgmma_wait<0>();
+    fence_operands(out);
+    fence_operands(weights);
+    release(shared_.value_pipeline, block);
   }
 
-  __device__ __forceinline__ static void narrow(const float (&scores)[kScores],
-                                                std::uint32_t (&weights)[kScores / 2]) {
+  __device__ __forceinline__ static void convert(const float (&scores)[kScores],
+                                                 std::uint32_t (&weights)[kScores / 2]) {
 #pragma unroll
-    for (int i = 0; i < kScores / 2; ++i) weights[i] = ptx::pack<Element>(scores[2 * i], scores[2 * i + 1]);
-    pin(weights);
+    for (int i = 0; i < kScores / 2; ++i) weights[i] = pack<Element>(scores[2 * i], scores[2 * i + 1]);
+    fence_operands(weights);
   }
 
-  template <int kSlots>
-  __device__ static void release(Ring<kSlots>& ring, unsigned turn) {
-    if (lane_index() == 0) ring.release(turn);
+  template <int kStages>
+  __device__ static void release(Pipeline<kStages>& pipeline, unsigned turn) {
+    if (lane_id() == 0) pipeline.consumer_release(turn);
   }
 
-  __device__ void await_turn() const { meet(kTurnBarrier + group_, kGroups * kGroupThreads); }
-  __device__ void pass_turn() const { pass(kTurnBarrier + 1 - group_, kGroups * kGroupThreads); }
+  __device__ void await_turn() const { named_barrier_sync(kTurnBarrier + group_, kGroups * kGroupThreads); }
+  __device__ void pass_turn() const {
+    named_barrier_arrive(kTurnBarrier + 1 - group_, kGroups * kGroupThreads);
+  }
 
   const Task& task_;
   Shared<kDim>& shared_;
   int warp_;
   int group_;
-  unsigned block_ = 0;  ///< The turn of the rings of keys and values.
+  unsigned block_ = 0;  ///< The turn of the pipelines of keys and values.
 };
 
-}  // namespace headroom::attention::hopper
+}  // namespace headroom::attention::sm90

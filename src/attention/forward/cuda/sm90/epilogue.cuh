@@ -1,53 +1,52 @@
-// How a warp's 16 rows leave the Hopper kernel.
+// The Hopper kernel's epilogue: a warp normalises its 16 rows, and stores them through shared memory by TMA.
 #pragma once
 
 #include "attention/forward/cuda/sm90/softmax.cuh"
 
-namespace headroom::attention::hopper {
+namespace headroom::attention::sm90 {
 
 template <class Element, int kDim>
 class WarpOutput {
  public:
-  /// `warp` counts the computing warps, and `staging` is its warpgroup's.
+  /// `warp` counts the consumer warps, and `staging` is its warpgroup's.
   __device__ WarpOutput(const Task& task, const TileHeader& tile, int warp,
                         typename Shared<kDim>::Queries& staging)
       : task_(task), tile_(tile), first_row_(warp * kWarpRows), staging_(staging) {}
 
-  __device__ __forceinline__ void write(const float (&sums)[kDim / 2], const Softmax& softmax) const {
+  __device__ __forceinline__ void write(const float (&out)[kDim / 2], const Softmax& softmax) const {
     float factors[2];
 #pragma unroll
     for (int which = 0; which < 2; ++which) {
-      const int row = lane_index() / 4 + 8 * which;
-      const float total = softmax.total(which);
+      const int row = lane_id() / 4 + 8 * which;
+      const float total = softmax.sum(which);
       factors[which] = inverse(total);
-      if (task_.job.lse != nullptr && lane_index() % 4 == 0 && token_of(row) < task_.job.q.tokens)
-        task_.job.lse[head_of(row) * task_.job.q.tokens + token_of(row)] =
-            softmax.log_total(task_.job, which, total);
+      if (task_.job.lse != nullptr && lane_id() % 4 == 0 && token_of(row) < task_.job.q.tokens)
+        task_.job.lse[head_of(row) * task_.job.q.tokens + token_of(row)] = softmax.lse(which, total);
     }
     float row_sums[2] = {};
 #pragma unroll
     for (int column = 0; column < kDim; column += 16) {
-      ptx::Fragment pairs;
+      Fragment pairs;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const float first = sums[column / 2 + 2 * i] * factors[i % 2];
-        const float second = sums[column / 2 + 2 * i + 1] * factors[i % 2];
+        const float first = out[column / 2 + 2 * i] * factors[i % 2];
+        const float second = out[column / 2 + 2 * i + 1] * factors[i % 2];
         row_sums[i % 2] += first + second;
-        pairs.part[i] = ptx::pack<Element>(first, second);
+        pairs.part[i] = pack<Element>(first, second);
       }
-      store_matrices(place_of(lane_index() % 16, lane_index() / 16 * 8) ^ (2 * (column % kBoxColumns)),
-                     column / kBoxColumns, pairs);
+      const std::uint32_t place = place_of(lane_id() % 16, lane_id() / 16 * 8) ^ (2 * (column % kBoxColumns));
+      stmatrix(place + column / kBoxColumns * kBoxBytes, pairs);
     }
 #pragma unroll
     for (int which = 0; which < 2; ++which)
-      redo_rows(__ballot_sync(kAllLanes, !isfinite(row_sums[which])), which, softmax.keys(which));
-    publish_to_copies();
+      redo_rows(__ballot_sync(kFullMask, !isfinite(row_sums[which])), which, softmax.keys[which]);
+    fence_proxy_async();
     __syncwarp();
-    if (lane_index() != 0) return;
+    if (lane_id() != 0) return;
     for (int box = 0; box < Shared<kDim>::kBoxes; ++box)
-      store_box(task_.out, {box * kBoxColumns, tile_.first_head, token_of(0)},
+      tma_store(task_.out, {box * kBoxColumns, tile_.first_head, token_of(0)},
                 staging_[box][first_row_ % kGroupRows]);
-    commit_stores();
+    tma_store_commit();
   }
 
  private:
@@ -64,15 +63,8 @@ class WarpOutput {
 
   /// The address in the first box, with the swizzle.
   [[nodiscard]] __device__ std::uint32_t place_of(int row, int column) const {
-    return address_of(staging_[0][first_row_ % kGroupRows + row]) +
+    return shared_address(staging_[0][first_row_ % kGroupRows + row]) +
            ((2 * (column % kBoxColumns)) ^ (16 * (row % 8)));
-  }
-
-  __device__ static void store_matrices(std::uint32_t place, int box, const ptx::Fragment& pairs) {
-    asm volatile(
-        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(place + box * kBoxBytes),
-        "r"(pairs.part[0]), "r"(pairs.part[1]), "r"(pairs.part[2]), "r"(pairs.part[3])
-        : "memory");
   }
 
   /// A weight of 0 does not hide a NaN in a neighbouring sequence's values, or in padding. So a row that is
@@ -84,44 +76,44 @@ class WarpOutput {
       lanes &= ~(0xfU << owner);
       __syncwarp();
       redo_row(owner / 4 + 8 * which,
-               {__shfl_sync(kAllLanes, own_keys.begin, owner), __shfl_sync(kAllLanes, own_keys.end, owner)});
+               {__shfl_sync(kFullMask, own_keys.begin, owner), __shfl_sync(kFullMask, own_keys.end, owner)});
     }
   }
 
   /// Each lane takes four columns.
   __device__ __forceinline__ void redo_row(int row, Span keys) const {
     const Job& job = task_.job;
-    const int column = 4 * lane_index();
+    const int column = 4 * lane_id();
     const auto read = [&](const Heads& view, int token, int head, int i) {
       const auto* elements =
           static_cast<const Element*>(view.data) + token * view.token_stride + head * view.head_stride;
       return column < view.dim ? static_cast<float>(elements[column + i]) : 0.0F;
     };
     const int key_head = tile_.first_head / job.group;
-    float peak = -INFINITY;
+    float row_max = -INFINITY;
     float total = 0;
-    float sums[4] = {};
+    float out[4] = {};
 #pragma unroll 1
     for (int key = keys.begin; key < keys.end; ++key) {
       float score = 0;
       for (int i = 0; i < 4; ++i)
         score += read(job.q, token_of(row), head_of(row), i) * read(job.k, key, key_head, i);
-      for (int distance = kLanes / 2; distance > 0; distance /= 2)
-        score += __shfl_xor_sync(kAllLanes, score, distance);
-      if (job.softcap > 0) score = capped(job, score);
-      const float higher = fmaxf(peak, score);
-      const float shrink = ptx::fast_exp2((peak - higher) * exponent_scale(job));
-      const float weight = ptx::fast_exp2((score - higher) * exponent_scale(job));
-      peak = higher;
-      total = total * shrink + weight;
-      for (int i = 0; i < 4; ++i) sums[i] = sums[i] * shrink + weight * read(job.v, key, key_head, i);
+      for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
+        score += __shfl_xor_sync(kFullMask, score, distance);
+      if (job.scores.is_capped()) score = job.scores.capped(score);
+      const float higher = fmaxf(row_max, score);
+      const float rescale = exp2_approx((row_max - higher) * job.scores.log2_factor());
+      const float weight = exp2_approx((score - higher) * job.scores.log2_factor());
+      row_max = higher;
+      total = total * rescale + weight;
+      for (int i = 0; i < 4; ++i) out[i] = out[i] * rescale + weight * read(job.v, key, key_head, i);
     }
     if (column >= kDim) return;
     const float factor = inverse(total);
     asm volatile(
         "st.shared.v2.b32 [%0], {%1, %2};" ::"r"(place_of(row, column) + column / kBoxColumns * kBoxBytes),
-        "r"(ptx::pack<Element>(sums[0] * factor, sums[1] * factor)),
-        "r"(ptx::pack<Element>(sums[2] * factor, sums[3] * factor))
+        "r"(pack<Element>(out[0] * factor, out[1] * factor)),
+        "r"(pack<Element>(out[2] * factor, out[3] * factor))
         : "memory");
   }
 
@@ -131,4 +123,4 @@ class WarpOutput {
   typename Shared<kDim>::Queries& staging_;
 };
 
-}  // namespace headroom::attention::hopper
+}  // namespace headroom::attention::sm90

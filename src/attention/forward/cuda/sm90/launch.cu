@@ -1,5 +1,6 @@
-// One block stays on each SM and draws tiles until none is left. Every output has one owner and a fixed order
-// of additions, so results repeat bit for bit whichever SM draws it.
+// FlashAttention-3 (Shah et al., 2024) on TMA and wgmma, in tiles of 128 query rows by 128 keys. The kernel
+// is persistent: one block stays on each SM and draws tiles until none is left. Every output has one owner
+// and a fixed order of additions, so results repeat bit for bit whichever SM draws it.
 #include "attention/forward/cuda/sm90/launch.hpp"
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 #include "attention/forward/cuda/sm90/producer.cuh"
 #include "runtime/cuda/calls.hpp"
 
-namespace headroom::attention::hopper {
+namespace headroom::attention::sm90 {
 namespace {
 
 constexpr int kThreads = (1 + kGroups) * kGroupThreads;
@@ -24,21 +25,21 @@ constexpr int kThreads = (1 + kGroups) * kGroupThreads;
 #endif
 
 template <class Element, int kDim, bool kCapped>
-__global__ void __launch_bounds__(HEADROOM_HAS_WGMMA ? kThreads : kLanes, 1)
+__global__ void __launch_bounds__(HEADROOM_HAS_WGMMA ? kThreads : kWarpSize, 1)
     attend_tiles([[maybe_unused]] const __grid_constant__ Task task) {
 #if HEADROOM_HAS_WGMMA
   extern __shared__ __align__(1024) std::byte memory[];
   auto& shared = *reinterpret_cast<Shared<kDim>*>(memory);
-  if (threadIdx.x == 0) shared.prepare();
+  if (threadIdx.x == 0) shared.init();
   __syncthreads();
-  const int warp = __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x) / kLanes, 0);
-  if (warp < kGroupThreads / kLanes) {
+  const int warp = __shfl_sync(kFullMask, static_cast<int>(threadIdx.x) / kWarpSize, 0);
+  if (warp < kGroupThreads / kWarpSize) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (warp == 1) plan_tiles(task, counters, shared);
     if (threadIdx.x == 0) load_tiles(task, shared);
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    Warpgroup<Element, kDim, kCapped>(task, shared, warp - kGroupThreads / kLanes).run();
+    Warpgroup<Element, kDim, kCapped>(task, shared, warp - kGroupThreads / kWarpSize).run();
   }
 #else
   __trap();
@@ -53,15 +54,15 @@ struct Variant {
 template <int kDim, bool kCapped>
 Variant variant_for(ElementType type) {
   static_assert(sizeof(Shared<kDim>) <= 227 * 1024);
-  return {type == ElementType::kFloat16 ? attend_tiles<__half, kDim, kCapped>
-                                        : attend_tiles<__nv_bfloat16, kDim, kCapped>,
-          sizeof(Shared<kDim>)};
+  return with_gpu_element(type, []<class Element>(Element) {
+    return Variant{attend_tiles<Element, kDim, kCapped>, sizeof(Shared<kDim>)};
+  });
 }
 
-// The softcap's code is as long as all the rest, so it stays out of the usual kernel's instruction cache.
+// The code of the tanh is as long as all the rest, so it stays out of the usual kernel's instruction cache.
 template <int kDim>
 Variant variant_for(const Job& job) {
-  return job.softcap > 0 ? variant_for<kDim, true>(job.type) : variant_for<kDim, false>(job.type);
+  return job.scores.is_capped() ? variant_for<kDim, true>(job.type) : variant_for<kDim, false>(job.type);
 }
 
 // The limit belongs to the current context, so it is raised on every call and not remembered.
@@ -97,4 +98,4 @@ void launch(const Job& job, const GpuQueue& queue) {
   cuda::check_launch("attention");
 }
 
-}  // namespace headroom::attention::hopper
+}  // namespace headroom::attention::sm90

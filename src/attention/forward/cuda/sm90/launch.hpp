@@ -4,7 +4,7 @@
 #include "attention/forward/job.hpp"
 #include "runtime/gpu_runtime.hpp"
 
-namespace headroom::attention::hopper {
+namespace headroom::attention::sm90 {
 
 /// Whether the device runs this kernel, which takes a build with code for sm_90a.
 bool is_loaded(int device);
@@ -15,4 +15,4 @@ bool suits(const Job& job, int device);
 void prepare(const Job& job);
 void launch(const Job& job, const GpuQueue& queue);
 
-}  // namespace headroom::attention::hopper
+}  // namespace headroom::attention::sm90

@@ -3,16 +3,16 @@
 
 #include <cstddef>
 
-#include "attention/forward/cuda/sm90/pipeline.cuh"
+#include "attention/common/softmax.cuh"
 #include "attention/forward/cuda/sm90/task.hpp"
+#include "device/pipeline.cuh"
+#include "device/tma.cuh"
 
-namespace headroom::attention::hopper {
+namespace headroom::attention::sm90 {
 
-inline constexpr int kLanes = 32;
-inline constexpr unsigned kAllLanes = ~0U;
 inline constexpr int kGroupThreads = 128;
 inline constexpr int kGroups = kTileRows / kGroupRows;
-inline constexpr int kComputingWarps = kTileRows / kWarpRows;
+inline constexpr int kConsumerWarps = kTileRows / kWarpRows;
 inline constexpr int kRowBytes = 2 * kBoxColumns;
 
 struct TileHeader {
@@ -30,32 +30,30 @@ struct TilePlan {
 template <int kDim>
 struct Shared {
   static constexpr int kBoxes = kDim / kBoxColumns;
-  static constexpr int kQuerySlots = 3;
-  static constexpr int kKeySlots = kDim == kBoxColumns ? 4 : 2;
-  static constexpr int kPlanSlots = 2;
+  static constexpr int kQueryStages = 3;
+  static constexpr int kKeyStages = kDim == kBoxColumns ? 4 : 2;
+  static constexpr int kPlanStages = 2;
 
   using Block = std::byte[kBoxes][kBlockKeys][kRowBytes];
   using Queries = std::byte[kBoxes][kGroupRows][kRowBytes];
 
-  Queries queries[kQuerySlots][kGroups];  ///< A tile's output leaves through the same slot.
-  Block keys[kKeySlots];
-  Block values[kKeySlots];
-  TilePlan plans[kPlanSlots];
-  Ring<kPlanSlots> plan_ring;
-  Ring<kQuerySlots> query_ring;
-  Ring<kKeySlots> key_ring;
-  Ring<kKeySlots> value_ring;
+  Queries queries[kQueryStages][kGroups];  ///< A tile's output leaves through the same slot.
+  Block keys[kKeyStages];
+  Block values[kKeyStages];
+  TilePlan plans[kPlanStages];
+  Pipeline<kPlanStages> plan_pipeline;
+  Pipeline<kQueryStages> query_pipeline;
+  Pipeline<kKeyStages> key_pipeline;
+  Pipeline<kKeyStages> value_pipeline;
 
-  __device__ void prepare() {
+  __device__ void init() {
     // Every thread that touches a plan arrives for itself, an order that racecheck can follow.
-    plan_ring.prepare(kGroups * kGroupThreads + 1, kLanes);
-    query_ring.prepare(kComputingWarps);
-    key_ring.prepare(kComputingWarps);
-    value_ring.prepare(kComputingWarps);
-    publish_to_copies();
+    plan_pipeline.init(kGroups * kGroupThreads + 1, kWarpSize);
+    query_pipeline.init(kConsumerWarps);
+    key_pipeline.init(kConsumerWarps);
+    value_pipeline.init(kConsumerWarps);
+    fence_proxy_async();
   }
 };
 
-__device__ inline int lane_index() { return static_cast<int>(threadIdx.x) % kLanes; }
-
-}  // namespace headroom::attention::hopper
+}  // namespace headroom::attention::sm90

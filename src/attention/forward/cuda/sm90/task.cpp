@@ -14,7 +14,7 @@
 #include "runtime/cuda/calls.hpp"
 #include "runtime/cuda/driver_entry.hpp"
 
-namespace headroom::attention::hopper {
+namespace headroom::attention::sm90 {
 namespace {
 
 constexpr std::int64_t kElementBytes = 2;
@@ -104,4 +104,4 @@ Task make_task(const Job& job, const GpuQueue& queue) {
           .counter = counter_for(cuda::stream_of(queue))};
 }
 
-}  // namespace headroom::attention::hopper
+}  // namespace headroom::attention::sm90

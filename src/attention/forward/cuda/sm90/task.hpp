@@ -7,7 +7,7 @@
 #include "attention/forward/row_schedule.hpp"
 #include "runtime/gpu_runtime.hpp"
 
-namespace headroom::attention::hopper {
+namespace headroom::attention::sm90 {
 
 inline constexpr int kLargestDim = 128;
 inline constexpr int kTileRows = 128;
@@ -33,4 +33,4 @@ struct Task {
 
 Task make_task(const Job& job, const GpuQueue& queue);
 
-}  // namespace headroom::attention::hopper
+}  // namespace headroom::attention::sm90

@@ -82,16 +82,19 @@ __global__ void __launch_bounds__(kStripThreads, 1) strip_kernel(Rows rows, int 
   if (rows.rows == 0) return;
   extern __shared__ float4 memory[];
   auto& shared = *reinterpret_cast<StripShared<kColumns>*>(memory);
-  if (threadIdx.x < 2) shared.mailboxes[threadIdx.x].open();
+  if (threadIdx.x < 2) {
+    shared.mailboxes[threadIdx.x].init(1);
+    device::fence_mbarrier_init();
+  }
   __syncwarp();
-  cluster::arrive();
+  device::cluster_arrive();
   Strip<kRowsEach, kColumns> strip(shared, columns_of(rows, first, kColumns));
   strip.load();
-  cluster::wait();
+  device::cluster_wait();
 #pragma unroll 1
   for (int column = 0; column < kColumns; ++column) strip.eliminate(column);
   strip.store();
-  cluster::arrive();
+  device::cluster_arrive();
 
   __syncthreads();
   const RowMove move = move_at(static_cast<int>(threadIdx.x) % kColumns, shared.pivots, kColumns);
@@ -103,7 +106,7 @@ __global__ void __launch_bounds__(kStripThreads, 1) strip_kernel(Rows rows, int 
   if (blockIdx.x == (solving_block + 1) % blocks && threadIdx.x < kWarpSize)
     swap_origins<kColumns>(origins, move);
   __syncwarp();
-  cluster::wait();
+  device::cluster_wait();
   if (blockIdx.x == solving_block) solve_pivot_rows(shared, rows, first);
 #else
   __trap();

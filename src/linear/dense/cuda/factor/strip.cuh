@@ -6,12 +6,13 @@
 // rolled; unrolled, it would run once through more code than the instruction cache holds.
 #pragma once
 
+#include "device/cluster.cuh"
+#include "device/warp.cuh"
 #include "linear/dense/blocking.hpp"
-#include "linear/dense/cuda/factor/cluster.cuh"
 
 namespace headroom::linear::gpu {
 
-constexpr int kWarpSize = 32;
+using device::kWarpSize;
 constexpr int kStripWarps = kStripThreads / kWarpSize;
 static_assert(kStripWarps >= kMostClusterBlocks, "warp i writes to block i");
 
@@ -31,7 +32,7 @@ struct StripShared {
   // offer, which is sent after all its threads have read the last.
   Offer<kColumns> from_warps[2][kStripWarps];
   Offer<kColumns> from_blocks[2][kMostClusterBlocks];
-  cluster::Mailbox mailboxes[2];
+  device::Mbarrier mailboxes[2];
   int pivots[kColumns];
   union {
     // Turns loads that run along rows into one row a thread. The spare quad keeps the banks apart.
@@ -75,11 +76,11 @@ class Strip {
   }
 
   __device__ void eliminate(int column) {
-    if (threadIdx.x == 0) shared_.mailboxes[column % 2].expect(gridDim.x * sizeof(Offer<kColumns>));
+    if (threadIdx.x == 0) shared_.mailboxes[column % 2].arrive_expect_tx(gridDim.x * sizeof(Offer<kColumns>));
     offer_from_warp(column);
     __syncthreads();
     offer_from_block(column);
-    shared_.mailboxes[column % 2].receive(column / 2 % 2);
+    shared_.mailboxes[column % 2].wait(column / 2 % 2, device::ptx::scope_cluster);
     const Offer<kColumns>& pivot = best_of(shared_.from_blocks[column % 2], static_cast<int>(gridDim.x));
     if (threadIdx.x == 0) shared_.pivots[column] = pivot.position;
     update(column, pivot);
@@ -158,7 +159,7 @@ class Strip {
     const int live = lane_ < kQuads ? kColumns - column - 4 * lane_ : 4;
     quad = {live > 0 ? quad.x : 0, live > 1 ? quad.y : 0, live > 2 ? quad.z : 0, live > 3 ? quad.w : 0};
     const auto* place = reinterpret_cast<const float4*>(&shared_.from_blocks[column % 2][blockIdx.x]) + lane_;
-    shared_.mailboxes[column % 2].send(warp_, place, quad);
+    device::st_async(warp_, place, quad, shared_.mailboxes[column % 2]);
   }
 
   __device__ void update(int column, const Offer<kColumns>& pivot) {

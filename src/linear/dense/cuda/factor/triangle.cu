@@ -2,16 +2,17 @@
 // lane four of their rows, so a finished row reaches the others by a shuffle, with no barrier.
 #include "linear/dense/cuda/factor/triangle.hpp"
 
+#include "device/warp.cuh"
 #include "runtime/cuda/calls.hpp"
 
 namespace headroom::linear::gpu {
 namespace {
 
-constexpr int kWarp = 32;
+using device::kWarpSize;
 constexpr int kThreads = 256;
-constexpr int kRowsEach = kTile / kWarp;
+constexpr int kRowsEach = kTile / kWarpSize;
 constexpr int kColumnsEach = 8;
-constexpr int kBlockColumns = kColumnsEach * kThreads / kWarp;
+constexpr int kBlockColumns = kColumnsEach * kThreads / kWarpSize;
 
 // Zero on and above the diagonal. The spare column keeps the lanes' rows in different banks.
 using Triangle = float[kTile][kTile + 1];
@@ -22,18 +23,18 @@ __device__ Triangle& shared_triangle() {
   return *reinterpret_cast<Triangle*>(memory);
 }
 
-__device__ int own_row(int r) { return r * kWarp + static_cast<int>(threadIdx.x) % kWarp; }
+__device__ int own_row(int r) { return r * kWarpSize + static_cast<int>(threadIdx.x) % kWarpSize; }
 __device__ Index own_column() {
-  return Index{blockIdx.x} * kBlockColumns + threadIdx.x / kWarp * kColumnsEach;
+  return Index{blockIdx.x} * kBlockColumns + threadIdx.x / kWarpSize * kColumnsEach;
 }
 
 // Every load is issued before the first is used: one at a time, they take longer than the solve.
 // `place` turns a row and column of the tile into those of the triangle.
 template <class Place>
 __device__ void load_triangle(Rows tile, Place place) {
-  constexpr int kRowsAtOnce = kThreads / kWarp;
-  const int top = static_cast<int>(threadIdx.x) / kWarp;
-  const int left = static_cast<int>(threadIdx.x) % kWarp * 4;
+  constexpr int kRowsAtOnce = kThreads / kWarpSize;
+  const int top = static_cast<int>(threadIdx.x) / kWarpSize;
+  const int left = static_cast<int>(threadIdx.x) % kWarpSize * 4;
   float4 quads[kTile / kRowsAtOnce];
 #pragma unroll
   for (int s = 0; s < kTile / kRowsAtOnce; ++s) {
@@ -57,13 +58,13 @@ __device__ void substitute(Columns& x) {
 #pragma unroll
   for (int finished = 0; finished < kRowsEach; ++finished) {
 #pragma unroll 4
-    for (int lane = 0; lane < kWarp; ++lane) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
 #pragma unroll
       for (int c = 0; c < kColumnsEach; ++c) {
         const float known = __shfl_sync(~0U, x[finished][c], lane);
 #pragma unroll
         for (int r = finished; r < kRowsEach; ++r)
-          x[r][c] = fmaf(-lower[own_row(r)][finished * kWarp + lane], known, x[r][c]);
+          x[r][c] = fmaf(-lower[own_row(r)][finished * kWarpSize + lane], known, x[r][c]);
       }
     }
   }
@@ -102,7 +103,8 @@ __global__ void __launch_bounds__(kThreads, 2) solve_from_right_kernel(Rows tile
     inverses[r] = 1 / inverses[r];
 #pragma unroll
     for (int c = 0; c < kColumnsEach; ++c) x[r][c] *= inverses[r];
-    for (int k = static_cast<int>(threadIdx.x) / kWarp; k < (r + 1) * kWarp; k += kThreads / kWarp)
+    for (int k = static_cast<int>(threadIdx.x) / kWarpSize; k < (r + 1) * kWarpSize;
+         k += kThreads / kWarpSize)
       shared_triangle()[own_row(r)][k] *= inverses[r];
   }
   __syncthreads();

@@ -1,10 +1,10 @@
-#include "attention/common/element.hpp"
+#include "base/element.hpp"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-namespace headroom::attention {
+namespace headroom {
 namespace {
 
 TEST(Element, KnowsTheLandmarksOfFloat16) {
@@ -40,4 +40,4 @@ TEST(Element, RoundsEveryGapToNearestEven) {
 }
 
 }  // namespace
-}  // namespace headroom::attention
+}  // namespace headroom

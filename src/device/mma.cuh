@@ -1,4 +1,4 @@
-// The PTX instructions of the mma.sync kernel, one small function each. All exist from sm_80 on.
+// The warp-level matrix instructions on 16-bit elements. All but stmatrix exist from sm_80 on.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -7,18 +7,26 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace headroom::attention::ptx {
+#include "headroom/attend.hpp"
+#include "headroom/error.hpp"
 
-/// Starts a copy of 16 bytes to shared memory; writes zeros and reads nothing unless `wanted`.
-__device__ inline void copy_async(std::uint32_t shared, const void* global, bool wanted) {
-  asm volatile(
-      "{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
-      "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(shared),
-      "l"(global), "r"(wanted ? 1 : 0)
-      : "memory");
+namespace headroom::device {
+
+/// Calls `visit` with a value of the GPU's type for these elements.
+auto with_gpu_element(ElementType type, auto visit) {
+  switch (type) {
+    case ElementType::kBFloat16:
+      return visit(__nv_bfloat16{});
+    case ElementType::kFloat16:
+      return visit(__half{});
+    case ElementType::kFloat32:
+      break;
+  }
+  throw InputError("the GPU takes bf16 and fp16 only");
 }
 
-__device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+template <class Element>
+concept Is16Bit = std::is_same_v<Element, __half> || std::is_same_v<Element, __nv_bfloat16>;
 
 /// Four 8 x 8 matrices of 16-bit elements, two elements of each in every lane.
 struct Fragment {
@@ -26,7 +34,7 @@ struct Fragment {
 };
 
 /// Lanes 8i to 8i + 7 give the row addresses of matrix i.
-__device__ inline Fragment load_matrices(std::uint32_t shared) {
+__device__ inline Fragment ldmatrix(std::uint32_t shared) {
   Fragment f;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(f.part[0]), "=r"(f.part[1]), "=r"(f.part[2]), "=r"(f.part[3])
@@ -35,7 +43,7 @@ __device__ inline Fragment load_matrices(std::uint32_t shared) {
   return f;
 }
 
-__device__ inline Fragment load_matrices_transposed(std::uint32_t shared) {
+__device__ inline Fragment ldmatrix_trans(std::uint32_t shared) {
   Fragment f;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(f.part[0]), "=r"(f.part[1]), "=r"(f.part[2]), "=r"(f.part[3])
@@ -44,10 +52,16 @@ __device__ inline Fragment load_matrices_transposed(std::uint32_t shared) {
   return f;
 }
 
+__device__ inline void stmatrix(std::uint32_t shared, const Fragment& f) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared),
+               "r"(f.part[0]), "r"(f.part[1]), "r"(f.part[2]), "r"(f.part[3])
+               : "memory");
+}
+
 /// c (16 x 8) += a (16 x 16) * b (16 x 8). Lane l holds columns 2(l % 4) and the next of c, for
 /// row l / 4 in c[0], c[1] and for row l / 4 + 8 in c[2], c[3].
-template <class Element>
-__device__ void multiply_add(float (&c)[4], const Fragment& a, std::uint32_t b0, std::uint32_t b1) {
+template <Is16Bit Element>
+__device__ void mma_m16n8k16(float* c, const Fragment& a, std::uint32_t b0, std::uint32_t b1) {
   // NOLINTNEXTLINE(bugprone-branch-clone): the check does not compare assembly text.
   if constexpr (std::is_same_v<Element, __half>) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
@@ -63,7 +77,7 @@ __device__ void multiply_add(float (&c)[4], const Fragment& a, std::uint32_t b0,
 }
 
 /// Rounds two floats to nearest and puts the first in the low half.
-template <class Element>
+template <Is16Bit Element>
 __device__ std::uint32_t pack(float low, float high) {
   std::uint32_t pair = 0;
   // NOLINTNEXTLINE(bugprone-branch-clone): the check does not compare assembly text.
@@ -75,10 +89,10 @@ __device__ std::uint32_t pack(float low, float high) {
   return pair;
 }
 
-__device__ inline float fast_exp2(float x) {
+__device__ inline float exp2_approx(float x) {
   float y = 0;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
   return y;
 }
 
-}  // namespace headroom::attention::ptx
+}  // namespace headroom::device

@@ -1,0 +1,44 @@
+"""The options of attention and decoding, which pass through every layer as one tuple."""
+
+import operator
+from typing import NamedTuple
+
+from headroom._errors import InputError
+
+Window = tuple[int | None, int | None]
+
+LARGEST_INT = 2**31 - 1
+
+
+class Options(NamedTuple):
+    """In the order of the extension's `AttendArguments`. It is plain Python, so `torch.compile` traces it."""
+
+    causal: bool
+    scale: float | None
+    window: tuple[int, int]
+    softcap: float
+    pads_left: bool
+    portable: bool
+    check: bool
+
+
+def options_of(
+    causal: bool = False,
+    scale: float | None = None,
+    window: Window | None = None,
+    softcap: float | None = None,
+    pads_left: bool = False,
+    portable: bool = False,
+    check: bool = False,
+) -> Options:
+    bounds = (-1, -1) if window is None else _bounds(window)
+    return Options(bool(causal), scale, bounds, softcap or 0.0, bool(pads_left), bool(portable), bool(check))
+
+
+def _bounds(window: Window) -> tuple[int, int]:
+    if not hasattr(window, "__len__") or len(window) != 2:
+        raise InputError(f"the window must be a pair (left, right), not {window!r}")
+    left, right = (-1 if side is None else operator.index(side) for side in window)
+    if min(left, right) < -1:
+        raise InputError(f"each side of the window must be 0 or more, or -1 for no bound, not {window!r}")
+    return (-1 if left > LARGEST_INT else left), (-1 if right > LARGEST_INT else right)
