@@ -8,10 +8,10 @@ namespace headroom::mpi {
 namespace {
 
 using linear::Block;
+using linear::pick;
 using linear::Side;
 using linear::View;
 using linear::blas::narrow;
-using linear::blas::pick;
 
 // Distributes whole vectors like the matrix, has `solve` work on them in place, and gathers them again.
 template <class T>

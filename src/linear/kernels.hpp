@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <tuple>
 
 #include "headroom/solve.hpp"
 #include "linear/check/componentwise.hpp"
@@ -21,6 +22,13 @@ struct ScaledView {
   const double* row_scales = nullptr;
   const double* column_scales = nullptr;
 };
+
+/// Chooses among BLAS's S, D, C and Z variants of a routine.
+template <class T>
+constexpr auto pick(auto s, auto d, auto c, auto z) {
+  constexpr EntryType kType = EntryType::of<T>();
+  return std::get<(kType.is_complex ? 2 : 0) + (kType.is_single ? 0 : 1)>(std::tuple(s, d, c, z));
+}
 
 class Factors {
  public:

@@ -1,4 +1,4 @@
-// How the GPU's low-precision factorization cuts up a matrix.
+// How the GPU's factorization cuts up a matrix: into panels, panels into tiles, and tiles into strips.
 #pragma once
 
 #include <algorithm>
@@ -11,12 +11,13 @@ namespace headroom::linear {
 /// The order is padded to whole tiles with the identity, so no kernel has an edge case.
 constexpr int kTile = 128;
 
-/// FP32 factors are row-major, so that a row swap moves whole cache lines.
-using Rows = MatrixView<float>;
+/// The factors are row-major, so that a row swap moves whole cache lines.
+template <class T>
+using Rows = MatrixView<T>;
 
 constexpr Index padded_order(Index n) { return round_up(n, kTile); }
 
-/// Products need a depth of 2048 to reach full speed; their packed operands should stay small beside A.
+/// A GEMM needs a depth of 2048 to reach full speed, but its packed operands should stay small beside A.
 constexpr Index panel_width(Index n) { return std::clamp<Index>(n / 16 / 512 * 512, 512, 2048); }
 
 /// Where a range of whole tiles is cut in two.

@@ -121,7 +121,7 @@ class Mumps final : public SparseFactors {
  private:
   static constexpr bool kSingle = EntryType::of<T>().is_single;
   static constexpr Index kParts = EntryType::of<T>().parts();
-  static constexpr int kWhich = blas::pick<T>(0, 1, 2, 3);
+  static constexpr int kWhich = pick<T>(0, 1, 2, 3);
   static constexpr int kMostSparePercent = 1'000'000;
   using State =
       std::tuple_element_t<kWhich,

@@ -12,12 +12,6 @@
 
 namespace headroom::linear::blas {
 
-template <class T>
-constexpr auto pick(auto s, auto d, auto c, auto z) {
-  constexpr EntryType kType = EntryType::of<T>();
-  return std::get<(kType.is_complex ? 2 : 0) + (kType.is_single ? 0 : 1)>(std::tuple(s, d, c, z));
-}
-
 /// CBLAS takes complex scalars by address.
 template <class T>
 auto scalar(const T& value) {

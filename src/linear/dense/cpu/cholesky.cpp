@@ -17,8 +17,8 @@ class Cholesky final : public Factors {
 
   /// Returns whether the panel's pivots were positive.
   bool eliminate(Index first, Index end, const Report& report) {
-    constexpr auto kPotrf = blas::pick<T>(LAPACKE_spotrf_work, nullptr, LAPACKE_cpotrf_work, nullptr);
-    constexpr auto kTrsm = blas::pick<T>(cblas_strsm, nullptr, cblas_ctrsm, nullptr);
+    constexpr auto kPotrf = pick<T>(LAPACKE_spotrf_work, nullptr, LAPACKE_cpotrf_work, nullptr);
+    constexpr auto kTrsm = pick<T>(cblas_strsm, nullptr, cblas_ctrsm, nullptr);
     const MatrixView<T> l = square_.view();
     const int stride = narrow(l.column_stride);
     const int width = narrow(end - first);
@@ -55,8 +55,8 @@ class Cholesky final : public Factors {
  private:
   /// Applies a factored panel to some columns on its right.
   void update(Index first, int width, Index left, Index columns) const {
-    constexpr auto kHerk = blas::pick<T>(cblas_ssyrk, nullptr, cblas_cherk, nullptr);
-    constexpr auto kGemm = blas::pick<T>(cblas_sgemm, nullptr, cblas_cgemm, nullptr);
+    constexpr auto kHerk = pick<T>(cblas_ssyrk, nullptr, cblas_cherk, nullptr);
+    constexpr auto kGemm = pick<T>(cblas_sgemm, nullptr, cblas_cgemm, nullptr);
     const MatrixView<T> l = square_.view();
     const int stride = narrow(l.column_stride);
     const Index under = left + columns;

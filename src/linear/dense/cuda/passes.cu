@@ -1,5 +1,6 @@
-// Each pass folds every row into a few numbers. Where rows run along memory a warp owns four of them; where
-// columns do, a thread owns one row of a strip of columns, and a second launch merges the strips in order.
+// Row-wise reductions of a matrix, such as GEMV and row norms, in blocks of 256 threads. In a row-major
+// matrix a warp owns four rows. In a column-major one a thread owns one row of one of 32 strips of columns,
+// and a second launch merges the strips in order, so the result is the same on every run.
 #include "linear/dense/cuda/passes.hpp"
 
 #include "base/host_device.hpp"
@@ -110,101 +111,102 @@ __device__ double read(const Form& a, Index i, Index j, Index /*offset*/) {
   return a(i, j);
 }
 
-template <class Entries, class Fold, class Out>
-__global__ void __launch_bounds__(kThreads) fold_along_memory(Entries a, Fold fold, Out outputs) {
-  const int lane = static_cast<int>(threadIdx.x) % kWarpSize;
+template <class Entries, class Op, class Out>
+__global__ void __launch_bounds__(kThreads) reduce_row_major(Entries a, Op op, Out outputs) {
+  const int warp_lane = static_cast<int>(threadIdx.x) % kWarpSize;
   const Index top = Index{blockIdx.x} * kRowsPerBlock + Index{threadIdx.x / kWarpSize} * kRowsPerWarp;
   Index rows[kRowsPerWarp];
-  typename Fold::State states[kRowsPerWarp] = {};
+  typename Op::State states[kRowsPerWarp] = {};
 #pragma unroll
   for (int r = 0; r < kRowsPerWarp; ++r) rows[r] = std::min(top + r, a.rows - 1);
 #pragma unroll 4
-  for (int j = lane; j < a.columns; j += kWarpSize) {
-    const double2 operand = fold.operand(j);
+  for (int j = warp_lane; j < a.columns; j += kWarpSize) {
+    const double2 operand = op.operand(j);
 #pragma unroll
     for (int r = 0; r < kRowsPerWarp; ++r)
-      states[r] = Fold::add(states[r], read(a, rows[r], j, rows[r] * a.row_stride + j), operand);
+      states[r] = Op::add(states[r], read(a, rows[r], j, rows[r] * a.row_stride + j), operand);
   }
 #pragma unroll
   for (int r = 0; r < kRowsPerWarp; ++r) {
     for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
-      states[r] = Fold::merge(states[r], shuffle_xor(states[r], distance));
-    if (lane == 0 && top + r < a.rows) outputs.store(top + r, states[r]);
+      states[r] = Op::merge(states[r], shuffle_xor(states[r], distance));
+    if (warp_lane == 0 && top + r < a.rows) outputs.store(top + r, states[r]);
   }
 }
 
-template <class Entries, class Fold>
+template <class Entries, class Op>
 __global__ void __launch_bounds__(kThreads)
-    fold_across_memory(Entries a, Fold fold, typename Fold::State* strips) {
+    reduce_column_major(Entries a, Op op, typename Op::State* strips) {
   constexpr int kInFlight = 8;
   const Index row = Index{blockIdx.x} * kThreads + threadIdx.x;
   if (row >= a.rows) return;
   const Index end = a.columns * (blockIdx.y + 1) / kPassStrips;
   Index j = a.columns * blockIdx.y / kPassStrips;
-  typename Fold::State state{};
+  typename Op::State state{};
   for (; j + kInFlight <= end; j += kInFlight) {
     double entries[kInFlight];
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) entries[k] = read(a, row, j + k, row + (j + k) * a.column_stride);
 #pragma unroll
-    for (int k = 0; k < kInFlight; ++k) state = Fold::add(state, entries[k], fold.operand(j + k));
+    for (int k = 0; k < kInFlight; ++k) state = Op::add(state, entries[k], op.operand(j + k));
   }
-  for (; j < end; ++j) state = Fold::add(state, a(row, j), fold.operand(j));
+  for (; j < end; ++j) state = Op::add(state, a(row, j), op.operand(j));
   strips[blockIdx.y * a.rows + row] = state;
 }
 
-template <class Fold, class Out>
-__global__ void merge_strips(const typename Fold::State* strips, Index rows, Out outputs) {
+template <class Op, class Out>
+__global__ void merge_strips(const typename Op::State* strips, Index rows, Out outputs) {
   const Index row = Index{blockIdx.x} * kThreads + threadIdx.x;
   if (row >= rows) return;
-  typename Fold::State state{};
+  typename Op::State state{};
 #pragma unroll
-  for (int strip = 0; strip < kPassStrips; ++strip) state = Fold::merge(state, strips[strip * rows + row]);
+  for (int strip = 0; strip < kPassStrips; ++strip) state = Op::merge(state, strips[strip * rows + row]);
   outputs.store(row, state);
 }
 
-template <class Entries, class Fold, class Out>
-void fold_entries(cudaStream_t stream, Entries a, bool by_columns, Fold fold, Out outputs, double* scratch) {
+template <class Entries, class Op, class Out>
+void reduce_entries(cudaStream_t stream, Entries a, bool by_columns, Op op, Out outputs, double* scratch) {
   if (by_columns) {
-    auto* strips = reinterpret_cast<typename Fold::State*>(scratch);
+    auto* strips = reinterpret_cast<typename Op::State*>(scratch);
     const auto blocks = static_cast<unsigned>(ceil_div(a.rows, kThreads));
-    fold_across_memory<<<dim3(blocks, kPassStrips), kThreads, 0, stream>>>(a, fold, strips);
-    merge_strips<Fold><<<blocks, kThreads, 0, stream>>>(strips, a.rows, outputs);
+    reduce_column_major<<<dim3(blocks, kPassStrips), kThreads, 0, stream>>>(a, op, strips);
+    merge_strips<Op><<<blocks, kThreads, 0, stream>>>(strips, a.rows, outputs);
   } else {
-    fold_along_memory<<<ceil_div(a.rows, kRowsPerBlock), kThreads, 0, stream>>>(a, fold, outputs);
+    reduce_row_major<<<ceil_div(a.rows, kRowsPerBlock), kThreads, 0, stream>>>(a, op, outputs);
   }
   cuda::check_launch("a pass over the matrix");
 }
 
-template <class Fold, class Out>
-void fold_rows(cudaStream_t stream, const AnyView& a, Fold fold, Out outputs, double* scratch) {
+template <class Op, class Out>
+void reduce_rows(cudaStream_t stream, const AnyView& a, Op op, Out outputs, double* scratch) {
   visit_real_form(a,
-                  [&](auto form) { fold_entries(stream, form, is_column_major(a), fold, outputs, scratch); });
+                  [&](auto form) { reduce_entries(stream, form, is_column_major(a), op, outputs, scratch); });
 }
 
 }  // namespace
 
 void row_magnitudes(cudaStream_t stream, const AnyView& a, const double* weights, double* maxima,
                     double* sums, double* scratch) {
-  const auto fold = [&](auto entries) {
-    fold_entries(stream, entries, is_column_major(a), Magnitudes{weights}, Outputs{maxima, sums}, scratch);
+  const auto reduce = [&](auto entries) {
+    reduce_entries(stream, entries, is_column_major(a), Magnitudes{weights}, Outputs{maxima, sums}, scratch);
   };
-  if (!a.type.is_complex) return a.visit_real(fold);
-  a.type.is_single ? fold(Moduli<float>{real_form<float>(a)}) : fold(Moduli<double>{real_form<double>(a)});
+  if (!a.type.is_complex) return a.visit_real(reduce);
+  a.type.is_single ? reduce(Moduli<float>{real_form<float>(a)})
+                   : reduce(Moduli<double>{real_form<double>(a)});
 }
 
 void multiply_doubled(cudaStream_t stream, const AnyView& a, View x, Block y, double* scratch) {
-  fold_rows(stream, a, DoubleDoubleProduct{x.data}, outputs_of(y), scratch);
+  reduce_rows(stream, a, DoubleDoubleProduct{x.data}, outputs_of(y), scratch);
 }
 
 void multiply_narrow(cudaStream_t stream, const AnyView& a, View x, Block y, double* scratch) {
-  fold_rows(stream, a, Products{x.data, &x(0, x.columns - 1)}, outputs_of(y), scratch);
+  reduce_rows(stream, a, Products{x.data, &x(0, x.columns - 1)}, outputs_of(y), scratch);
 }
 
 void multiply_with_sizes(cudaStream_t stream, const AnyView& a, View x, Block y, Block sizes,
                          double* scratch) {
-  fold_rows(stream, a, ProductsWithSizes{{x.data, &x(0, x.columns - 1)}},
-            TwoOutputs{outputs_of(y), outputs_of(sizes)}, scratch);
+  reduce_rows(stream, a, ProductsWithSizes{{x.data, &x(0, x.columns - 1)}},
+              TwoOutputs{outputs_of(y), outputs_of(sizes)}, scratch);
 }
 
 }  // namespace headroom::linear::gpu

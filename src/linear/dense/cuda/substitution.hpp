@@ -1,4 +1,4 @@
-// Solves with finished FP32 factors.
+// Solves with finished row-major factors.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -12,6 +12,7 @@ constexpr int kSubstitutionWidth = 2;
 constexpr Index substitution_scratch_size(Index order) { return 2 * kSubstitutionWidth * order + 4; }
 
 /// Solves L U x = b for kSubstitutionWidth packed columns, and returns x, which lies in the scratch.
-const float* substitute(cudaStream_t stream, Rows lu, const float* inverses, const float* b, float* scratch);
+template <class T>
+const T* substitute(cudaStream_t stream, Rows<T> lu, const T* inverses, const T* b, T* scratch);
 
 }  // namespace headroom::linear::gpu

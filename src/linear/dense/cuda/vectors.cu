@@ -28,7 +28,7 @@ struct ApplyScales {
 };
 
 struct Unchanged {
-  __device__ float operator()(float entry, Index /*i*/, Index /*j*/) const { return entry; }
+  __device__ auto operator()(auto entry, Index /*i*/, Index /*j*/) const { return entry; }
 };
 
 struct Signed {
@@ -57,7 +57,7 @@ struct Plus {
 };
 
 template <class Merge>
-__device__ double reduce_for_all(double value, Merge merge) {
+__device__ double block_all_reduce(double value, Merge merge) {
   using Reduce = cub::BlockReduce<double, kColumnThreads>;
   __shared__ typename Reduce::TempStorage storage;
   __shared__ double result;
@@ -72,7 +72,7 @@ __device__ double dot(const double* left, const double* right, Index n) {
   double sum = 0;
 #pragma unroll 8
   for (Index i = threadIdx.x; i < n; i += kColumnThreads) sum += left[i] * right[i];
-  return reduce_for_all(sum, Plus());
+  return block_all_reduce(sum, Plus());
 }
 
 template <bool kComplex>
@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(kColumnThreads)
     const double size = kComplex ? modulus(x(i, blockIdx.x), x(i ^ 1, blockIdx.x)) : fabs(x(i, blockIdx.x));
     norm = LargerOrNan()(norm, size * weight_at(weights, i));
   }
-  norm = reduce_for_all(norm, LargerOrNan());
+  norm = block_all_reduce(norm, LargerOrNan());
   if (threadIdx.x == 0) norms[blockIdx.x] = norm;
 }
 
@@ -162,9 +162,11 @@ void convert_real(cudaStream_t stream, const AnyView& from, const AnyOutput& to,
   });
 }
 
-void copy(cudaStream_t stream, MatrixView<const float> from, MatrixView<float> to) {
+template <class T>
+void copy(cudaStream_t stream, MatrixView<const T> from, MatrixView<T> to) {
   convert(stream, from, to, Unchanged());
 }
+template void copy(cudaStream_t, MatrixView<const float>, MatrixView<float>);
 
 void max_norms(cudaStream_t stream, View x, bool complex, const double* weights, double* norms) {
   const auto kernel = complex ? max_norms_kernel<true> : max_norms_kernel<false>;

@@ -11,7 +11,8 @@ void scale(cudaStream_t stream, const ScaledView& from, MatrixView<double> to);
 /// Where `to` is larger, it continues as the identity.
 void scale(cudaStream_t stream, const ScaledView& from, MatrixView<float> to);
 void convert_real(cudaStream_t stream, const AnyView& from, const AnyOutput& to, double sign);
-void copy(cudaStream_t stream, MatrixView<const float> from, MatrixView<float> to);
+template <class T>
+void copy(cudaStream_t stream, MatrixView<const T> from, MatrixView<T> to);
 
 void max_norms(cudaStream_t stream, View x, bool complex, const double* weights, double* norms);
 void take_magnitudes(cudaStream_t stream, const AnyView& from, Block to);

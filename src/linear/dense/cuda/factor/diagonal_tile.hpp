@@ -7,12 +7,13 @@
 
 namespace headroom::linear::gpu {
 
-void factor_dominant_tile(cudaStream_t stream, Rows tile);
+/// With `failed`, the tile is symmetric: only its upper triangle is read, and a pivot that is not positive
+/// sets the flag.
+template <class T>
+void factor_diagonal_tile(cudaStream_t stream, Rows<T> tile, int* failed);
 
-/// From the upper triangle. Sets `failed` if a pivot is not positive.
-void factor_positive_tile(cudaStream_t stream, Rows tile, int* failed);
-
-/// In a symmetric matrix, the columns of L under a tile are the rows of U beside it, over their pivots.
-void mirror_to_lower(cudaStream_t stream, Rows tile, Rows upper, Rows lower);
+/// In a symmetric matrix, the columns of L under a tile are the rows of U beside it, divided by their pivots.
+template <class T>
+void mirror_to_lower(cudaStream_t stream, Rows<T> tile, Rows<T> upper, Rows<T> lower);
 
 }  // namespace headroom::linear::gpu

@@ -1,36 +1,113 @@
 #pragma once
 
-#include "linear/dense/cuda/factor/products.hpp"
+#include <algorithm>
+#include <utility>
+
+#include "linear/dense/cuda/factor/gemm.hpp"
+#include "linear/dense/cuda/factor/strip.hpp"
+#include "linear/dense/cuda/factor/swaps.hpp"
+#include "linear/dense/cuda/factor/triangle.hpp"
+#include "linear/dense/cuda/vectors.hpp"
+#include "linear/dense/variants.hpp"
 
 namespace headroom::linear::gpu {
 
-/// The steps of a blocked LU with partial pivoting, on one queue.
+/// The steps of a blocked, right-looking LU with partial pivoting, on one queue.
+template <class T>
 class Elimination {
  public:
-  Elimination(const Gpu& gpu, const Products& products);
+  Elimination(const Gpu& gpu, const Gemm<T>& gemm)
+      : gpu_(gpu),
+        gemm_(gemm),
+        cluster_blocks_(std::min(strip_cluster_blocks<T>(gpu.queue()), variants().most_cluster_blocks)) {
+    prepare_triangle_kernels<T>();
+  }
 
-  /// Factors a tall panel by halves, so that most of its work is products too. origins[i] becomes the row
+  /// Factors a tall panel recursively, so that most of its work is GEMM too. origins[i] becomes the row
   /// that moved to i.
-  void factor_panel(Rows panel, int* origins);
+  void factor_panel(Rows<T> panel, int* origins) {
+    reset_origins(gpu_.stream(), origins, panel.rows);
+    factor_columns(panel, 0, panel.columns, origins);
+  }
 
-  /// Makes the swaps in the columns after a panel, and solves for their part of U. Returns what is left to
-  /// do.
-  [[nodiscard]] Update apply_panel(Rows panel, const int* origins, Rows columns);
+  /// Makes the swaps in the columns after a panel, and solves for their part of U. Returns the trailing
+  /// update.
+  [[nodiscard]] Update<T> apply_panel(Rows<T> panel, const int* origins, Rows<T> columns) {
+    permute_rows(gpu_.stream(), columns, origins, panel.columns, gemm_.scratch());
+    return solve_top(panel, columns);
+  }
 
-  /// The swaps alone, for the finished columns and for the row numbers.
-  void apply_swaps(Rows panel, const int* origins, Rows finished, int* order);
+  /// Makes only the swaps, in the finished columns and in the row numbers.
+  void apply_swaps(Rows<T> panel, const int* origins, Rows<T> finished, int* order) {
+    permute_rows(gpu_.stream(), finished, origins, panel.columns, gemm_.scratch());
+    permute_order(gpu_.stream(), order, origins, panel.columns, gemm_.scratch());
+  }
 
  private:
-  void factor_columns(Rows panel, Index first, Index width, int* origins);
-  void factor_tile(Rows panel, int first, int* origins);
-  void factor_tile_with_cusolver(Rows panel, int first, int* origins);
-  [[nodiscard]] Update solve_top(Rows factored, Rows columns);
-  void solve_lower(Rows lower, Rows x);
+  static Rows<T> top_rows(Rows<T> rows, Index count) { return part(rows, 0, 0, count, rows.columns); }
+  static Rows<T> rows_from(Rows<T> rows, Index first) {
+    return part(rows, first, 0, rows.rows - first, rows.columns);
+  }
+
+  void factor_columns(Rows<T> panel, Index first, Index width, int* origins) {
+    if (width == kTile) return factor_tile(panel, static_cast<int>(first), origins);
+    const Index left = left_half(width);
+    const Rows<T> rows = rows_from(panel, first);
+    factor_columns(panel, first, left, origins);
+    gemm_.subtract(solve_top(columns_of(rows, first, left), columns_of(rows, first + left, width - left)));
+    factor_columns(panel, first + left, width - left, origins);
+  }
+
+  void factor_tile(Rows<T> panel, int first, int* origins) {
+    const StripShape shape =
+        strip_shape(std::max(panel.rows - first, variants().least_strip_rows), cluster_blocks_);
+    if (shape.columns == 0) return factor_tile_with_cusolver(panel, first, origins);
+    for (int column = first; column < first + kTile; column += shape.columns) {
+      factor_strip(gpu_.queue(), cluster_blocks_, shape, panel, column, origins);
+    }
+  }
+
+  void factor_tile_with_cusolver(Rows<T> panel, int first, int* origins) {
+    constexpr auto kGetrf = pick<T>(cusolverDnSgetrf, cusolverDnDgetrf, nullptr, nullptr);
+    constexpr auto kGetrfWorkSize =
+        pick<T>(cusolverDnSgetrf_bufferSize, cusolverDnDgetrf_bufferSize, nullptr, nullptr);
+    const Rows<T> rows = rows_from(panel, first);
+    const Rows<T> tile = columns_of(rows, first, kTile);
+    const auto by_columns = column_major(gemm_.scratch(), tile.rows, kTile);
+    const auto height = static_cast<int>(tile.rows);
+    int work_size = 0;
+    check(kGetrfWorkSize(gpu_.solver(), height, kTile, by_columns.data, height, &work_size),
+          "sizing a panel");
+    if (std::cmp_greater(work_size, cusolver_work_.size()))
+      cusolver_work_ = DeviceBuffer<T>(gpu_.queue(), work_size);
+    if (cusolver_pivots_.size() == 0) cusolver_pivots_ = DeviceBuffer<int>(gpu_.queue(), kTile + 1);
+
+    int* pivots = cusolver_pivots_.data();
+    copy<T>(gpu_.stream(), tile, by_columns);
+    check(kGetrf(gpu_.solver(), height, kTile, by_columns.data, height, cusolver_work_.data(), pivots,
+                 pivots + kTile),
+          "factoring a panel");
+    copy<T>(gpu_.stream(), by_columns, tile);
+    swap_beside_tile(gpu_.stream(), rows, first, pivots, origins + first);
+  }
+
+  [[nodiscard]] Update<T> solve_top(Rows<T> factored, Rows<T> columns) {
+    const Index width = factored.columns;
+    solve_lower(top_rows(factored, width), top_rows(columns, width));
+    return {rows_from(factored, width), top_rows(columns, width), rows_from(columns, width)};
+  }
+
+  void solve_lower(Rows<T> lower, Rows<T> x) {
+    if (lower.rows == kTile) return solve_tile(gpu_.stream(), lower, x);
+    const Index half = left_half(lower.rows);
+    gemm_.subtract(solve_top(columns_of(lower, 0, half), x));
+    solve_lower(part(lower, half, half, lower.rows - half, lower.rows - half), rows_from(x, half));
+  }
 
   const Gpu& gpu_;
-  const Products& products_;
+  const Gemm<T>& gemm_;
   int cluster_blocks_;
-  DeviceBuffer<float> cusolver_work_;
+  DeviceBuffer<T> cusolver_work_;
   DeviceBuffer<int> cusolver_pivots_;
 };
 

@@ -13,7 +13,7 @@ std::unique_ptr<Factors> factor_low(const Gpu& gpu, const ScaledView& a, Decompo
                                     Factor factor, const Report& report);
 double low_factor_bytes(Index n, Factor factor);
 
-/// cuSOLVER's.
+/// LU with partial pivoting, by cuSOLVER.
 std::unique_ptr<Factors> factor_fp64(const Gpu& gpu, const ScaledView& a, const Report& report);
 
 }  // namespace headroom::linear::gpu

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "linear/dense/cuda/factor/factors.hpp"
-#include "linear/dense/cuda/row_order.hpp"
+#include "linear/dense/cuda/factor/getrs.hpp"
 #include "linear/dense/cuda/vectors.hpp"
 #include "runtime/memory/gpu_buffer.hpp"
 
@@ -54,39 +54,17 @@ class Fp64Factors final : public Factors {
     order_.upload(order_after(pivots.download()));
   }
 
-  // cuSOLVER's getrs swaps the rows one by one, which takes longer than both triangles.
   void solve(Side side, View b, Block x) override {
     const cuda::DeviceScope scope(gpu_.queue().device);
     if (std::cmp_less(work_.size(), n_ * b.columns))
       work_ = DeviceBuffer<double>(gpu_.queue(), n_ * b.columns);
-    const Block work = column_major(work_.data(), n_, b.columns);
-    const bool plain = side == Side::kPlain;
-    gather_rows(gpu_.stream(), b, plain ? order_.data() : nullptr, work);
-    solve_triangle(plain ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER, side, work);
-    solve_triangle(plain ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER, side, work);
-    scatter_rows(gpu_.stream(), work, plain ? nullptr : order_.data(), x);
+    getrs(gpu_, column_major(lu_.data(), n_, n_), order_.data(), side, b, x,
+          column_major(work_.data(), n_, b.columns));
   }
 
   [[nodiscard]] bool has_zero_pivot() const override { return zero_pivot_; }
 
  private:
-  void solve_triangle(cublasFillMode_t triangle, Side side, Block x) const {
-    constexpr Index kMostSingleColumns = 2;
-    const auto operation = side == Side::kPlain ? CUBLAS_OP_N : CUBLAS_OP_T;
-    const auto diagonal = triangle == CUBLAS_FILL_MODE_LOWER ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
-    const double one = 1;
-    if (x.columns > kMostSingleColumns) {
-      return check(cublasDtrsm_64(gpu_.blas(), CUBLAS_SIDE_LEFT, triangle, operation, diagonal, n_, x.columns,
-                                  &one, lu_.data(), n_, x.data, n_),
-                   "solving in FP64");
-    }
-    for (Index k = 0; k < x.columns; ++k) {
-      check(
-          cublasDtrsv_64(gpu_.blas(), triangle, operation, diagonal, n_, lu_.data(), n_, x.data + k * n_, 1),
-          "solving in FP64");
-    }
-  }
-
   const Gpu& gpu_;
   Index n_;
   DeviceBuffer<double> lu_;

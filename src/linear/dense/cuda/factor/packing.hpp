@@ -1,4 +1,5 @@
-// Scales, rounds and splits the operands of a product in one pass.
+// Scales, rounds and splits the FP32 operands of a GEMM in one pass. fp16x3 splits each number into a high
+// and a low FP16 part.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -17,12 +18,12 @@ struct Packing {
   int low_copy = 0;
 };
 
-void pack_halves(cudaStream_t stream, Rows from, const Packing& packing, void* to);
+void pack_halves(cudaStream_t stream, Rows<float> from, const Packing& packing, void* to);
 
 /// to += scale * from, which is FP16 and has no gaps.
-void add_halves(cudaStream_t stream, const void* from, float scale, Rows to);
+void add_halves(cudaStream_t stream, const void* from, float scale, Rows<float> to);
 
 /// Row-major E4M3, scaled to fill its range. `scale` receives the factor that undoes that.
-void pack_fp8(cudaStream_t stream, Rows from, bool transpose, void* to, float* scale);
+void pack_fp8(cudaStream_t stream, Rows<float> from, bool transpose, void* to, float* scale);
 
 }  // namespace headroom::linear::gpu

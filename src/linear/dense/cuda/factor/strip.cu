@@ -6,31 +6,33 @@
 namespace headroom::linear::gpu {
 namespace {
 
-constexpr int kTileQuads = kTile / 4;
-static_assert(kTileQuads == kWarpSize, "a warp moves one row of a tile");
+constexpr int kTileVectors = kTile / 4;
+static_assert(kTileVectors == kWarpSize, "a warp moves one row of a tile");
 
-__device__ float4& quad_at(Rows rows, Index row, int quad) {
-  return reinterpret_cast<float4*>(rows.data + row * rows.row_stride)[quad];
+template <class T>
+__device__ Vec4<T>& vector_at(Rows<T> rows, Index row, int vector) {
+  return reinterpret_cast<Vec4<T>*>(rows.data + row * rows.row_stride)[vector];
 }
 
-// Repeats the strip's swaps in one tile of the panel, apart from the strip itself. Lane c holds the move at
-// top row c. The new top rows are left in shared memory too.
-template <int kColumns>
-__device__ void swap_in_tile(StripShared<kColumns>& shared, Rows rows, int first, int tile, RowMove move) {
+// Repeats the strip's swaps in one tile of the panel, apart from the strip itself. Warp lane c holds the
+// move of top row c. The new top rows are left in shared memory too.
+template <class T, int kColumns>
+__device__ void swap_in_tile(StripShared<T, kColumns>& shared, Rows<T> rows, int first, int tile,
+                             RowMove move) {
   constexpr int kSteps = ceil_div(kColumns, kStripWarps);
   const int warp = static_cast<int>(threadIdx.x) / kWarpSize;
-  const int lane = static_cast<int>(threadIdx.x) % kWarpSize;
-  const int quad = tile * kTileQuads + lane;
-  const bool outside = 4 * quad < first || 4 * quad >= first + kColumns;
-  float4 rising[kSteps] = {};
-  float4 sinking[kSteps] = {};
+  const int warp_lane = static_cast<int>(threadIdx.x) % kWarpSize;
+  const int vector = tile * kTileVectors + warp_lane;
+  const bool outside = 4 * vector < first || 4 * vector >= first + kColumns;
+  Vec4<T> to_top[kSteps] = {};
+  Vec4<T> from_top[kSteps] = {};
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
     const int row = warp + step * kStripWarps;
     const int source = __shfl_sync(~0U, move.source, row);
     if (row >= kColumns || !outside) continue;
-    rising[step] = quad_at(rows, source, quad);
-    sinking[step] = quad_at(rows, row, quad);
+    to_top[step] = vector_at(rows, source, vector);
+    from_top[step] = vector_at(rows, row, vector);
   }
   __syncthreads();
 #pragma unroll
@@ -38,57 +40,57 @@ __device__ void swap_in_tile(StripShared<kColumns>& shared, Rows rows, int first
     const int row = warp + step * kStripWarps;
     const int destination = __shfl_sync(~0U, move.destination, row);
     if (row >= kColumns || !outside) continue;
-    quad_at(rows, row, quad) = rising[step];
-    if (destination >= kColumns) quad_at(rows, destination, quad) = sinking[step];
-    if (tile == first / kTile) shared.tail.pivot_rows[row][lane] = rising[step];
+    vector_at(rows, row, vector) = to_top[step];
+    if (destination >= kColumns) vector_at(rows, destination, vector) = from_top[step];
+    if (tile == first / kTile) shared.tail.pivot_rows[row][warp_lane] = to_top[step];
   }
 }
 
-// By one warp.
+// One warp calls this.
 template <int kColumns>
 __device__ void swap_origins(int* origins, RowMove move) {
   const int row = static_cast<int>(threadIdx.x) % kWarpSize;
-  const int rising = row < kColumns ? origins[move.source] : 0;
-  const int sinking = row < kColumns ? origins[row] : 0;
+  const int to_top = row < kColumns ? origins[move.source] : 0;
+  const int from_top = row < kColumns ? origins[row] : 0;
   __syncwarp();
   if (row >= kColumns) return;
-  origins[row] = rising;
-  if (move.destination >= kColumns) origins[move.destination] = sinking;
+  origins[row] = to_top;
+  if (move.destination >= kColumns) origins[move.destination] = from_top;
 }
 
 // Turns the pivot rows, to the right of the strip in its tile, into rows of U. A thread owns a column.
-template <int kColumns>
-__device__ void solve_pivot_rows(StripShared<kColumns>& shared, Rows rows, int first) {
+template <class T, int kColumns>
+__device__ void solve_pivot_rows(StripShared<T, kColumns>& shared, Rows<T> rows, int first) {
   for (int i = static_cast<int>(threadIdx.x); i < kColumns * kColumns; i += kStripThreads) {
     shared.tail.lower[i / kColumns][i % kColumns] = __ldcg(&rows(i / kColumns, first + i % kColumns));
   }
   __syncthreads();
   const int column = first % kTile + kColumns + static_cast<int>(threadIdx.x);
   if (column >= kTile) return;
-  float x[kColumns];
+  T x[kColumns];
 #pragma unroll
   for (int i = 0; i < kColumns; ++i) {
-    x[i] = reinterpret_cast<const float*>(shared.tail.pivot_rows[i])[column];
+    x[i] = reinterpret_cast<const T*>(shared.tail.pivot_rows[i])[column];
 #pragma unroll
-    for (int k = 0; k < i; ++k) x[i] = fmaf(-shared.tail.lower[i][k], x[k], x[i]);
+    for (int k = 0; k < i; ++k) x[i] = fma(-shared.tail.lower[i][k], x[k], x[i]);
     rows(i, first / kTile * kTile + column) = x[i];
   }
 }
 
 // `rows` are the panel's, from the strip's diagonal down.
-template <int kRowsEach, int kColumns>
-__global__ void __launch_bounds__(kStripThreads, 1) strip_kernel(Rows rows, int first, int* origins) {
+template <class T, int kRowsEach, int kColumns>
+__global__ void __launch_bounds__(kStripThreads, 1) strip_kernel(Rows<T> rows, int first, int* origins) {
 #if __CUDA_ARCH__ == 900
   if (rows.rows == 0) return;
   extern __shared__ float4 memory[];
-  auto& shared = *reinterpret_cast<StripShared<kColumns>*>(memory);
+  auto& shared = *reinterpret_cast<StripShared<T, kColumns>*>(memory);
   if (threadIdx.x < 2) {
-    shared.mailboxes[threadIdx.x].init(1);
+    shared.barriers[threadIdx.x].init(1);
     device::fence_mbarrier_init();
   }
   __syncwarp();
   device::cluster_arrive();
-  Strip<kRowsEach, kColumns> strip(shared, columns_of(rows, first, kColumns));
+  Strip<T, kRowsEach, kColumns> strip(shared, columns_of(rows, first, kColumns));
   strip.load();
   device::cluster_wait();
 #pragma unroll 1
@@ -118,55 +120,55 @@ constexpr int kUpdateRowsEach = 8;
 constexpr int kUpdateRows = kUpdateRowsEach * kUpdateThreads / kWarpSize;
 
 // The rank-kColumns update of the rest of the tile. `rows` start at the strip's diagonal; a warp owns eight
-// of them, and a lane four columns.
-template <int kColumns>
-__global__ void __launch_bounds__(kUpdateThreads) update_tile_kernel(Rows rows) {
-  constexpr int kQuads = kColumns / 4;
-  __shared__ float4 upper[kColumns][kTileQuads];
-  __shared__ float4 lower[kUpdateRows][kQuads];
+// of them, and a warp lane four columns.
+template <class T, int kColumns>
+__global__ void __launch_bounds__(kUpdateThreads) update_tile_kernel(Rows<T> rows) {
+  constexpr int kVectors = kColumns / 4;
+  __shared__ Vec4<T> upper[kColumns][kTileVectors];
+  __shared__ Vec4<T> lower[kUpdateRows][kVectors];
   const int warp = static_cast<int>(threadIdx.x) / kWarpSize;
-  const int lane = static_cast<int>(threadIdx.x) % kWarpSize;
+  const int warp_lane = static_cast<int>(threadIdx.x) % kWarpSize;
   const Index top = kColumns + Index{blockIdx.x} * kUpdateRows;
   const Index own = top + warp * kUpdateRowsEach;
-  const bool active = 4 * (kQuads + lane) < rows.columns;
-  float4 sums[kUpdateRowsEach];
+  const bool active = 4 * (kVectors + warp_lane) < rows.columns;
+  Vec4<T> sums[kUpdateRowsEach];
 #pragma unroll
   for (int r = 0; r < kUpdateRowsEach; ++r) {
-    sums[r] = active && own + r < rows.rows ? quad_at(rows, own + r, kQuads + lane) : float4{};
+    sums[r] = active && own + r < rows.rows ? vector_at(rows, own + r, kVectors + warp_lane) : Vec4<T>{};
   }
 #pragma unroll
   for (int step = 0; step < kColumns * kWarpSize / kUpdateThreads; ++step) {
     const int k = warp + step * kUpdateThreads / kWarpSize;
-    upper[k][lane] = active ? quad_at(rows, k, kQuads + lane) : float4{};
+    upper[k][warp_lane] = active ? vector_at(rows, k, kVectors + warp_lane) : Vec4<T>{};
   }
 #pragma unroll
-  for (int step = 0; step < ceil_div(kUpdateRows * kQuads, kUpdateThreads); ++step) {
+  for (int step = 0; step < ceil_div(kUpdateRows * kVectors, kUpdateThreads); ++step) {
     const int i = static_cast<int>(threadIdx.x) + step * kUpdateThreads;
-    if (i >= kUpdateRows * kQuads) break;
-    lower[i / kQuads][i % kQuads] =
-        top + i / kQuads < rows.rows ? quad_at(rows, top + i / kQuads, i % kQuads) : float4{};
+    if (i >= kUpdateRows * kVectors) break;
+    lower[i / kVectors][i % kVectors] =
+        top + i / kVectors < rows.rows ? vector_at(rows, top + i / kVectors, i % kVectors) : Vec4<T>{};
   }
   __syncthreads();
 #pragma unroll 8
   for (int k = 0; k < kColumns; ++k) {
-    const float4 u = upper[k][lane];
+    const Vec4<T> u = upper[k][warp_lane];
 #pragma unroll
     for (int r = 0; r < kUpdateRowsEach; ++r) {
-      const float l = -reinterpret_cast<const float*>(lower[warp * kUpdateRowsEach + r])[k];
-      sums[r] = {fmaf(l, u.x, sums[r].x), fmaf(l, u.y, sums[r].y), fmaf(l, u.z, sums[r].z),
-                 fmaf(l, u.w, sums[r].w)};
+      const T l = -reinterpret_cast<const T*>(lower[warp * kUpdateRowsEach + r])[k];
+      sums[r] = {fma(l, u.x, sums[r].x), fma(l, u.y, sums[r].y), fma(l, u.z, sums[r].z),
+                 fma(l, u.w, sums[r].w)};
     }
   }
 #pragma unroll
   for (int r = 0; r < kUpdateRowsEach; ++r) {
-    if (active && own + r < rows.rows) quad_at(rows, own + r, kQuads + lane) = sums[r];
+    if (active && own + r < rows.rows) vector_at(rows, own + r, kVectors + warp_lane) = sums[r];
   }
 }
 
-template <int kRowsEach, int kColumns>
+template <class T, int kRowsEach, int kColumns>
 struct Variant {
-  static constexpr auto kKernel = strip_kernel<kRowsEach, kColumns>;
-  static constexpr int kSharedBytes = sizeof(StripShared<kColumns>);
+  static constexpr auto kKernel = strip_kernel<T, kRowsEach, kColumns>;
+  static constexpr int kSharedBytes = sizeof(StripShared<T, kColumns>);
 
   static cudaLaunchConfig_t configuration(const GpuQueue& queue, unsigned blocks,
                                           cudaLaunchAttribute& cluster) {
@@ -183,21 +185,22 @@ struct Variant {
     cudaLaunchAttribute cluster{};
     const auto launch = configuration(queue, blocks, cluster);
     int clusters = 0;
-    // The query may answer for the whole GPU, so an empty launch has the last word on a lane.
+    // The query may answer for the whole GPU, so only an empty launch shows whether a lane has room.
     const bool fits = cudaOccupancyMaxActiveClusters(&clusters, kKernel, &launch) == cudaSuccess &&
-                      clusters > 0 && cudaLaunchKernelEx(&launch, kKernel, Rows{}, 0, nullptr) == cudaSuccess;
+                      clusters > 0 &&
+                      cudaLaunchKernelEx(&launch, kKernel, Rows<T>{}, 0, nullptr) == cudaSuccess;
     cudaGetLastError();
     return fits;
   }
 
-  static void launch(const GpuQueue& queue, int blocks, Rows panel, int first, int* origins) {
-    const Rows rows = part(panel, first, 0, panel.rows - first, panel.columns);
+  static void launch(const GpuQueue& queue, int blocks, Rows<T> panel, int first, int* origins) {
+    const Rows<T> rows = part(panel, first, 0, panel.rows - first, panel.columns);
     cudaLaunchAttribute cluster{};
     const auto launch = configuration(queue, blocks, cluster);
     cuda::check(cudaLaunchKernelEx(&launch, kKernel, rows, first, origins + first), "pivoting");
     const int width = kTile - first % kTile;
     if (width == kColumns) return;
-    update_tile_kernel<kColumns>
+    update_tile_kernel<T, kColumns>
         <<<ceil_div(rows.rows - kColumns, kUpdateRows), kUpdateThreads, 0, launch.stream>>>(
             columns_of(rows, first, width));
     cuda::check_launch("updating the panel");
@@ -211,35 +214,40 @@ bool has_strip_kernels(int device) {
   // Every Hopper card gets the same code.
   static const bool has_body = [&] {
     const cuda::DeviceScope scope(device);
-    return cuda::attributes_of(strip_kernel<1, 32>).ptxVersion == 90;
+    return cuda::attributes_of(strip_kernel<float, 1, 32>).ptxVersion == 90;
   }();
   return has_body;
 }
 
+template <class T>
 int strip_cluster_blocks(const GpuQueue& queue) {
   if (!has_strip_kernels(queue.device)) return 0;
   for (int blocks = kMostClusterBlocks; blocks >= 2; blocks /= 2) {
-    if (blocks <= queue.sm_count && Variant<1, 32>::prepare(queue, blocks) &&
-        Variant<2, 32>::prepare(queue, blocks) && Variant<4, 16>::prepare(queue, blocks) &&
-        Variant<8, 8>::prepare(queue, blocks)) {
+    if (blocks <= queue.sm_count && Variant<T, 1, 32>::prepare(queue, blocks) &&
+        Variant<T, 2, 32>::prepare(queue, blocks) && Variant<T, 4, 16>::prepare(queue, blocks) &&
+        Variant<T, 8, 8>::prepare(queue, blocks)) {
       return blocks;
     }
   }
   return 0;
 }
 
-void factor_strip(const GpuQueue& queue, int cluster_blocks, StripShape shape, Rows panel, int first,
+template <class T>
+void factor_strip(const GpuQueue& queue, int cluster_blocks, StripShape shape, Rows<T> panel, int first,
                   int* origins) {
   switch (shape.rows_each) {
     case 1:
-      return Variant<1, 32>::launch(queue, cluster_blocks, panel, first, origins);
+      return Variant<T, 1, 32>::launch(queue, cluster_blocks, panel, first, origins);
     case 2:
-      return Variant<2, 32>::launch(queue, cluster_blocks, panel, first, origins);
+      return Variant<T, 2, 32>::launch(queue, cluster_blocks, panel, first, origins);
     case 4:
-      return Variant<4, 16>::launch(queue, cluster_blocks, panel, first, origins);
+      return Variant<T, 4, 16>::launch(queue, cluster_blocks, panel, first, origins);
     default:
-      return Variant<8, 8>::launch(queue, cluster_blocks, panel, first, origins);
+      return Variant<T, 8, 8>::launch(queue, cluster_blocks, panel, first, origins);
   }
 }
+
+template int strip_cluster_blocks<float>(const GpuQueue&);
+template void factor_strip(const GpuQueue&, int, StripShape, Rows<float>, int, int*);
 
 }  // namespace headroom::linear::gpu

@@ -10,11 +10,13 @@ namespace headroom::linear::gpu {
 bool has_strip_kernels(int device);
 
 /// The blocks in the largest cluster that the queue can run, or 0.
+template <class T>
 int strip_cluster_blocks(const GpuQueue& queue);
 
 /// Eliminates the strip that starts at (first, first) of a panel. The row swaps reach the whole panel and
 /// `origins`; the update reaches the rest of the strip's tile.
-void factor_strip(const GpuQueue& queue, int cluster_blocks, StripShape shape, Rows panel, int first,
+template <class T>
+void factor_strip(const GpuQueue& queue, int cluster_blocks, StripShape shape, Rows<T> panel, int first,
                   int* origins);
 
 }  // namespace headroom::linear::gpu

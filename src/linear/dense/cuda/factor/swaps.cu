@@ -1,5 +1,6 @@
 #include "linear/dense/cuda/factor/swaps.hpp"
 
+#include "linear/dense/cuda/scalar.cuh"
 #include "runtime/cuda/calls.hpp"
 
 namespace headroom::linear::gpu {
@@ -9,35 +10,35 @@ constexpr int kThreads = 256;
 
 __device__ Index own_index() { return Index{blockIdx.x} * kThreads + threadIdx.x; }
 
-__global__ void count_up(int* values, Index count) {
+__global__ void iota_kernel(int* values, Index count) {
   if (const Index i = own_index(); i < count) values[i] = static_cast<int>(i);
 }
 
-// A lower row that rises is always replaced by one of the top rows. So this launch writes only lower rows and
-// the scratch, the next only top rows, and every row moves at once.
+// A lower row that becomes a pivot row is always replaced by one of the top rows. So this launch writes only
+// lower rows and the scratch, the next only top rows, and all rows move in parallel.
 template <class Word>
-__global__ void lift_rows(MatrixView<Word> rows, const int* origins, Word* lifted) {
+__global__ void stage_pivot_rows(MatrixView<Word> rows, const int* origins, Word* staged) {
   const Index column = own_index();
   const int source = origins[blockIdx.y];
   if (column >= rows.columns || source == blockIdx.y) return;
-  const Word rising = rows(source, column);
+  const Word pivot_entry = rows(source, column);
   if (source >= gridDim.y) rows(source, column) = rows(origins[source], column);
-  lifted[blockIdx.y * rows.columns + column] = rising;
+  staged[blockIdx.y * rows.columns + column] = pivot_entry;
 }
 
 template <class Word>
-__global__ void place_rows(MatrixView<Word> rows, const int* origins, const Word* lifted) {
+__global__ void store_pivot_rows(MatrixView<Word> rows, const int* origins, const Word* staged) {
   const Index column = own_index();
   if (column >= rows.columns || origins[blockIdx.y] == blockIdx.y) return;
-  rows(blockIdx.y, column) = lifted[blockIdx.y * rows.columns + column];
+  rows(blockIdx.y, column) = staged[blockIdx.y * rows.columns + column];
 }
 
 template <class Word>
-void permute(cudaStream_t stream, MatrixView<Word> rows, const int* origins, Index width, float* scratch) {
+void permute(cudaStream_t stream, MatrixView<Word> rows, const int* origins, Index width, void* scratch) {
   if (rows.columns == 0) return;
   const dim3 grid(ceil_div(rows.columns, kThreads), width);
-  lift_rows<<<grid, kThreads, 0, stream>>>(rows, origins, reinterpret_cast<Word*>(scratch));
-  place_rows<<<grid, kThreads, 0, stream>>>(rows, origins, reinterpret_cast<const Word*>(scratch));
+  stage_pivot_rows<<<grid, kThreads, 0, stream>>>(rows, origins, static_cast<Word*>(scratch));
+  store_pivot_rows<<<grid, kThreads, 0, stream>>>(rows, origins, static_cast<const Word*>(scratch));
   cuda::check_launch("swapping rows");
 }
 
@@ -50,7 +51,8 @@ __device__ void swap_in_column(T* column, Index stride, const int* pivots) {
   }
 }
 
-__global__ void swap_beside_tile_kernel(Rows rows, int first, const int* pivots, int* origins) {
+template <class T>
+__global__ void swap_beside_tile_kernel(Rows<T> rows, int first, const int* pivots, int* origins) {
   const Index column = own_index();
   if (column == first) swap_in_column(origins, 1, pivots);
   if (column < rows.columns && column / kTile != first / kTile)
@@ -60,24 +62,29 @@ __global__ void swap_beside_tile_kernel(Rows rows, int first, const int* pivots,
 }  // namespace
 
 void reset_origins(cudaStream_t stream, int* origins, Index count) {
-  count_up<<<ceil_div(count, kThreads), kThreads, 0, stream>>>(origins, count);
+  iota_kernel<<<ceil_div(count, kThreads), kThreads, 0, stream>>>(origins, count);
   cuda::check_launch("numbering rows");
 }
 
-void permute_rows(cudaStream_t stream, Rows rows, const int* origins, Index width, float* scratch) {
-  const MatrixView<float4> quads{reinterpret_cast<float4*>(rows.data), rows.rows, rows.columns / 4,
-                                 rows.row_stride / 4, 1};
-  permute(stream, quads, origins, width, scratch);
+template <class T>
+void permute_rows(cudaStream_t stream, Rows<T> rows, const int* origins, Index width, T* scratch) {
+  const MatrixView<Vec4<T>> vectors{reinterpret_cast<Vec4<T>*>(rows.data), rows.rows, rows.columns / 4,
+                                    rows.row_stride / 4, 1};
+  permute(stream, vectors, origins, width, scratch);
 }
 
-void permute_order(cudaStream_t stream, int* order, const int* origins, Index width, float* scratch) {
+void permute_order(cudaStream_t stream, int* order, const int* origins, Index width, void* scratch) {
   permute(stream, row_major(order, width, 1), origins, width, scratch);
 }
 
-void swap_beside_tile(cudaStream_t stream, Rows rows, int first, const int* pivots, int* origins) {
+template <class T>
+void swap_beside_tile(cudaStream_t stream, Rows<T> rows, int first, const int* pivots, int* origins) {
   swap_beside_tile_kernel<<<ceil_div(rows.columns, kThreads), kThreads, 0, stream>>>(rows, first, pivots,
                                                                                      origins);
   cuda::check_launch("swapping rows");
 }
+
+template void permute_rows(cudaStream_t, Rows<float>, const int*, Index, float*);
+template void swap_beside_tile(cudaStream_t, Rows<float>, int, const int*, int*);
 
 }  // namespace headroom::linear::gpu

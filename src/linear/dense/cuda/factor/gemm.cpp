@@ -1,5 +1,5 @@
 // cuBLAS is column-major, so it is asked for the transposed product, c' -= u' l'.
-#include "linear/dense/cuda/factor/products.hpp"
+#include "linear/dense/cuda/factor/gemm.hpp"
 
 #include <cublasLt.h>
 #include <cuda_fp16.h>
@@ -42,7 +42,8 @@ Matmul make_fp8_matmul(std::int32_t sm_count, const float* first_scale, const fl
   return matmul;
 }
 
-void subtract_unpacked(const Gpu& gpu, Rows l, Rows u, Rows c, cublasComputeType_t compute) {
+void subtract_unpacked(const Gpu& gpu, Rows<float> l, Rows<float> u, Rows<float> c,
+                       cublasComputeType_t compute) {
   const float alpha = -1;
   const float beta = 1;
   check(cublasGemmEx_64(gpu.blas(), CUBLAS_OP_N, CUBLAS_OP_N, c.columns, c.rows, l.columns, &alpha, u.data,
@@ -51,15 +52,15 @@ void subtract_unpacked(const Gpu& gpu, Rows l, Rows u, Rows c, cublasComputeType
         "an update");
 }
 
-Index packed_depth(Factor factor, Rows l) { return l.columns * (factor == Factor::kFp16x3 ? 3 : 1); }
+Index packed_depth(Factor factor, Rows<float> l) { return l.columns * (factor == Factor::kFp16x3 ? 3 : 1); }
 
 }  // namespace
 
-std::size_t Products::bytes(Factor factor, Room room) {
+std::size_t Gemm<float>::bytes(Factor factor, GemmRoom room) {
   return (room.l + room.u) * (factor == Factor::kFp16x3 ? 6 : 2);
 }
 
-Products::Products(const Gpu& gpu, Factor factor, Room room)
+Gemm<float>::Gemm(const Gpu& gpu, Factor factor, GemmRoom room)
     : gpu_(gpu),
       factor_(factor),
       sums_in_fp16_(factor == Factor::kFp16 && variants().sums_in_fp16),
@@ -73,17 +74,17 @@ Products::Products(const Gpu& gpu, Factor factor, Room room)
   fp8_scales_ = DeviceBuffer<float>(gpu.queue(), std::size_t{2} * kScaleStride);
 }
 
-Factor Products::precision_of(const Update& update) const {
+Factor Gemm<float>::precision_of(const Update<float>& update) const {
   const Index multiplications = update.c.rows * update.c.columns * update.l.columns;
   return multiplications < variants().smallest_packed_product ? Factor::kFp32 : factor_;
 }
 
-void Products::subtract(const Update& update) const {
+void Gemm<float>::subtract(const Update<float>& update) const {
   pack(update);
   subtract_packed(gpu_, update, 0, update.c.columns);
 }
 
-void Products::pack(const Update& update) const {
+void Gemm<float>::pack(const Update<float>& update) const {
   const auto& [l, u, c] = update;
   const Factor precision = precision_of(update);
   if (precision == Factor::kFp32 || precision == Factor::kTf32) return;
@@ -100,7 +101,8 @@ void Products::pack(const Update& update) const {
   pack_halves(gpu_.stream(), u, {factor_, kUpperScale, u.columns, u.rows * u.columns, 1}, packed_u());
 }
 
-void Products::subtract_packed(const Gpu& gpu, const Update& update, Index first, Index count) const {
+void Gemm<float>::subtract_packed(const Gpu& gpu, const Update<float>& update, Index first,
+                                  Index count) const {
   if (count == 0) return;
   const Factor precision = precision_of(update);
   if (precision == Factor::kFp32 || precision == Factor::kTf32) {
@@ -113,7 +115,8 @@ void Products::subtract_packed(const Gpu& gpu, const Update& update, Index first
                 : subtract_halves(gpu, update, first, count);
 }
 
-void Products::subtract_halves(const Gpu& gpu, const Update& update, Index first, Index count) const {
+void Gemm<float>::subtract_halves(const Gpu& gpu, const Update<float>& update, Index first,
+                                  Index count) const {
   const auto& [l, u, c] = update;
   const Index depth = packed_depth(factor_, l);
   const cudaDataType type = factor_ == Factor::kBf16 ? CUDA_R_16BF : CUDA_R_16F;
@@ -126,7 +129,8 @@ void Products::subtract_halves(const Gpu& gpu, const Update& update, Index first
 }
 
 // cuBLAS sums in FP16 only into an FP16 matrix.
-void Products::subtract_with_fp16_sums(const Gpu& gpu, const Update& update, Index first, Index count) const {
+void Gemm<float>::subtract_with_fp16_sums(const Gpu& gpu, const Update<float>& update, Index first,
+                                          Index count) const {
   const auto& [l, u, c] = update;
   const DeviceBuffer<__half> sums(gpu.queue(), c.rows * count);
   const __half one = __float2half(1);
@@ -139,7 +143,7 @@ void Products::subtract_with_fp16_sums(const Gpu& gpu, const Update& update, Ind
   add_halves(gpu.stream(), sums.data(), -1 / kUpperScale, columns_of(c, first, count));
 }
 
-void Products::subtract_fp8(const Gpu& gpu, const Update& update, Index first, Index count) const {
+void Gemm<float>::subtract_fp8(const Gpu& gpu, const Update<float>& update, Index first, Index count) const {
   const auto& [l, u, c] = update;
   const Matmul matmul =
       make_fp8_matmul(gpu.queue().sm_count, fp8_scales_.data(), fp8_scales_.data() + kScaleStride);
