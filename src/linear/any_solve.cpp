@@ -11,6 +11,7 @@
 #include "base/stopwatch.hpp"
 #include "headroom/error.hpp"
 #include "linear/cost.hpp"
+#include "linear/dense/cpu/kernels.hpp"
 #include "linear/dense/dense.hpp"
 #include "linear/refine/solver.hpp"
 #include "linear/transfer.hpp"
@@ -109,6 +110,11 @@ SolveInfo solve_or_fall_back(Execution& execution, const AnyView& b, const AnyVi
 }
 
 }  // namespace
+
+std::unique_ptr<Kernels> open_kernels(const Execution& execution) {
+  return execution.device.is_gpu() ? from_module<GpuKernelSource>().open(execution)
+                                   : open_cpu_kernels(execution.threads);
+}
 
 void require_square(const AnyView& a) {
   require_memory_behind(a, "the matrix");

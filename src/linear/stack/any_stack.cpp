@@ -1,14 +1,67 @@
 // Each system of a stack goes through the driver alone: one after another, or on a CPU thread each.
 #include "linear/stack/any_stack.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <span>
 #include <utility>
 
 #include "linear/refine/ladder.hpp"
-#include "linear/stack/axes.hpp"
 #include "runtime/share_tasks.hpp"
 
 namespace headroom::linear {
 namespace {
+
+using Axes = std::span<const StackAxis>;
+
+/// Throws InputError for lengths that no array can have.
+Index count_matrices(Axes axes) {
+  Index count = 1;
+  for (const StackAxis& axis : axes) {
+    if (axis.length < 0 || __builtin_mul_overflow(count, axis.length, &count))
+      throw InputError(fmt::format("a stack cannot have an axis of length {}", axis.length));
+  }
+  return count;
+}
+
+bool broadcasts_to(Axes axes, Axes whole) {
+  const auto fits = [](StackAxis own, StackAxis other) {
+    return own.length == 1 || own.length == other.length;
+  };
+  return axes.size() <= whole.size() && std::ranges::equal(axes, whole.last(axes.size()), fits);
+}
+
+/// Which matrix of a stack serves matrix `index` of the `whole` stack to which it broadcasts.
+Index broadcast_index(Axes axes, Axes whole, Index index) {
+  Index own = 0;
+  Index step = 1;
+  for (std::size_t back = 1; back <= axes.size(); ++back) {
+    const Index length = axes[axes.size() - back].length;
+    own += step * (index % length);
+    step *= length;
+    index /= whole[whole.size() - back].length;
+  }
+  return own;
+}
+
+/// The matrix that serves matrix `index` of the `whole` stack, which may be this one.
+template <class AnyMatrixView>
+AnyMatrixView matrix_at(const BasicStack<AnyMatrixView>& stack, Axes whole, Index index) {
+  AnyMatrixView view = stack.first;
+  index = broadcast_index(stack.axes, whole, index);
+  for (auto axis = stack.axes.rbegin(); axis != stack.axes.rend(); index /= axis++->length)
+    view.data += view.type.bytes() * axis->stride * (index % axis->length);
+  return view;
+}
+
+/// Such as "[2, 0]".
+std::string index_name(Axes axes, Index index) {
+  std::vector<Index> indices(axes.size());
+  for (std::size_t i = axes.size(); i-- > 0; index /= axes[i].length) indices[i] = index % axes[i].length;
+  return fmt::format("[{}]", fmt::join(indices, ", "));
+}
 
 /// Returns the number of systems.
 Index require_matching_stacks(const AnyStack& a, const AnyStack& b, const AnyOutputStack& x) {

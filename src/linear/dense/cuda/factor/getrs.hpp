@@ -1,7 +1,7 @@
 #pragma once
 
+#include "linear/dense/cuda/factor/swaps.hpp"
 #include "linear/dense/cuda/gpu.hpp"
-#include "linear/dense/cuda/row_order.hpp"
 #include "linear/kernels.hpp"
 
 namespace headroom::linear::gpu {

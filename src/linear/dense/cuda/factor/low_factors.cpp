@@ -8,7 +8,6 @@
 #include "linear/dense/cuda/factor/swaps.hpp"
 #include "linear/dense/cuda/factor/triangle.hpp"
 #include "linear/dense/cuda/factor/unpivoted.hpp"
-#include "linear/dense/cuda/row_order.hpp"
 #include "linear/dense/cuda/substitution.hpp"
 #include "linear/dense/cuda/vectors.hpp"
 

@@ -1,4 +1,5 @@
-// Row swaps, as LAPACK's LASWP. origins[i] is where the row now at i stood when the panel was begun.
+// Row permutations of the factors, as LAPACK's LASWP, and of the right-hand sides. origins[i] is where the
+// row now at i stood when the panel was begun.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -20,5 +21,13 @@ void permute_order(cudaStream_t stream, int* order, const int* origins, Index wi
 /// three start at the tile's diagonal, and pivots count from 1.
 template <class T>
 void swap_beside_tile(cudaStream_t stream, Rows<T> rows, int first, const int* pivots, int* origins);
+
+/// to(i, k) = from(order[i], k), and zero in the padding. A null order is the identity.
+template <class T>
+void gather_rows(cudaStream_t stream, View from, const int* order, MatrixView<T> to);
+
+/// to(order[i], k) = from(i, k), apart from the padding.
+template <class T>
+void scatter_rows(cudaStream_t stream, MatrixView<T> from, const int* order, Block to);
 
 }  // namespace headroom::linear::gpu
