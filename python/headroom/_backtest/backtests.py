@@ -90,7 +90,7 @@ class Setup:
         self._grid = {name: _values(name, values) for name, values in params.items()}
         # Only what was given goes to the library, which has the defaults.
         self._fields = {
-            name: _READERS.get(name, _text)(name, value)
+            name: (_READERS.get(name) or _text)(name, value)
             for name, value in self._given.items()
             if name not in _NOT_FOR_THE_ENGINE and name not in _TERMS
         }

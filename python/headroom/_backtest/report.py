@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,8 +109,7 @@ def _landscape(
         levels, choices = np.unique(column.astype(np.float64), return_inverse=True)
         grid[name] = levels
         places = places * np.uint64(levels.size) + choices.astype(np.uint64)
-    series: dict[str, Any] = _native.landscape(grid, places, values, metric)
-    return series
+    return cast("dict[str, Any]", _native.landscape(grid, places, values, metric))
 
 
 def _replay(source: Source | None, winner: Mapping[str, float]) -> dict[str, Any]:

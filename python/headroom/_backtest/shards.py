@@ -47,7 +47,7 @@ def sweep_shard(
     setup, bars = Setup(strategy, options, top), bars_of(prices, options)
     with setup.running() as (backtests, request):
         file = None if output is None else Path(output)
-        result = backtests.sweep_shard(request, bars, str(shard), file, spread)
+        result: Any = backtests.sweep_shard(request, bars, str(shard), file, spread)
     for note in result["notes"]:
         warn(note)
     return {**result, "notes": list(result["notes"])}
