@@ -55,7 +55,7 @@ HEADROOM_HOST_DEVICE inline StudyAnswer attend_query(const attention::Job& job, 
     const StudyRow k = load_row(job.k, query.first_key + key, head);
     float score = 0;
     for (int d = 0; d < kStudyDim; ++d) score = fmaf(q.values[d], k.values[d], score);
-    score *= job.scale;
+    score *= job.scores.scale;
     const float new_peak = fmaxf(peak, score);
     const float kept = expf(peak - new_peak);
     const float weight = expf(score - new_peak);

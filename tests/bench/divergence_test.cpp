@@ -84,7 +84,7 @@ TEST(Divergence, AThreadsAnswerMatchesTheReference) {
     for (int head = 0; head < job.q.heads && query.keys > 0; ++head) {
       const StudyAnswer answer = attend_query(job, query, head, longest_of(offsets));
       void* row = attention::row_of(job.type, job.out, query.token, head);
-      for (int d = 0; d < kStudyDim; ++d) attention::store_element(job.type, row, d, answer.out.values[d]);
+      for (int d = 0; d < kStudyDim; ++d) store_element(job.type, row, d, answer.out.values[d]);
       job.lse[head * job.q.tokens + query.token] = answer.lse;
     }
   }

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <map>
 
-#include "attention/common/element.hpp"
+#include "base/element.hpp"
 #include "ceilings/gpu_products.hpp"
 #include "ceilings/kernels.hpp"
 #include "ceilings/rate_cap.hpp"
@@ -26,10 +26,10 @@ double loaded(Format format, T element) {
 
 TEST(ProbeParts, ShortFloatsAreReadExactly) {
   for (std::uint16_t bits = 0; bits < 0xfc00U; ++bits) {
-    if (const float value = attention::from_float16(bits); std::isfinite(value)) {
+    if (const float value = from_float16(bits); std::isfinite(value)) {
       ASSERT_EQ(loaded(Format::kFp16, bits), value);
     }
-    if (const float value = attention::from_bfloat16(bits); std::isfinite(value)) {
+    if (const float value = from_bfloat16(bits); std::isfinite(value)) {
       ASSERT_EQ(loaded(Format::kBf16, bits), value);
     }
   }
@@ -44,16 +44,16 @@ struct HalfProduct {
 
   explicit HalfProduct(ElementType type) {
     for (std::size_t i = 0; i < a.size(); ++i) {
-      attention::store_element(type, a.data(), i, static_cast<float>(random_operand(1, i)));
-      attention::store_element(type, b.data(), i, static_cast<float>(random_operand(2, i)));
+      store_element(type, a.data(), i, static_cast<float>(random_operand(1, i)));
+      store_element(type, b.data(), i, static_cast<float>(random_operand(2, i)));
     }
     for (std::size_t i = 0; i < c.size(); ++i) {
       float sum = 0;
       for (int k = 0; k < kOrder; ++k) {
-        sum += attention::load_element(type, a.data(), i / kOrder * kOrder + k) *
-               attention::load_element(type, b.data(), i % kOrder * kOrder + k);
+        sum += load_element(type, a.data(), i / kOrder * kOrder + k) *
+               load_element(type, b.data(), i % kOrder * kOrder + k);
       }
-      attention::store_element(type, c.data(), i, sum);
+      store_element(type, c.data(), i, sum);
     }
   }
 
@@ -70,8 +70,8 @@ TEST(ProbeParts, TheCheckPassesRoundingAndFailsPlantedErrors) {
     EXPECT_TRUE(check_product(matrices, std::memcpy));
     EXPECT_FALSE(check_product({type, matrices.order, matrices.b, matrices.a, matrices.c}, std::memcpy));
     const std::int64_t last = std::ssize(product.c) - 1;
-    for (const float wrong : {attention::load_element(element, product.c.data(), last) + 2, NAN, INFINITY}) {
-      attention::store_element(element, product.c.data(), last, wrong);
+    for (const float wrong : {load_element(element, product.c.data(), last) + 2, NAN, INFINITY}) {
+      store_element(element, product.c.data(), last, wrong);
       EXPECT_FALSE(check_product(matrices, std::memcpy)) << wrong;
     }
   }
