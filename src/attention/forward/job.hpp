@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "attention/common/scores.hpp"
-#include "attention/forward/schedule.hpp"
+#include "attention/forward/packing.hpp"
 #include "base/element.hpp"
 #include "headroom/attend.hpp"
 
@@ -24,6 +24,11 @@ struct Job {
   int group = 1;  ///< Query heads to a key head.
   ScoreOptions scores;
   bool portable = false;
+  PageTable pages;
+  MaskView mask;  ///< The stride of an axis of length 1 is 0.
+  const float* alibi_slopes = nullptr;
+  std::int64_t alibi_stride = 0;  ///< From one sequence's slopes to the next's.
+  const float* sinks = nullptr;
 };
 
 /// Throws InputError for bad shapes, strides or options, and for bad offsets or lengths on the host.
@@ -38,6 +43,15 @@ double count_operations(const AttendBatch& batch, bool causal, AttendWindow wind
 /// Where the batch's sequences lie, and what their queries see. Does not read the offsets.
 Schedule schedule_of(const AttendBatch& batch, bool causal = false, AttendWindow window = {});
 
+HEADROOM_HOST_DEVICE inline std::int64_t element_offset(const Heads& view, EntryToken at, std::int64_t head) {
+  return at.entry * view.entry_stride + at.token * view.token_stride + head * view.head_stride;
+}
+
+/// The number of a query's row, which is its index in `lse`.
+HEADROOM_HOST_DEVICE inline std::int64_t row_index(const Job& job, EntryToken at, std::int64_t head) {
+  return (head * job.q.entries + at.entry) * job.q.tokens + at.token;
+}
+
 inline std::int64_t byte_offset(ElementType type, const Heads& view, std::int64_t token, std::int64_t head) {
   return (token * view.token_stride + head * view.head_stride) * element_bytes(type);
 }
@@ -50,11 +64,13 @@ inline void* row_of(ElementType type, const HeadsView<void>& view, std::int64_t 
   return static_cast<std::byte*>(view.data) + byte_offset(type, view, token, head);
 }
 
-inline std::int64_t element_count(const Heads& view) { return view.tokens * view.heads * view.dim; }
+inline std::int64_t element_count(const Heads& view) {
+  return view.entries * view.tokens * view.heads * view.dim;
+}
 
 /// The shape of `view`, with no gaps, over other memory.
 inline HeadsView<void> packed_like(const Heads& view, void* data) {
-  return {.data = data, .tokens = view.tokens, .heads = view.heads, .dim = view.dim};
+  return {.data = data, .tokens = view.tokens, .heads = view.heads, .dim = view.dim, .entries = view.entries};
 }
 
 }  // namespace headroom::attention

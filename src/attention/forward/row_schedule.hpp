@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "attention/forward/schedule.hpp"
+#include "attention/forward/cpu/schedule.hpp"
 
 namespace headroom::attention {
 

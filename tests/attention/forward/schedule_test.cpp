@@ -1,4 +1,4 @@
-#include "attention/forward/schedule.hpp"
+#include "attention/forward/cpu/schedule.hpp"
 
 #include <gmock/gmock.h>
 

@@ -5,8 +5,8 @@
 #include <functional>
 #include <string_view>
 
+#include "attention/forward/cpu/schedule.hpp"
 #include "attention/forward/job.hpp"
-#include "attention/forward/schedule.hpp"
 
 namespace headroom::attention::cpu {
 

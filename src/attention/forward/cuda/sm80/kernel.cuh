@@ -6,10 +6,10 @@
 
 #include <cstdint>
 
+#include "attention/forward/cpu/schedule.hpp"
 #include "attention/forward/cuda/sm80/tile.cuh"
 #include "attention/forward/cuda/sm80/warp.cuh"
 #include "attention/forward/job.hpp"
-#include "attention/forward/schedule.hpp"
 #include "base/host_device.hpp"
 
 namespace headroom::attention::sm80 {

@@ -8,25 +8,10 @@
 
 #include <cstdint>
 
-#include "attention/common/mask.hpp"
+#include "attention/forward/packing.hpp"
 #include "base/host_device.hpp"
 
 namespace headroom::attention {
-
-/// Where the sequences of one packed tensor lie. The offsets are never trusted.
-struct Packing {
-  const std::int32_t* offsets = nullptr;  ///< `sequences + 1` of them.
-  int sequences = 0;
-  int tokens = 0;
-  const std::int32_t* lengths = nullptr;  ///< Of the real tokens, where there is padding.
-  bool pads_left = false;
-};
-
-struct Schedule {
-  Packing queries;
-  Packing keys;
-  AttendWindow window;  ///< A causal mask has a `right` of 0.
-};
 
 /// Query rows [row_end - tile rows, row_end) of one sequence, or of its padding; rows below zero do not
 /// exist.
@@ -39,15 +24,6 @@ struct Tile {
   int window_begin = 0;
   int window_end = 0;
 };
-
-/// The real tokens of a sequence, inside the tensor whatever the offsets and lengths hold.
-HEADROOM_HOST_DEVICE inline Span real_tokens(const Packing& packing, int sequence) {
-  const int begin = clamped(packing.offsets[sequence], 0, packing.tokens);
-  const int end = clamped(packing.offsets[sequence + 1], begin, packing.tokens);
-  if (packing.lengths == nullptr) return {begin, end};
-  const int length = clamped(packing.lengths[sequence], 0, end - begin);
-  return packing.pads_left ? Span{end - length, end} : Span{begin, begin + length};
-}
 
 /// Segment s is sequence s - 1. The first and the last segment hold the tokens that lie before
 /// and after all sequences; they see no keys.
