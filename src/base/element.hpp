@@ -20,6 +20,7 @@ struct ElementTraits {
   std::int64_t bytes;
   double epsilon;  ///< The distance from 1 to the next number of the type.
   double smallest_normal;
+  float largest;
   bool runs_on_gpu;
 };
 
@@ -30,11 +31,11 @@ inline constexpr std::array kElementTypes{ElementType::kBFloat16, ElementType::k
 HEADROOM_HOST_DEVICE constexpr ElementTraits element_traits(ElementType type) {
   switch (type) {
     case ElementType::kBFloat16:
-      return {"bf16", "BF16", 2, 0x1p-7, 0x1p-126, true};
+      return {"bf16", "BF16", 2, 0x1p-7, 0x1p-126, 0x1.fep127F, true};
     case ElementType::kFloat16:
-      return {"fp16", "F16", 2, 0x1p-10, 0x1p-14, true};
+      return {"fp16", "F16", 2, 0x1p-10, 0x1p-14, 65504, true};
     case ElementType::kFloat32:
-      return {"fp32", "F32", 4, 0x1p-23, 0x1p-126, false};
+      return {"fp32", "F32", 4, 0x1p-23, 0x1p-126, 0x1.fffffep127F, false};
   }
   return {};
 }

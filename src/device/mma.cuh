@@ -1,4 +1,4 @@
-// The warp-level matrix instructions on 16-bit elements. All but stmatrix exist from sm_80 on.
+// The warp-level matrix instructions on 16-bit elements. All exist from sm_80 on.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -52,12 +52,6 @@ __device__ inline Fragment ldmatrix_trans(std::uint32_t shared) {
   return f;
 }
 
-__device__ inline void stmatrix(std::uint32_t shared, const Fragment& f) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared),
-               "r"(f.part[0]), "r"(f.part[1]), "r"(f.part[2]), "r"(f.part[3])
-               : "memory");
-}
-
 /// c (16 x 8) += a (16 x 16) * b (16 x 8). Lane l holds columns 2(l % 4) and the next of c, for
 /// row l / 4 in c[0], c[1] and for row l / 4 + 8 in c[2], c[3].
 template <Is16Bit Element>
@@ -87,6 +81,15 @@ __device__ std::uint32_t pack(float low, float high) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   }
   return pair;
+}
+
+template <Is16Bit Element>
+__device__ float2 unpack(std::uint32_t pair) {
+  if constexpr (std::is_same_v<Element, __half>) {
+    return __half22float2(reinterpret_cast<const __half2&>(pair));
+  } else {
+    return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000U)};
+  }
 }
 
 __device__ inline float exp2_approx(float x) {

@@ -7,25 +7,32 @@
 
 namespace headroom::device {
 
+__device__ inline void tma_prefetch_map(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
 /// `at` is the box's corner, innermost axis first. What lies outside the tensor arrives as zeros.
-__device__ inline void tma_load(const CUtensorMap& map, int3 at, const void* to, Mbarrier& full) {
+__device__ inline void tma_load(const CUtensorMap& map, const int (&at)[4], const void* to, Mbarrier& full) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], "
-      "[%5];" ::"r"(shared_address(to)),
-      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(shared_address(&full))
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], "
+      "[%6];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(shared_address(&full))
       : "memory");
 }
 
-/// What lies outside the tensor is dropped.
-__device__ inline void tma_store(const CUtensorMap& map, int3 at, const void* from) {
-  asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
-               "r"(at.x), "r"(at.y), "r"(at.z), "r"(shared_address(from))
-               : "memory");
+__device__ inline void tma_load(const CUtensorMap& map, const int (&at)[5], const void* to, Mbarrier& full) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5, %6}], "
+      "[%7];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(shared_address(&full))
+      : "memory");
 }
 
-__device__ inline void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
-__device__ inline void tma_store_wait_read() {
-  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+/// Brings the box into L2.
+__device__ inline void tma_prefetch(const CUtensorMap& map, const int (&at)[5]) {
+  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(&map), "r"(at[0]),
+               "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+               : "memory");
 }
 
 /// Makes this thread's writes to shared memory visible to TMA and wgmma.

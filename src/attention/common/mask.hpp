@@ -26,6 +26,11 @@ struct Span {
   [[nodiscard]] HEADROOM_HOST_DEVICE int size() const { return end - begin; }
 };
 
+/// Its size is 0 or less if they do not meet.
+HEADROOM_HOST_DEVICE inline Span intersection(Span a, Span b) {
+  return {a.begin > b.begin ? a.begin : b.begin, a.end < b.end ? a.end : b.end};
+}
+
 /// Those of `keys` that a query sees whose own place, on the diagonal, is that key.
 HEADROOM_HOST_DEVICE inline Span keys_in_window(AttendWindow window, Span keys, std::int64_t place) {
   return {window.left < 0 ? keys.begin : clamped(place - window.left, keys.begin, keys.end),

@@ -40,6 +40,32 @@ struct ScoreOptions {
   }
 };
 
+/// A row's softmax denominator, which is exp(max) * sum.
+struct RowSum {
+  float max = kNoMax;
+  float sum = 0;
+};
+
+struct RowEnd {
+  float factor;  ///< Normalises what was summed under the row's max.
+  float lse;
+};
+
+/// Takes in the head's sink, which is -infinity if there is none.
+HEADROOM_HOST_DEVICE inline RowEnd finish_row(RowSum row, float sink) {
+  float rescale = 1;
+  if (sink != -INFINITY) {
+    const float raised = fmaxf(row.max, sink);
+    rescale = expf(row.max - raised);
+    row = {raised, row.sum * rescale + expf(sink - raised)};
+  }
+#ifdef __CUDA_ARCH__
+  return {row.sum == 0 ? 0 : __fdividef(rescale, row.sum), row.max + __logf(row.sum)};
+#else
+  return {row.sum == 0 ? 0 : rescale / row.sum, row.max + logf(row.sum)};
+#endif
+}
+
 /// Throws InputError for options out of range.
 ScoreOptions score_options(const AttendOptions& options, std::int64_t dim);
 

@@ -31,28 +31,48 @@ __device__ __forceinline__ void cap_scores(const ScoreOptions& options, float (&
   for (int i = 0; i < kCount; ++i) scores[i] = options.capped(scores[i]);
 }
 
-/// All lanes of a warp call each function together. `scale` turns a score into an exponent of 2.
+/// Bit i of each word says whether that row's i-th entry stays.
+template <class Bits, int kCount>
+__device__ __forceinline__ void hide_entries(Bits upper, Bits lower, float (&scores)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    if (((row_of_entry(i) == 0 ? upper : lower) >> (i / 4 * 2 + i % 2) & 1) == 0) scores[i] = -INFINITY;
+  }
+}
+
+/// All lanes of a warp call each function together. As in FlashAttention-4, a row's max is raised only when a
+/// weight would pass 2^8, so most blocks need no rescaling and no shuffle.
+///
+/// Unless `kBiased`, it takes products and a `scale` that turns them into exponents of 2. Otherwise it takes whole
+/// scores, which may be too large to scale before the max is subtracted, and ignores `scale`.
+template <bool kBiased = false>
 class OnlineSoftmax {
  public:
-  /// Each row's max with these scores taken in.
+  /// The largest of this thread's scores in each row.
   template <int kCount>
-  [[nodiscard]] __device__ __forceinline__ RowPair max_with(const float (&scores)[kCount],
-                                                            float scale) const {
-    RowPair max{scores[0], scores[2]};
+  [[nodiscard]] __device__ __forceinline__ static RowPair max_of(const float (&scores)[kCount], float scale) {
+    float max[4] = {scores[0], scores[1], scores[2], scores[3]};
 #pragma unroll
-    for (int i = 1; i < kCount; ++i) max.of[row_of_entry(i)] = fmaxf(max.of[row_of_entry(i)], scores[i]);
-    return {fmaxf(max_.of[0], quad_max(max.of[0]) * scale), fmaxf(max_.of[1], quad_max(max.of[1]) * scale)};
+    for (int i = 4; i < kCount; ++i) max[i % 4] = fmaxf(max[i % 4], scores[i]);
+    if constexpr (kBiased) scale = 1;
+    return {fmaxf(max[0], max[1]) * scale, fmaxf(max[2], max[3]) * scale};
   }
 
   [[nodiscard]] __device__ bool is_below(RowPair max) const {
-    return max.of[0] > max_.of[0] || max.of[1] > max_.of[1];
+    return max.of[0] > max_.of[0] + kSlack || max.of[1] > max_.of[1] + kSlack;
   }
 
   /// Returns the factors that rescale what has been summed under the earlier max.
   __device__ __forceinline__ RowPair raise_to(RowPair max) {
-    const RowPair rescale{exp2_approx(max_.of[0] - max.of[0]), exp2_approx(max_.of[1] - max.of[1])};
-    max_ = max;
-    sum_ = {sum_.of[0] * rescale.of[0], sum_.of[1] * rescale.of[1]};
+    RowPair rescale;
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const float highest = quad_max(max.of[row]);
+      const float raised = highest > max_.of[row] + kSlack ? highest : max_.of[row];
+      rescale.of[row] = exp2_approx((max_.of[row] - raised) * kToLog2);
+      max_.of[row] = raised;
+      sum_.of[row] *= rescale.of[row];
+    }
     return rescale;
   }
 
@@ -60,23 +80,25 @@ class OnlineSoftmax {
   template <int kCount>
   __device__ __forceinline__ void exponentiate(float* scores, float scale) {
 #pragma unroll
-    for (int i = 0; i < kCount; i += 2) {
-      const int row = row_of_entry(i);
-      scores[i] = exp2_approx(fmaf(scores[i], scale, -max_.of[row]));
-      scores[i + 1] = exp2_approx(fmaf(scores[i + 1], scale, -max_.of[row]));
-      sum_.of[row] += scores[i] + scores[i + 1];
+    for (int i = 0; i < kCount; ++i) {
+      const float max = max_.of[row_of_entry(i)];
+      scores[i] = exp2_approx(kBiased ? (scores[i] - max) * kLog2E : fmaf(scores[i], scale, -max));
+      if (i % 2 == 1) sum_.of[row_of_entry(i)] += scores[i - 1] + scores[i];
     }
   }
 
   [[nodiscard]] __device__ float max(int row) const { return max_.of[row]; }
-  [[nodiscard]] __device__ float sum(int row) const { return quad_sum(sum_.of[row]); }
-  [[nodiscard]] __device__ float lse(int row, float sum) const {
-    return (max_.of[row] + __log2f(sum)) * kLn2;
+  [[nodiscard]] __device__ float natural_max(int row) const {
+    return kBiased || max_.of[row] == kNoMax ? max_.of[row] : max_.of[row] * kLn2;
   }
+  [[nodiscard]] __device__ float sum(int row) const { return quad_sum(sum_.of[row]); }
 
  private:
-  RowPair max_{kNoMax, kNoMax};  ///< As exponents of 2.
-  RowPair sum_{};                ///< Over this thread's columns.
+  static constexpr float kToLog2 = kBiased ? kLog2E : 1;
+  static constexpr float kSlack = 8 / kToLog2;
+
+  RowPair max_{kNoMax, kNoMax};
+  RowPair sum_{};  ///< Over this thread's columns.
 };
 
 /// The weights of 16 keys. Two accumulator fragments side by side have the layout of an A operand.

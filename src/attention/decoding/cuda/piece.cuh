@@ -98,7 +98,7 @@ class RunningRows {
       const int key = first + column_of_entry(i);
       if (key < seen_[row_of_entry(i)].begin || key >= seen_[row_of_entry(i)].end) scores[i] = -INFINITY;
     }
-    const RowPair row_max = softmax_.max_with(scores, job.scores.log2_factor());
+    const RowPair row_max = softmax_.max_of(scores, job.scores.log2_factor());
     if (any_lane(softmax_.is_below(row_max))) scale_rows(out_, softmax_.raise_to(row_max));
     softmax_.template exponentiate<kStepKeys / 2>(scores, job.scores.log2_factor());
     add_values(pack_weights<Element>(scores), stage);
@@ -151,7 +151,7 @@ class RunningRows {
   Fragment queries_[kChunks / 2];
   Span seen_[2];
   float out_[kDim / 2] = {};
-  OnlineSoftmax softmax_;
+  OnlineSoftmax<> softmax_;
 };
 
 template <class Element, int kDim>

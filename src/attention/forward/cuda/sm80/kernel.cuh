@@ -1,70 +1,110 @@
-// FlashAttention-2 (Dao, 2023) on mma.sync. A thread block owns 128 query rows of one head, or 64 of a wide
-// one, and walks the keys of their windows backwards, 64 at a time. V arrives while K is multiplied and the
-// next K while V is. Every output has one owner and a fixed order of additions, so results repeat bit for
-// bit.
+// FlashAttention-2 (Dao, 2023) on mma.sync. A thread block owns one tile, and each warp one or two slices of 16 of
+// its rows. V arrives while K is multiplied, and the next K while V is. Every output has one owner and a fixed order
+// of additions, so results repeat bit for bit.
 #pragma once
 
-#include <cstdint>
-
-#include "attention/forward/cpu/schedule.hpp"
-#include "attention/forward/cuda/sm80/tile.cuh"
-#include "attention/forward/cuda/sm80/warp.cuh"
-#include "attention/forward/job.hpp"
-#include "base/host_device.hpp"
+#include "attention/forward/cuda/sm80/loader.cuh"
+#include "runtime/cuda/calls.hpp"
 
 namespace headroom::attention::sm80 {
 
-template <class Element, int kDim>
-class Block {
-  using Layout = SharedLayout<kDim>;
+struct Shape {
+  int dim;
+  int value_dim;
+  int warps;
+  int slices;  ///< Of a warp. Two share each fragment of K and V that is read from shared memory.
+  int block_keys;
+  int blocks_per_sm;  ///< That the registers allow.
+  bool is_general = false;
+
+  [[nodiscard]] constexpr int rows() const { return warps * slices * kWarpRows; }
+  [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
+};
+
+template <class Element, Shape kShape>
+class TileRun {
+  static constexpr int kKeys = kShape.block_keys;
+  static constexpr int kSlices = kShape.slices;
+  using Rows = WarpRows<Element, kShape.value_dim, kShape.is_general>;
+  using Bias = std::conditional_t<kShape.is_general, WarpBias<Element, kKeys>, NoBias>;
+  using Scores = float[kSlices][kKeys / 2];
+
+  static constexpr int kKeysAt = offset_of<kShape.dim>(kShape.rows(), 0);
+  static constexpr int kValuesAt = kKeysAt + offset_of<kShape.dim>(kKeys, 0);
+  static constexpr int kBiasAt = kValuesAt + offset_of<kShape.value_dim>(kKeys, 0);
+
+  static_assert(!kShape.is_general || kSlices == 1, "a bias needs the second slice's registers");
 
  public:
-  __device__ Block(const Job& job, const Tile& tile, int head, char* shared)
-      : job_(job),
+  static constexpr int kSharedBytes = kBiasAt + kShape.warps * Bias::kStagingBytes;
+
+  __device__ __forceinline__ TileRun(const Launch& launch, const Tile& tile, std::uint32_t shared)
+      : launch_(launch),
         tile_(tile),
-        head_(head),
-        shared_(shared),
-        keys_(job.k, tile.key_origin, head / job.group),
-        values_(job.v, tile.key_origin, head / job.group) {}
+        sequence_(tokens_of(launch.job.schedule, tile.sequence)),
+        walk_(plan_walk(launch.tiling, kKeys, keys_of_rows(0, kShape.rows()), tile.split,
+                        kShape.is_general ? launch.mask.list_of(launch.job, tile) : BlockList{})),
+        shared_(shared) {}
 
   __device__ __forceinline__ void run() {
-    const int steps = ceil_div(tile_.key_end, kTileKeys);
-    if (steps > 0) {
-      start_first_loads();
-    }
-    // The earlier half sits out where it has no rows, and where the diagonal hides all 64 keys.
-    const int hidden_steps = tile_.window_end <= tile_.key_end ? min(steps, 1) : 0;
-    const int lone_steps = has_earlier_half() ? hidden_steps : steps;
-    int index = 0;
-    for (; index < lone_steps; ++index) {
-      step<1>(index);
-    }
-    if constexpr (Layout::kRows == kTileRows) {
-      for (; index < steps; ++index) {
-        step<0>(index);
-      }
-      if (has_earlier_half()) {
-        finish(0);
-      }
-    }
-    finish(1);
+    Rows rows[kSlices];
+    if (walk_.blocks > 0) walk(rows);
+    if (first_row(0) >> launch_.tiling.pack_shift >= tile_.tokens.size()) return;
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) rows[slice].store(launch_, tile_, walk_, first_row(slice), keys_of());
   }
 
  private:
-  [[nodiscard]] __device__ bool has_earlier_half() const {
-    return Layout::kRows == kTileRows && tile_.row_end > kHalfRows;
-  }
-  [[nodiscard]] __device__ int first_row() const { return tile_.row_end - kTileRows; }
+  __device__ static int first_row(int slice) { return (warp_id() * kSlices + slice) * kWarpRows; }
 
-  __device__ __forceinline__ void start_first_loads() const {
-    const RowLoader<kDim> queries(job_.q, tile_.query_origin, head_);
-    const std::uint32_t shared = shared_address(shared_);
-    const int first_key = tile_.key_end - kTileKeys;
-    queries.start(shared + Layout::query_at(kHalfRows, 0), first_row() + kHalfRows);
-    keys_.start(shared + Layout::kKeys, first_key);
-    values_.start(shared + Layout::kValues, first_key);
-    if (has_earlier_half()) {
-      queries.start(shared, first_row());
+  [[nodiscard]] __device__ Span keys_of_rows(int begin, int end) const {
+    const int shift = launch_.tiling.pack_shift;
+    const Span tokens{tile_.tokens.begin + (begin >> shift), tile_.tokens.begin + ((end - 1) >> shift) + 1};
+    return keys_of_tokens(sequence_, launch_.job.schedule.window, intersection(tokens, tile_.tokens));
+  }
+
+  [[nodiscard]] __device__ auto keys_of() const {
+    return [this](int row) {
+      const int token = tile_.tokens.begin + (row >> launch_.tiling.pack_shift);
+      return token < tile_.tokens.end ? sequence_.keys_seen(launch_.job.schedule.window, token) : Span{};
+    };
+  }
+
+  __device__ __forceinline__ void walk(Rows (&rows)[kSlices]) {
+    const Job& job = launch_.job;
+    KeyBlock block = walk_.block<kShape.is_general>(0, kKeys);
+    load_queries();
+    load_block<kShape.dim>(job.k, kKeysAt, block);
+    load_block<kShape.value_dim>(job.v, kValuesAt, block);
+    const Span own_blocks = walk_.blocks_of(keys_of_rows(first_row(0), first_row(kSlices)), kKeys);
+    Span in_common = Rows::keys_in_common(first_row(0), keys_of());
+    if constexpr (kSlices == 2) in_common = intersection(in_common, Rows::keys_in_common(first_row(1), keys_of()));
+    Bias bias(launch_, tile_, first_row(0), shared_ + kBiasAt + warp_id() * Bias::kStagingBytes);
+    if (own_blocks.size() > 0) bias.prefetch(block);
+    const float scale = job.scores.scale * kLog2E;
+#pragma unroll 1
+    for (int index = 0; index < walk_.blocks; ++index) {
+      const bool takes_part = index >= own_blocks.begin && index < own_blocks.end;
+      const KeyBlock next = walk_.block<kShape.is_general>(min(index + 1, walk_.blocks - 1), kKeys);
+      await_copies();
+      if (index > 0) load_block<kShape.value_dim>(job.v, kValuesAt, block);
+      Scores scores = {};
+      if (takes_part) {
+        multiply_keys(scores);
+        bias.apply(block, scores[0]);
+      }
+      await_copies();
+      if (index + 1 < walk_.blocks) load_block<kShape.dim>(job.k, kKeysAt, next);
+      if (takes_part) {
+        if (index + 1 < walk_.blocks) bias.prefetch(next);
+        if (Rows::reaches_an_edge(block, kKeys, in_common)) {
+#pragma unroll
+          for (int slice = 0; slice < kSlices; ++slice) Rows::mask_edges(block, first_row(slice), keys_of(), scores[slice]);
+        }
+        raise_max(rows, scores, scale);
+        multiply_values(rows, scores, scale);
+      }
+      block = next;
     }
   }
 
@@ -74,97 +114,123 @@ class Block {
     __syncthreads();
   }
 
-  template <int kFirst>
-  __device__ __forceinline__ void step(int index) {
-    const std::uint32_t shared = shared_address(shared_);
-    const int first_key = tile_.key_end - ((index + 1) * kTileKeys);
-    await_copies();
-    if (index > 0) {
-      values_.start(shared + Layout::kValues, first_key);
-    }
-    Scores scores = {};
-    add_scores<Element, kDim, kFirst>(scores, shared);
-    await_copies();
-    if (first_key > 0) {
-      keys_.start(shared + Layout::kKeys, first_key - kTileKeys);
-    }
-    if (job_.scores.is_capped()) {
-#pragma unroll
-      for (int half = kFirst; half < 2; ++half) cap_scores(job_.scores, scores.at[half]);
-    }
-    const Span window = window_of(tile_, first_row());
-    if (first_key < tile_.window_begin || first_key + kTileKeys > window.end + (kFirst * kHalfRows)) {
-      mask<kFirst>(scores, -first_key, window.begin - first_key, window.end - first_key);
-    }
-    const float scale = job_.scores.log2_factor();
-    raise_row_max<kDim, kFirst>(rows_, scores, scale);
-    add_values<Element, kDim, kFirst>(rows_, scores, scale, shared);
+  __device__ __forceinline__ void load_queries() const {
+    const Job& job = launch_.job;
+    RowLoader<Element, kShape.dim, kShape.threads()>::template copy_any<kShape.rows()>(job.q, shared_, [&](int index) {
+      const Row row = row_of_tile(launch_, tile_, index);
+      return row.exists ? element_offset(job.q, locate(job.schedule.queries, tile_.sequence, row.token), row.head) : -1;
+    });
   }
 
-  /// The output passes through the warp's own rows of Q, to leave in 16-byte stores.
-  __device__ __forceinline__ void finish(int half) const {
-#pragma unroll
-    for (int which = 0; which < 2; ++which) {
-      const float row_sum = rows_.softmax[half].sum(which);
-      stage_row(half, which, row_sum == 0 ? 0 : __frcp_rn(row_sum));
-      store_lse(first_row() + tile_row(half, which), rows_.softmax[half].lse(which, row_sum));
-    }
-    __syncwarp();
-    store_rows((half * kHalfRows) + (warp_id() * kWarpRows));
-  }
-
-  __device__ __forceinline__ void stage_row(int half, int which, float factor) const {
-    char* row = shared_ + Layout::query_at(tile_row(half, which), 0);
-    const int column = 2 * which;
-#pragma unroll
-    for (int chunk = 0; chunk < Layout::kRowChunks; ++chunk) {
-      const float* out = rows_.out[half] + 4 * chunk;
-      reinterpret_cast<std::uint32_t*>(row + Layout::at(0, chunk))[lane_id() % 4] =
-          pack<Element>(out[column] * factor, out[column + 1] * factor);
+  template <int kDim>
+  __device__ __forceinline__ void load_block(const Heads& view, int place, KeyBlock block) const {
+    using Loader = RowLoader<Element, kDim, kShape.threads()>;
+    const Job& job = launch_.job;
+    const PageTable pages = kShape.is_general ? job.pages : PageTable{};
+    const auto offset_in = [&](int key) {
+      return element_offset(view, locate(job.schedule.keys, tile_.sequence, key, pages), tile_.key_head);
+    };
+    const bool is_in_one_page = pages.pages == nullptr || pages.page_tokens % kKeys == 0;
+    if (is_in_one_page && block.begin >= walk_.keys.begin && block.begin + kKeys <= walk_.keys.end) {
+      Loader::template copy_whole<kKeys>(view, shared_ + place, offset_in(block.begin));
+    } else {
+      Loader::template copy_any<kKeys>(view, shared_ + place, [&](int row) {
+        const int key = block.begin + row;
+        return key >= walk_.keys.begin && key < walk_.keys.end ? offset_in(key) : -1;
+      });
     }
   }
 
-  __device__ void store_lse(int row, float lse) const {
-    if (job_.lse != nullptr && row >= 0 && lane_id() % 4 == 0) {
-      job_.lse[(head_ * job_.q.tokens) + tile_.query_origin + row] = lse;
-    }
-  }
-
-  __device__ __forceinline__ void store_rows(int warp_row) const {
-    const int chunk = lane_id() % Layout::kRowChunks;
-    Element* const column =
-        static_cast<Element*>(job_.out.data) + (head_ * job_.out.head_stride) + (chunk * kChunkElements);
+  __device__ __forceinline__ void multiply_keys(Scores& scores) const {
+    const int lane = lane_id();
+    const std::uint32_t queries = shared_ + offset_of<kShape.dim>(first_row(0) + lane % 16, lane / 16);
+    const std::uint32_t keys = shared_ + kKeysAt + offset_of<kShape.dim>(lane % 8 + lane / 16 * 8, lane / 8 % 2);
 #pragma unroll
-    for (int step = 0; step < kWarpRows; step += kWarpSize / Layout::kRowChunks) {
-      const int staged = warp_row + step + (lane_id() / Layout::kRowChunks);
-      const int row = first_row() + staged;
-      if (row >= 0 && chunk * kChunkElements < job_.out.dim) {
-        *reinterpret_cast<uint4*>(column + ((tile_.query_origin + row) * job_.out.token_stride)) =
-            *reinterpret_cast<const uint4*>(shared_ + Layout::query_at(staged, chunk));
+    for (int chunk = 0; chunk < kShape.dim / kChunkElements; chunk += 2) {
+      Fragment q[kSlices];
+#pragma unroll
+      for (int slice = 0; slice < kSlices; ++slice) q[slice] = ldmatrix(queries + offset_of<kShape.dim>(slice * kWarpRows, chunk));
+#pragma unroll
+      for (int key = 0; key < kKeys; key += 16) {
+        const Fragment k = ldmatrix(keys + offset_of<kShape.dim>(key, chunk));
+#pragma unroll
+        for (int slice = 0; slice < kSlices; ++slice) {
+          mma_m16n8k16<Element>(scores[slice] + key / 2, q[slice], k.part[0], k.part[1]);
+          mma_m16n8k16<Element>(scores[slice] + key / 2 + 4, q[slice], k.part[2], k.part[3]);
+        }
       }
     }
   }
 
-  const Job& job_;
-  Tile tile_;
-  int head_;
-  char* shared_;
-  RowLoader<kDim> keys_;
-  RowLoader<kDim> values_;
-  RunningRows<kDim> rows_;
+  __device__ __forceinline__ static void raise_max(Rows (&rows)[kSlices], const Scores& scores, float scale) {
+    RowPair row_max[kSlices];
+    bool rises = false;
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      row_max[slice] = rows[slice].softmax.max_of(scores[slice], scale);
+      rises |= rows[slice].softmax.is_below(row_max[slice]);
+    }
+    if (!any_lane(rises)) return;
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) scale_rows(rows[slice].out, rows[slice].softmax.raise_to(row_max[slice]));
+  }
+
+  /// The exponentials of 16 keys run beside the products of the 16 before.
+  __device__ __forceinline__ void multiply_values(Rows (&rows)[kSlices], Scores& scores, float scale) const {
+    const std::uint32_t values = shared_ + kValuesAt + offset_of<kShape.value_dim>(lane_id() % 16, lane_id() / 16);
+#pragma unroll
+    for (int key = 0; key < kKeys; key += 16) {
+      Fragment p[kSlices];
+#pragma unroll
+      for (int slice = 0; slice < kSlices; ++slice) {
+        rows[slice].softmax.template exponentiate<8>(scores[slice] + key / 2, scale);
+        p[slice] = pack_weights<Element>(scores[slice] + key / 2);
+      }
+#pragma unroll
+      for (int chunk = 0; chunk < kShape.value_dim / kChunkElements; chunk += 2) {
+        const Fragment v = ldmatrix_trans(values + offset_of<kShape.value_dim>(key, chunk));
+#pragma unroll
+        for (int slice = 0; slice < kSlices; ++slice) {
+          mma_m16n8k16<Element>(rows[slice].out + 4 * chunk, p[slice], v.part[0], v.part[1]);
+          mma_m16n8k16<Element>(rows[slice].out + 4 * chunk + 4, p[slice], v.part[2], v.part[3]);
+        }
+      }
+    }
+  }
+
+  const Launch& launch_;
+  const Tile& tile_;
+  SequenceTokens sequence_;
+  KeyWalk walk_;
+  std::uint32_t shared_;
 };
 
-/// Neighbouring blocks take the heads of one tile: they read neighbouring memory, grouped heads
-/// find their keys in L2, and the heaviest tiles of a sequence all start first.
-template <class Element, int kDim>
-__global__ void __launch_bounds__(kThreads, 2) attend_tile(const __grid_constant__ Job job) {
+template <class Element, class Instance>
+__global__ void __launch_bounds__(Instance::kShape.threads(), Instance::kShape.blocks_per_sm)
+    attend_tile(const __grid_constant__ Launch launch) {
   extern __shared__ uint4 shared[];
-  const auto heads = static_cast<unsigned>(job.q.heads);
-  const Tile tile = find_tile(job.schedule, SharedLayout<kDim>::kRows, static_cast<int>(blockIdx.x / heads));
-  if (tile.row_end > 0) {
-    Block<Element, kDim>(job, tile, static_cast<int>(blockIdx.x % heads), reinterpret_cast<char*>(shared))
-        .run();
-  }
+  const Tile tile = find_tile(launch.job.schedule, launch.tiling, static_cast<int>(blockIdx.x));
+  if (tile.tokens.size() > 0) TileRun<Element, Instance::kShape>(launch, tile, shared_address(shared)).run();
+}
+
+inline void start(const Variant& variant, const Launch& launch, const GpuQueue& queue) {
+  void* arguments[] = {const_cast<Launch*>(&launch)};
+  cuda::check(cudaLaunchKernel(variant.kernel, launch.tiling.work_items(), variant.threads, arguments,
+                               variant.shared_bytes, cuda::stream_of(queue)),
+              "attention");
+}
+
+template <class Element, class Instance>
+Variant variant_of(const GpuInfo& gpu) {
+  constexpr Shape kShape = Instance::kShape;
+  constexpr int kBytes = TileRun<Element, kShape>::kSharedBytes;
+  const int resident = clamped(static_cast<int>(gpu.shared_bytes_per_block / kBytes), 1, kShape.blocks_per_sm);
+  return {.method = "mma.sync",
+          .kernel = reinterpret_cast<const void*>(attend_tile<Element, Instance>),
+          .threads = kShape.threads(),
+          .shared_bytes = kBytes,
+          .shape = {.rows = kShape.rows(), .block_keys = kShape.block_keys, .blocks_per_sm = resident},
+          .start = start};
 }
 
 }  // namespace headroom::attention::sm80

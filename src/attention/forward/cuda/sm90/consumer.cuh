@@ -1,178 +1,165 @@
-// A consumer warpgroup of the Hopper kernel, which owns 64 rows of each tile. The softmax of one block runs
-// while the tensor cores multiply the last block's values, even where that block belongs to the tile before.
-// The two warpgroups take turns to issue their wgmma, which is FlashAttention-3's ping-pong schedule.
+// A consumer warpgroup of the Hopper kernel, which owns 64 rows of each tile. The warpgroups share the keys and
+// values and nothing else, so the tensor cores serve one while the others take their softmax or store their rows.
 #pragma once
 
-#include "attention/forward/cuda/sm90/epilogue.cuh"
+#include "attention/forward/cuda/sm90/shared.cuh"
 #include "device/wgmma.cuh"
 
 namespace headroom::attention::sm90 {
 
-template <class Element, int kDim, bool kCapped>
-class Warpgroup {
- public:
-  __device__ Warpgroup(const Task& task, Shared<kDim>& shared, int warp)
-      : task_(task), shared_(shared), warp_(warp), group_(warp / 4) {}
+template <class Element, Shape kShape>
+class Consumer {
+  static constexpr int kKeys = kShape.block_keys;
+  using Plan = TilePlan<kShape>;
+  using Rows = WarpRows<Element, kShape.value_dim, kShape.is_general>;
+  using Scores = float[kKeys / 2];
+  using Weights = std::uint32_t[kKeys / 4];
 
-  __device__ __forceinline__ void run() {
-    if (group_ == 1) pass_turn();
-    for (Tile tile = read_plan(0); tile.header.blocks >= 0;) {
-      float out[kDim / 2];
-      clear(out);
-      shared_.query_pipeline.consumer_wait(tile.turn);
-      const Tile next = tile.header.blocks > 0 ? walk_tiles(tile, out) : tile_after(tile);
-      write(tile, out);
-      tile = next;
-    }
-    if (group_ == 0) await_turn();
-    tma_store_wait_read();
+ public:
+  /// `warp` counts the consumer warps.
+  __device__ Consumer(const Launch& launch, Shared<kShape>& shared, int warp)
+      : launch_(launch), shared_(shared), warp_(warp), group_(warp / kGroupWarps) {}
+
+  __device__ __forceinline__ void take(const Plan& plan) {
+    // The shuffles tell the compiler that these are the same in every lane.
+    const Span blocks{__shfl_sync(kFullMask, plan.blocks[group_].begin, 0), __shfl_sync(kFullMask, plan.blocks[group_].end, 0)};
+    Rows rows;
+    skip(blocks.begin);
+    if (blocks.size() > 0) walk(plan, blocks, rows);
+    if (warp_row() >> launch_.tiling.pack_shift < plan.tile.tokens.size())
+      rows.store(launch_, plan.tile, plan.walk, warp_row(), keys_in(plan));
+    skip(__shfl_sync(kFullMask, plan.walk.blocks, 0) - blocks.end);
   }
 
  private:
-  static constexpr int kTurnBarrier = 1;
-  static constexpr int kGroupBarrier = kTurnBarrier + kGroups;
-
-  struct Tile {
-    unsigned turn;
-    TileHeader header;
-    Softmax softmax;
-  };
-
-  /// The registers that pass from a block's Q K' to its P V.
-  struct InFlight {
-    float scores[kScores];
-    std::uint32_t weights[kScores / 2];
-    RowPair rescale;
-  };
-
-  __device__ __forceinline__ Tile read_plan(unsigned turn) const {
-    shared_.plan_pipeline.consumer_wait(turn);
-    const TilePlan& plan = shared_.plans[shared_.plan_pipeline.stage(turn)];
-    const int row = warp_ * kWarpRows + lane_id() / 4;
-    Tile tile{turn, plan.header, {plan.keys[row], plan.keys[row + 8]}};
-    // So that the compiler knows it to be uniform.
-    tile.header.blocks = __shfl_sync(kFullMask, tile.header.blocks, 0);
-    shared_.plan_pipeline.consumer_release(turn);
-    return tile;
+  [[nodiscard]] __device__ int warp_row() const { return warp_ * kWarpRows; }
+  __device__ static auto keys_in(const Plan& plan) {
+    return [&plan](int row) { return plan.keys[row]; };
   }
 
-  /// By now the output of the tile before has been read, as a rule, so its slot can go without a wait.
-  __device__ __forceinline__ Tile tile_after(const Tile& tile) const {
-    tma_store_wait_read();
-    if (tile.turn > 0) release(shared_.query_pipeline, tile.turn - 1);
-    return read_plan(tile.turn + 1);
-  }
-
-  __device__ auto& queries_of(const Tile& tile) const {
-    return shared_.queries[shared_.query_pipeline.stage(tile.turn)][group_];
-  }
-
-  __device__ __forceinline__ void write(const Tile& tile, const float (&out)[kDim / 2]) const {
-    named_barrier_sync(kGroupBarrier + group_, kGroupThreads);
-    WarpOutput<Element, kDim>(task_, tile.header, warp_, queries_of(tile)).write(out, tile.softmax);
-    __syncwarp();
-  }
-
-  /// Goes on until a tile has no keys, and returns that one. The tile before it is left to be written.
-  __device__ __forceinline__ Tile walk_tiles(Tile& tile, float (&out)[kDim / 2]) {
-    InFlight flight;
-    shared_.key_pipeline.consumer_wait(block_);
-    issue_qk(tile, flight.scores);
-    wgmma_wait<0>();
-    softmax_step(tile, 0, flight);
-    convert(flight.scores, flight.weights);
-    for (;;) {
+  /// Lets blocks go by that only other warpgroups need.
+  __device__ __forceinline__ void skip(int blocks) {
 #pragma unroll 1
-      for (int block = 1; block < tile.header.blocks; ++block) {
-        step(tile, block, flight, out);
-        scale_rows(out, flight.rescale);
-        fence_operands(out);
-        convert(flight.scores, flight.weights);
-      }
-      Tile next = tile_after(tile);
-      if (next.header.blocks <= 0) {
-        issue_pv(block_, flight.weights, out);
-        finish_pv(block_++, flight.weights, out);
-        return next;
-      }
-      shared_.query_pipeline.consumer_wait(next.turn);
-      shared_.key_pipeline.consumer_wait(block_ + 1);
-      step(next, 0, flight, out);
-      convert(flight.scores, flight.weights);
-      write(tile, out);
-      clear(out);
-      tile = next;
+    for (; blocks > 0; --blocks, ++turn_) {
+      shared_.key_pipeline.consumer_wait(turn_);
+      release(shared_.key_pipeline, turn_);
+      shared_.value_pipeline.consumer_wait(turn_);
+      release(shared_.value_pipeline, turn_);
     }
   }
 
-  /// Takes the softmax of a block whose keys have full, and adds the values of the one before.
-  __device__ __forceinline__ void step(Tile& tile, int block, InFlight& flight, float (&out)[kDim / 2]) {
-    ++block_;
-    await_turn();
-    issue_qk(tile, flight.scores);
-    issue_pv(block_ - 1, flight.weights, out);
-    pass_turn();
-    wgmma_wait<1>();
-    softmax_step(tile, block, flight);
-    finish_pv(block_ - 1, flight.weights, out);
+  __device__ __forceinline__ void walk(const Plan& plan, Span blocks, Rows& rows) {
+    const auto block_at = [&](int index) { return plan.walk.template block<kShape.is_general>(index, kKeys); };
+    const Span in_common = Rows::keys_in_common(warp_row(), keys_in(plan));
+    const float scale = launch_.job.scores.scale * kLog2E;
+    BiasOf<Element, kShape> bias(launch_, plan.tile, warp_row(), shared_address(shared_.bias[warp_]));
+    bias.prefetch(block_at(blocks.begin));
+    // Leaves the scores ready for their exponentials, and returns this thread's largest.
+    const auto finish_qk = [&](int index, KeyBlock block, KeyBlock next, Scores& scores) {
+      fence_operands(scores);
+      release(shared_.key_pipeline, turn_);
+      if (index + 1 == blocks.end) release(shared_.query_pipelines[group_], query_turn_);
+      bias.apply(block, scores);
+      if (index + 1 < blocks.end) bias.prefetch(next);
+      if (Rows::reaches_an_edge(block, kKeys, in_common)) Rows::mask_edges(block, warp_row(), keys_in(plan), scores);
+      return rows.softmax.max_of(scores, scale);
+    };
+    const auto step_alone = [&](int index, Weights& weights) {
+      Scores scores;
+      const KeyBlock block = block_at(index);
+      const KeyBlock next = block_at(min(index + 1, blocks.end - 1));
+      issue_qk(scores);
+      wgmma_wait<0>();
+      const RowPair row_max = finish_qk(index, block, next, scores);
+      if (any_lane(rows.softmax.is_below(row_max))) scale_rows(rows.out, rows.softmax.raise_to(row_max));
+      rows.softmax.template exponentiate<kKeys / 2>(scores, scale);
+      convert(scores, weights);
+    };
+    shared_.query_pipelines[group_].consumer_wait(query_turn_);
+    if constexpr (kShape.overlaps) {
+      Weights weights;
+      step_alone(blocks.begin, weights);
+#pragma unroll 1
+      for (int index = blocks.begin + 1; index < blocks.end; ++index) {
+        Scores scores;
+        const KeyBlock block = block_at(index);
+        const KeyBlock next = block_at(min(index + 1, blocks.end - 1));
+        ++turn_;
+        issue_qk(scores);
+        issue_pv(turn_ - 1, weights, rows);
+        wgmma_wait<1>();
+        const RowPair row_max = finish_qk(index, block, next, scores);
+        const bool rises = any_lane(rows.softmax.is_below(row_max));
+        RowPair rescale{};
+        if (rises) rescale = rows.softmax.raise_to(row_max);
+        rows.softmax.template exponentiate<kKeys / 2>(scores, scale);
+        fence_operands(scores);
+        // Without a branch here, the assembler waits for P V before the exponentials.
+        if (index + 1 < blocks.end) shared_.key_pipeline.consumer_wait(turn_ + 1);
+        finish_pv(turn_ - 1, weights, rows);
+        if (rises) scale_rows(rows.out, rescale);
+        convert(scores, weights);
+      }
+      issue_pv(turn_, weights, rows);
+      finish_pv(turn_++, weights, rows);
+    } else {
+#pragma unroll 1
+      for (int index = blocks.begin; index < blocks.end; ++index, ++turn_) {
+        Weights weights;
+        step_alone(index, weights);
+        issue_pv(turn_, weights, rows);
+        finish_pv(turn_, weights, rows);
+      }
+    }
+    ++query_turn_;
   }
 
-  __device__ __forceinline__ void softmax_step(Tile& tile, int block, InFlight& flight) const {
-    fence_operands(flight.scores);
-    release(shared_.key_pipeline, block_);
-    flight.rescale = tile.softmax.template step<kCapped>(task_.job.scores, key_block(tile.header.keys, block),
-                                                         flight.scores);
-    fence_operands(flight.scores);
-    // Without a branch here, the assembler waits for the values before the softmax.
-    if (block + 1 < tile.header.blocks) shared_.key_pipeline.consumer_wait(block_ + 1);
-  }
-
-  __device__ __forceinline__ static void clear(float (&out)[kDim / 2]) {
-#pragma unroll
-    for (int i = 0; i < kDim / 2; ++i) out[i] = 0;
-    fence_operands(out);
-  }
-
-  __device__ __forceinline__ void issue_qk(const Tile& tile, float (&scores)[kScores]) const {
+  __device__ __forceinline__ void issue_qk(Scores& scores) const {
     constexpr int kStepsPerBox = kBoxColumns / 16;
-    const std::uint64_t queries = matrix_descriptor(shared_address(queries_of(tile)));
-    const std::uint64_t keys =
-        matrix_descriptor(shared_address(shared_.keys[shared_.key_pipeline.stage(block_)]));
+    const auto& query_stage = shared_.queries[group_][shared_.query_pipelines[0].stage(query_turn_)];
+    const std::uint64_t queries = matrix_descriptor(shared_address(query_stage));
+    const std::uint64_t keys = matrix_descriptor(shared_address(shared_.keys[shared_.key_pipeline.stage(turn_)]));
+    shared_.key_pipeline.consumer_wait(turn_);
     wgmma_fence();
+    wgmma_ss<Element, kKeys, false>(scores, queries, keys);
 #pragma unroll
-    for (int step = 0; step < kDim / 16; ++step) {
+    for (int step = 1; step < kShape.dim / 16; ++step) {
       const int box = step / kStepsPerBox;
       const int within = step % kStepsPerBox * 32;
-      wgmma_ss<Element>(scores, advanced(queries, box * kGroupRows * kRowBytes + within),
-                        advanced(keys, box * kBlockKeys * kRowBytes + within), step);
+      wgmma_ss<Element, kKeys, true>(scores, advanced(queries, box * kGroupRows * kRowBytes + within),
+                                     advanced(keys, box * kKeys * kRowBytes + within));
     }
     wgmma_commit();
   }
 
-  __device__ __forceinline__ void issue_pv(unsigned block, std::uint32_t (&weights)[kScores / 2],
-                                           float (&out)[kDim / 2]) const {
-    shared_.value_pipeline.consumer_wait(block);
-    const std::uint64_t values = matrix_descriptor(
-        shared_address(shared_.values[shared_.value_pipeline.stage(block)]), kBlockKeys * kRowBytes);
+  __device__ __forceinline__ void issue_pv(unsigned turn, Weights& weights, Rows& rows) const {
+    constexpr int kWidth = kShape.value_dim < 128 ? kShape.value_dim : 128;
+    constexpr int kBoxBytes = kKeys * kRowBytes;
+    const std::uint64_t values = matrix_descriptor(shared_address(shared_.values[shared_.value_pipeline.stage(turn)]), kBoxBytes);
+    shared_.value_pipeline.consumer_wait(turn);
+    fence_operands(rows.out);
     wgmma_fence();
 #pragma unroll
-    for (int step = 0; step < kBlockKeys / 16; ++step)
-      wgmma_rs<Element>(out, weights + 4 * step, advanced(values, step * 16 * kRowBytes));
+    for (int step = 0; step < kKeys / 16; ++step) {
+#pragma unroll
+      for (int column = 0; column < kShape.value_dim; column += kWidth) {
+        wgmma_rs<Element, kWidth>(rows.out + column / 2, weights + 4 * step,
+                                  advanced(values, column / kBoxColumns * kBoxBytes + step * 16 * kRowBytes));
+      }
+    }
     wgmma_commit();
   }
 
-  __device__ __forceinline__ void finish_pv(unsigned block, std::uint32_t (&weights)[kScores / 2],
-                                            float (&out)[kDim / 2]) const {
+  __device__ __forceinline__ void finish_pv(unsigned turn, Weights& weights, Rows& rows) const {
     wgmma_wait<0>();
-    fence_operands(out);
+    fence_operands(rows.out);
     fence_operands(weights);
-    release(shared_.value_pipeline, block);
+    release(shared_.value_pipeline, turn);
   }
 
-  __device__ __forceinline__ static void convert(const float (&scores)[kScores],
-                                                 std::uint32_t (&weights)[kScores / 2]) {
+  __device__ __forceinline__ static void convert(const Scores& scores, Weights& weights) {
 #pragma unroll
-    for (int i = 0; i < kScores / 2; ++i) weights[i] = pack<Element>(scores[2 * i], scores[2 * i + 1]);
+    for (int i = 0; i < kKeys / 4; ++i) weights[i] = pack<Element>(scores[2 * i], scores[2 * i + 1]);
     fence_operands(weights);
   }
 
@@ -181,16 +168,12 @@ class Warpgroup {
     if (lane_id() == 0) pipeline.consumer_release(turn);
   }
 
-  __device__ void await_turn() const { named_barrier_sync(kTurnBarrier + group_, kGroups * kGroupThreads); }
-  __device__ void pass_turn() const {
-    named_barrier_arrive(kTurnBarrier + 1 - group_, kGroups * kGroupThreads);
-  }
-
-  const Task& task_;
-  Shared<kDim>& shared_;
+  const Launch& launch_;
+  Shared<kShape>& shared_;
   int warp_;
   int group_;
-  unsigned block_ = 0;  ///< The turn of the pipelines of keys and values.
+  unsigned turn_ = 0;  ///< Of the pipelines of keys and values.
+  unsigned query_turn_ = 0;
 };
 
 }  // namespace headroom::attention::sm90

@@ -2,14 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
-#include <bit>
-#include <limits>
 #include <map>
 #include <mutex>
+#include <numeric>
 
-#include "attention/forward/cuda/sm90/launch.hpp"
 #include "base/forks.hpp"
 #include "runtime/cuda/calls.hpp"
 #include "runtime/cuda/driver_entry.hpp"
@@ -18,44 +15,58 @@ namespace headroom::attention::sm90 {
 namespace {
 
 constexpr std::int64_t kElementBytes = 2;
-/// So many SMs should be reading one head's keys at a time, or L2 no longer spares the memory.
-constexpr int kSharingSms = 8;
+/// A box of fewer keys would not fill the rows of one swizzle pattern.
+constexpr int kFewestBoxKeys = 8;
 
-int pack_shift_of(const Job& job) { return std::countr_zero(static_cast<unsigned>(job.group | kWarpRows)); }
+struct Axis {
+  std::int64_t count;
+  std::int64_t stride;
+  int box = 1;
+};
 
-std::int64_t tile_count(const Job& job) { return ceil_div(job.q.tokens, kTileRows >> pack_shift_of(job)); }
-
-bool can_be_mapped(const Heads& view) {
+bool has_usable_strides(const Heads& view) {
   constexpr std::int64_t kStrideLimit = (std::int64_t{1} << 40) / kElementBytes;
   const auto is_usable = [](std::int64_t count, std::int64_t stride) {
-    return count == 1 || (stride > 0 && stride < kStrideLimit);
+    return count == 1 || (count > 1 && stride > 0 && stride < kStrideLimit / count);
   };
-  return view.tokens > 0 && is_usable(view.tokens, view.token_stride) &&
+  return is_usable(view.entries, view.entry_stride) && is_usable(view.tokens, view.token_stride) &&
          is_usable(view.heads, view.head_stride);
 }
 
-/// A box has `rows` rows of 64 columns, from 2^pack_shift heads.
-CUtensorMap map_of(const Heads& view, int rows, int pack_shift) {
-  static auto* const encode =
-      cuda::find_in_driver<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled", 12000);
-  const auto bytes = [&](std::int64_t count, std::int64_t stride) {
-    return static_cast<cuuint64_t>((count == 1 ? view.dim : stride) * kElementBytes);
-  };
-  const std::array sizes{static_cast<cuuint64_t>(view.dim), static_cast<cuuint64_t>(view.heads),
-                         static_cast<cuuint64_t>(view.tokens)};
-  const std::array strides{bytes(view.heads, view.head_stride), bytes(view.tokens, view.token_stride)};
-  const std::array<cuuint32_t, 3> box{kBoxColumns, 1U << pack_shift,
-                                      static_cast<cuuint32_t>(rows >> pack_shift)};
-  const std::array<cuuint32_t, 3> steps{1, 1, 1};
+/// The axes come innermost first, after that of a head's elements.
+template <std::size_t kAxes>
+CUtensorMap map_of(const Heads& view, const std::array<Axis, kAxes>& axes) {
+  static auto* const encode = cuda::find_in_driver<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled", 12000);
+  std::array<cuuint64_t, kAxes + 1> sizes{static_cast<cuuint64_t>(view.dim)};
+  std::array<cuuint64_t, kAxes> strides{};
+  std::array<cuuint32_t, kAxes + 1> box{kBoxColumns};
+  std::array<cuuint32_t, kAxes + 1> steps{};
+  steps.fill(1);
+  for (std::size_t i = 0; i < kAxes; ++i) {
+    sizes[i + 1] = axes[i].count;
+    strides[i] = (axes[i].count == 1 ? view.dim : axes[i].stride) * kElementBytes;
+    box[i + 1] = axes[i].box;
+  }
   CUtensorMap map;
-  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, const_cast<void*>(view.data),
+  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kAxes + 1, const_cast<void*>(view.data),
                                  sizes.data(), strides.data(), box.data(), steps.data(),
                                  CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
-    throw MachineError(
-        fmt::format("describing a tensor failed on the GPU: error {}", static_cast<int>(status)));
+    throw MachineError(fmt::format("describing a tensor failed on the GPU: error {}", static_cast<int>(status)));
   return map;
+}
+
+CUtensorMap map_of_keys(const Heads& view, int box_keys) {
+  return map_of(view, std::array{Axis{view.heads, view.head_stride}, Axis{view.tokens, view.token_stride, box_keys},
+                                 Axis{view.entries, view.entry_stride}});
+}
+
+CUtensorMap map_of_queries(const Heads& view, int group, int pack_shift) {
+  return map_of(view, std::array{Axis{group, view.head_stride, 1 << pack_shift},
+                                 Axis{view.heads / group, view.head_stride * group},
+                                 Axis{view.tokens, view.token_stride, kGroupRows >> pack_shift},
+                                 Axis{view.entries, view.entry_stride}});
 }
 
 /// Launches that may overlap need different counters. Those of one stream take turns, but a captured one can
@@ -80,28 +91,21 @@ int counter_for(cudaStream_t stream) {
 
 }  // namespace
 
-bool suits(const Job& job, int device) {
-  // A tile of many sequences walks all their keys in turn, which for few queries on long ones leaves most SMs
-  // idle.
-  const bool fills_the_gpu = job.q.tokens >= std::int64_t{kGroupRows} * job.schedule.queries.sequences ||
-                             job.k.tokens <= 2 * job.q.tokens;
-  return !job.portable && is_loaded(device) && job.q.dim <= kLargestDim && fills_the_gpu &&
-         tile_count(job) * job.q.heads < std::numeric_limits<int>::max() / 2 &&
-         std::ranges::all_of(std::array<Heads, 4>{job.q, job.k, job.v, job.out}, can_be_mapped);
+bool can_be_mapped(const Job& job) {
+  return has_usable_strides(job.q) && has_usable_strides(job.k) && has_usable_strides(job.v) &&
+         (job.pages.pages == nullptr || job.pages.page_tokens % kFewestBoxKeys == 0);
 }
 
-Task make_task(const Job& job, const GpuQueue& queue) {
-  const int shift = pack_shift_of(job);
-  const auto head_packs = static_cast<int>(job.q.heads >> shift);
-  const int run_tiles = head_packs * kSharingSms <= queue.sm_count ? 1 : kSharingSms;
-  return {.q = map_of(job.q, kGroupRows, shift),
-          .k = map_of(job.k, kBlockKeys, 0),
-          .v = map_of(job.v, kBlockKeys, 0),
-          .out = map_of(job.out, kWarpRows, shift),
-          .job = job,
-          .order = {static_cast<int>(tile_count(job)), head_packs, run_tiles},
-          .pack_shift = shift,
-          .counter = counter_for(cuda::stream_of(queue))};
+Task make_task(const Launch& launch, int block_keys, const GpuQueue& queue) {
+  const Job& job = launch.job;
+  const int box_keys = job.pages.pages == nullptr ? block_keys : std::gcd(block_keys, job.pages.page_tokens);
+  const bool needs_counter = launch.tiling.work_items() > queue.sm_count;
+  return {.q = map_of_queries(job.q, job.group, launch.tiling.pack_shift),
+          .k = map_of_keys(job.k, box_keys),
+          .v = map_of_keys(job.v, box_keys),
+          .launch = launch,
+          .box_keys = box_keys,
+          .counter = needs_counter ? counter_for(cuda::stream_of(queue)) : kCounters};
 }
 
 }  // namespace headroom::attention::sm90

@@ -3,34 +3,29 @@
 
 #include <cuda.h>
 
-#include "attention/forward/job.hpp"
-#include "attention/forward/row_schedule.hpp"
-#include "runtime/gpu_runtime.hpp"
+#include "attention/forward/cuda/launch.hpp"
 
 namespace headroom::attention::sm90 {
 
-inline constexpr int kLargestDim = 128;
-inline constexpr int kTileRows = 128;
-inline constexpr int kGroupRows = 64;  ///< Of a warpgroup.
-inline constexpr int kWarpRows = 16;
+using namespace gpu;
+
+inline constexpr int kGroupRows = 64;   ///< Of a warpgroup.
 inline constexpr int kBoxColumns = 64;  ///< 128 bytes, the widest swizzle.
 inline constexpr int kCounters = 1 << 16;
 
 struct Task {
-  CUtensorMap q;
-  CUtensorMap k;
+  CUtensorMap q;  ///< [entries, tokens, key heads, heads of a group, dim]
+  CUtensorMap k;  ///< [entries, tokens, key heads, dim]
   CUtensorMap v;
-  CUtensorMap out;
-  Job job;
-  WorkOrder order;
-  /// Row r of a tile is head r % 2^pack_shift of token r / 2^pack_shift: heads that share their keys share a
-  /// tile.
-  int pack_shift = 0;
-  /// Which of the kernel's counters deals out the work. At kCounters there is none left, and the SMs take
-  /// turns.
+  Launch launch;
+  int box_keys = 0;  ///< A whole block, unless the keys are paged.
+  /// Which of the kernel's counters deals out the work. At kCounters there is none, and the SMs take turns.
   int counter = 0;
 };
 
-Task make_task(const Job& job, const GpuQueue& queue);
+/// Whether TMA can load the job's tensors.
+bool can_be_mapped(const Job& job);
+
+Task make_task(const Launch& launch, int block_keys, const GpuQueue& queue);
 
 }  // namespace headroom::attention::sm90

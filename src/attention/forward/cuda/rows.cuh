@@ -1,0 +1,185 @@
+// A warp's 16 rows of a tile, in either kernel: their online softmax, their output, and how that is stored.
+#pragma once
+
+#include <climits>
+
+#include "attention/forward/cuda/bias.cuh"
+
+namespace headroom::attention::gpu {
+
+/// A weight of 0 does not hide a NaN in a neighbouring sequence's values, or in padding. So a row whose weights
+/// are finite, and whose output is not, is worked out again, slowly, from its own keys alone. Each lane takes
+/// every 32nd column, and hands it to `store`.
+template <class Element, int kValueDim>
+__device__ __forceinline__ void redo_row(const Launch& launch, const Tile& tile, int index, Span keys, float row_max,
+                                         auto store) {
+  const Job& job = launch.job;
+  const Row row = row_of_tile(launch, tile, index);
+  const auto start_of = [](const Heads& view, EntryToken at, int head) {
+    return static_cast<const Element*>(view.data) + element_offset(view, at, head);
+  };
+  const Element* query = start_of(job.q, locate(job.schedule.queries, tile.sequence, row.token), row.head);
+  float out[kValueDim / kWarpSize] = {};
+#pragma unroll 1
+  for (int key = keys.begin; key < keys.end; ++key) {
+    float bias = 0;
+    if (job.mask.data != nullptr) {
+      const std::int64_t at = mask_row(launch, tile, index) + key * job.mask.key_stride;
+      if (job.mask.bias_type) {
+        with_bias(job.mask, [&](const auto* entries) { bias = static_cast<float>(entries[at]); });
+      } else if (static_cast<const std::uint8_t*>(job.mask.data)[at] == 0) {
+        continue;
+      }
+    }
+    if (bias == -INFINITY) continue;
+    const EntryToken at = locate(job.schedule.keys, tile.sequence, key, job.pages);
+    float product = 0;
+#pragma unroll 1
+    for (int column = lane_id(); column < job.q.dim; column += kWarpSize)
+      product += static_cast<float>(query[column]) * static_cast<float>(start_of(job.k, at, tile.key_head)[column]);
+    product = warp_sum(product);
+    float score = fmaf(job.scores.is_capped() ? job.scores.capped(product) : product, job.scores.factor(), bias);
+    if (job.alibi_slopes != nullptr) {
+      const std::int64_t distance = tokens_of(job.schedule, tile.sequence).place_of(row.token) - key;
+      score -= alibi_slope(job, tile, row) * fabsf(static_cast<float>(distance));
+    }
+    const float weight = exp2_approx((score - row_max) * kLog2E);
+#pragma unroll
+    for (int i = 0; i < kValueDim / kWarpSize; ++i) {
+      const int column = i * kWarpSize + lane_id();
+      if (column < job.v.dim) out[i] += weight * static_cast<float>(start_of(job.v, at, tile.key_head)[column]);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kValueDim / kWarpSize; ++i) {
+    if (const int column = i * kWarpSize + lane_id(); column < job.v.dim) store(column, out[i]);
+  }
+}
+
+/// `keys_of(row)` gives the keys that a row of the tile sees. It is called only where a block's edge is near, so
+/// that those need no registers.
+template <class Element, int kValueDim, bool kGeneral>
+struct WarpRows {
+  float out[kValueDim / 2] = {};
+  OnlineSoftmax<kGeneral> softmax;
+
+  static_assert(kValueDim % 32 == 0, "a quad stores 32 columns at once");
+
+  /// The keys that every row sees which sees any. The others' outputs are not used.
+  __device__ __forceinline__ static Span keys_in_common(int warp_row, auto keys_of) {
+    const Span own = keys_of(warp_row + lane_id() % kWarpRows);
+    return {__reduce_max_sync(kFullMask, own.begin), __reduce_min_sync(kFullMask, own.end > 0 ? own.end : INT_MAX)};
+  }
+
+  __device__ static bool reaches_an_edge(KeyBlock block, int block_keys, Span in_common) {
+    return block.begin < in_common.begin || block.begin + block_keys > min(block.end, in_common.end);
+  }
+
+  template <int kScores>
+  __device__ __forceinline__ static void mask_edges(KeyBlock block, int warp_row, auto keys_of, float (&scores)[kScores]) {
+    using Bits = std::conditional_t<(kScores > 64), std::uint64_t, std::uint32_t>;
+    const auto seen = [&](int which) {
+      return static_cast<Bits>(entries_seen(keys_of(thread_row(warp_row, which)), block, lane_id()));
+    };
+    hide_entries(seen(0), seen(1), scores);
+  }
+
+  __device__ __forceinline__ void store(const Launch& launch, const Tile& tile, const KeyWalk& walk, int warp_row,
+                                        auto keys_of) {
+    const Job& job = launch.job;
+    const bool is_split = launch.tiling.splits > 1;
+    const auto place_of = [&](Row row) { return locate(job.schedule.queries, tile.sequence, row.token); };
+    const auto partial_of = [&](Row row) {
+      return tile.split * launch.partial.rows + row_index(job, place_of(row), row.head);
+    };
+    const auto out_of = [&](Row row) {
+      return static_cast<Element*>(job.out.data) + element_offset(job.out, place_of(row), row.head);
+    };
+    float factors[2];
+    float maxes[2];
+    bool spoilt[2];
+#pragma unroll
+    for (int which = 0; which < 2; ++which) {
+      const Row row = row_of_tile(launch, tile, thread_row(warp_row, which));
+      const bool sees_keys = keys_of(thread_row(warp_row, which)).end > 0;
+      const float sum = softmax.sum(which);
+      const RowSum total = sees_keys ? RowSum{softmax.natural_max(which), sum} : RowSum{};
+      if (!sees_keys) clear_row(which);
+      const bool is_first = row.exists && lane_id() % 4 == 0;
+      if (is_split) {
+        factors[which] = 1;
+        if (is_first) launch.partial.max_and_sum[partial_of(row)] = {total.max, total.sum};
+        if (row.exists) store_partial(which, launch.partial.out + partial_of(row) * job.out.dim, static_cast<int>(job.out.dim));
+      } else {
+        const RowEnd end = finish_row(total, job.sinks != nullptr && row.exists ? job.sinks[row.head] : -INFINITY);
+        factors[which] = end.factor;
+        if (is_first && job.lse != nullptr) job.lse[row_index(job, place_of(row), row.head)] = end.lse;
+        store_row(which, end.factor, out_of(row), row.exists ? static_cast<int>(job.out.dim) : 0);
+      }
+      maxes[which] = total.max;
+      spoilt[which] = row.exists && isfinite(total.sum) && !is_finite(which);
+    }
+    if (!any_lane(spoilt[0] || spoilt[1])) return;
+#pragma unroll 1
+    for (int index = 0; index < kWarpRows; ++index) {
+      const bool lower = index >= 8;
+      const int owner = index % 8 * 4;
+      if (!any_lane(lane_id() / 4 == index % 8 && (lower ? spoilt[1] : spoilt[0]))) continue;
+      const Row row = row_of_tile(launch, tile, warp_row + index);
+      const float factor = __shfl_sync(kFullMask, lower ? factors[1] : factors[0], owner);
+      const float row_max = __shfl_sync(kFullMask, lower ? maxes[1] : maxes[0], owner);
+      __syncwarp();
+      redo_row<Element, kValueDim>(launch, tile, warp_row + index, intersection(keys_of(warp_row + index), walk.keys),
+                                   row_max, [&](int column, float value) {
+                                     if (is_split) {
+                                       launch.partial.out[partial_of(row) * job.out.dim + column] = value;
+                                     } else {
+                                       out_of(row)[column] = static_cast<Element>(value * factor);
+                                     }
+                                   });
+    }
+  }
+
+ private:
+  __device__ __forceinline__ void clear_row(int which) {
+#pragma unroll
+    for (int i = 0; i < kValueDim / 2; i += 4) out[i + 2 * which] = out[i + 2 * which + 1] = 0;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ bool is_finite(int which) const {
+    float even = 0;
+    float odd = 0;
+#pragma unroll
+    for (int i = 0; i < kValueDim / 2; i += 4) {
+      even += out[i + 2 * which];
+      odd += out[i + 2 * which + 1];
+    }
+    return isfinite(even + odd);
+  }
+
+  __device__ __forceinline__ void store_partial(int which, float* row, int dim) const {
+#pragma unroll
+    for (int column = 0; column < kValueDim; column += 8) {
+      const float* pair = out + column / 2 + 2 * which;
+      if (column < dim) __stcg(reinterpret_cast<float2*>(row + column + column_of_entry(0)), {pair[0], pair[1]});
+    }
+  }
+
+  /// A quad trades its columns, so that each lane stores 16 bytes.
+  __device__ __forceinline__ void store_row(int which, float factor, Element* row, int dim) const {
+#pragma unroll
+    for (int first = 0; first < kValueDim; first += 32) {
+      Fragment pairs;
+#pragma unroll
+      for (int part = 0; part < 4; ++part) {
+        const float* pair = out + first / 2 + 4 * part + 2 * which;
+        pairs.part[part] = pack<Element>(pair[0] * factor, pair[1] * factor);
+      }
+      const uint4 chunk = quad_transpose({pairs.part[0], pairs.part[1], pairs.part[2], pairs.part[3]});
+      const int column = first + lane_id() % 4 * kChunkElements;
+      if (column < dim) __stcg(reinterpret_cast<uint4*>(row + column), chunk);
+    }
+  }
+};
+
+}  // namespace headroom::attention::gpu

@@ -1,0 +1,71 @@
+// Attention on TMA and wgmma, with the warp specialisation of FlashAttention-3 (Shah et al., 2024). The kernel is
+// persistent: one block stays on each SM and draws tiles until none is left. Every output has one owner and a
+// fixed order of additions, so results repeat bit for bit whichever SM draws it.
+#pragma once
+
+#include <algorithm>
+
+#include "attention/forward/cuda/sm90/consumer.cuh"
+#include "attention/forward/cuda/sm90/producer.cuh"
+#include "runtime/cuda/calls.hpp"
+
+namespace headroom::attention::sm90 {
+
+[[maybe_unused]] static __device__ unsigned counters[kCounters];
+
+// Only code for sm_90a has wgmma, and no attribute of a kernel tells that from code for sm_90. So the kernel
+// without a body is marked by its launch bound.
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL) || !defined(__CUDA_ARCH__)
+#define HEADROOM_HAS_WGMMA 1
+#else
+#define HEADROOM_HAS_WGMMA 0
+#endif
+
+/// A kernel's template arguments must be plain types and numbers, so the shape comes as a type's member.
+template <class Element, class Instance>
+__global__ void __launch_bounds__(HEADROOM_HAS_WGMMA ? Instance::kShape.threads() : kWarpSize, 1)
+    attend_tiles([[maybe_unused]] const __grid_constant__ Task task) {
+#if HEADROOM_HAS_WGMMA
+  constexpr Shape kShape = Instance::kShape;
+  extern __shared__ __align__(1024) std::byte memory[];
+  auto& shared = *reinterpret_cast<Shared<kShape>*>(memory);
+  if (threadIdx.x == 0) shared.init();
+  __syncthreads();
+  const int warp = __shfl_sync(kFullMask, warp_id(), 0);
+  if (warp < kGroupWarps) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kShape.producer_registers()));
+    if (warp == 0) plan_tiles(task, counters, shared);
+    if (warp == 1) load_queries(task, shared);
+    if (warp == 2) load_keys(task, shared);
+    if (warp == 3) load_values(task, shared);
+  } else {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kShape.consumer_registers()));
+    Consumer<Element, kShape> consumer(task.launch, shared, warp - kGroupWarps);
+    shared.for_each_plan([&](const auto& plan) { consumer.take(plan); });
+  }
+#else
+  __trap();
+#endif
+}
+
+inline void start(const Variant& variant, const Launch& launch, const GpuQueue& queue) {
+  Task task = make_task(launch, variant.shape.block_keys, queue);
+  void* arguments[] = {&task};
+  cuda::check(cudaLaunchKernel(variant.kernel, std::min(launch.tiling.work_items(), queue.sm_count), variant.threads,
+                               arguments, variant.shared_bytes, cuda::stream_of(queue)),
+              "attention");
+}
+
+template <class Element, class Instance>
+Variant variant_of() {
+  constexpr Shape kShape = Instance::kShape;
+  static_assert(sizeof(Shared<kShape>) <= 227 * 1024);
+  return {.method = "wgmma",
+          .kernel = reinterpret_cast<const void*>(attend_tiles<Element, Instance>),
+          .threads = kShape.threads(),
+          .shared_bytes = sizeof(Shared<kShape>),
+          .shape = {.rows = kShape.rows(), .block_keys = kShape.block_keys, .can_span = true},
+          .start = start};
+}
+
+}  // namespace headroom::attention::sm90

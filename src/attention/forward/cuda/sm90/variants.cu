@@ -1,0 +1,51 @@
+// The instances of the Hopper kernel, and which job takes which.
+#include "attention/forward/cuda/sm90/variants.hpp"
+
+#include "attention/forward/cuda/sm90/kernel.cuh"
+
+namespace headroom::attention::sm90 {
+namespace {
+
+// clang-format off
+//                                               dim  value groups keys  stages of q, k, v   overlaps general
+struct Plain64 {    static constexpr Shape kShape{ 64,   64,   3,  128,          2, 4, 4,   false}; };
+struct Plain96 {    static constexpr Shape kShape{ 96,   96,   3,  128,          1, 3, 2,   false}; };
+struct Plain128 {   static constexpr Shape kShape{128,  128,   3,  128,          1, 3, 2,   false}; };
+struct Plain192 {   static constexpr Shape kShape{192,  128,   2,  128,          1, 2, 2,   true}; };
+struct Plain256 {   static constexpr Shape kShape{256,  256,   2,   64,          1, 2, 2,   true}; };
+struct General64 {  static constexpr Shape kShape{ 64,   64,   3,  128,          1, 4, 4,   false,   true}; };
+struct General128 { static constexpr Shape kShape{128,  128,   3,   96,          1, 3, 2,   false,   true}; };
+struct General256 { static constexpr Shape kShape{256,  256,   2,   64,          1, 2, 2,   false,   true}; };
+// clang-format on
+
+template <class Element>
+Variant choose(const Job& job) {
+  const std::int64_t dim = std::max(job.q.dim, job.v.dim);
+  if (needs_general_kernel(job)) {
+    if (dim <= 64) return variant_of<Element, General64>();
+    return dim <= 128 ? variant_of<Element, General128>() : variant_of<Element, General256>();
+  }
+  if (dim <= 64) return variant_of<Element, Plain64>();
+  if (dim <= 96) return variant_of<Element, Plain96>();
+  if (dim <= 128) return variant_of<Element, Plain128>();
+  return dim <= 192 && job.v.dim <= 128 ? variant_of<Element, Plain192>() : variant_of<Element, Plain256>();
+}
+
+bool is_loaded(int device) {
+  if (!allows_hopper_kernels(device)) return false;
+  // Every Hopper card gets the same code.
+  static const bool has_body = [&] {
+    const cuda::DeviceScope scope(device);
+    return cuda::attributes_of(attend_tiles<__nv_bfloat16, Plain128>).maxThreadsPerBlock > kWarpSize;
+  }();
+  return has_body;
+}
+
+}  // namespace
+
+std::optional<Variant> variant_for(const Job& job, int device) {
+  if (job.portable || !is_loaded(device) || !can_be_mapped(job)) return std::nullopt;
+  return with_gpu_element(job.type, [&]<class Element>(Element) { return choose<Element>(job); });
+}
+
+}  // namespace headroom::attention::sm90

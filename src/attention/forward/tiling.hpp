@@ -1,0 +1,211 @@
+// How both GPU kernels cut up a job. A tile is a run of query tokens times a few heads that share their keys, and
+// it walks those keys a block at a time. Each thread block finds its own tile, so the host never needs the lengths.
+#pragma once
+
+#include <cstdint>
+
+#include "attention/forward/job.hpp"
+
+namespace headroom::attention::gpu {
+
+/// What a kernel offers.
+struct TileShape {
+  int rows = 0;
+  int block_keys = 0;
+  int blocks_per_sm = 1;
+  bool can_span = false;  ///< Whether a tile can hold several sequences.
+};
+
+struct Tiling {
+  /// Row r of a tile is token r / 2^pack_shift, and head r % 2^pack_shift of the tile's pack of heads.
+  int pack_shift = 0;
+  int tile_tokens = 0;
+  int tiles = 0;  ///< Of tokens. In a packed batch some may turn out to be empty.
+  int packs_per_group = 1;
+  int packs = 1;
+  /// So many packs are worked on together: few, so that their keys stay in L2.
+  int packs_at_once = 1;
+  /// Each tile's keys are shared among so many thread blocks, as in Flash-Decoding.
+  int splits = 1;
+  /// A tile is consecutive tokens, whichever sequences they belong to, so that short ones fill it together.
+  bool spans_sequences = false;
+  /// Blocks of keys start at multiples of their size, as masks and pages need. Otherwise they end with the keys.
+  bool aligns_blocks = false;
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE int work_items() const { return tiles * packs * splits; }
+};
+
+/// Throws InputError if the work items are too many to count in 32 bits.
+Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count);
+
+/// The query rows that one key head of an average sequence has.
+std::int64_t rows_per_key_head(const Job& job);
+
+struct Tile {
+  int sequence = 0;  ///< The first, if it holds several. Tokens after the last offset have one that does not exist.
+  Span tokens;
+  int place = 0;  ///< Among its sequence's tiles.
+  int key_head = 0;
+  int first_in_group = 0;  ///< Among the query heads of that key head.
+  int split = 0;
+};
+
+/// The last sequence from `from` on that starts at or before the token; past them all, `sequences`.
+HEADROOM_HOST_DEVICE inline int sequence_of(const Packing& packing, int token, int from) {
+  int low = from;
+  int high = packing.sequences;
+  // Near ones first, which is where the next row of a tile mostly lies.
+  for (int step = 1; low < high; step = step < 8 ? 2 * step : packing.sequences) {
+    const int half = (high - low + 1) / 2;
+    const int middle = low + (step < half ? step : half);
+    if (packing.offsets[middle] <= token) {
+      low = middle;
+    } else {
+      high = middle - 1;
+    }
+  }
+  return low;
+}
+
+/// In a packed batch, each sequence's tiles are numbered from here on, which leaves room for a partial one.
+HEADROOM_HOST_DEVICE inline int first_tile_of(const Packing& queries, int tile_tokens, int sequence) {
+  return clamped(queries.offsets[sequence], 0, queries.tokens) / tile_tokens + sequence;
+}
+
+HEADROOM_HOST_DEVICE inline int sequence_of_tile(const Packing& queries, int tile_tokens, int tile) {
+  int low = 0;
+  int high = queries.sequences;
+  while (low < high) {
+    const int middle = high - (high - low) / 2;
+    // The same test as first_tile_of(middle) <= tile, without its division.
+    if (clamped(queries.offsets[middle], 0, queries.tokens) < std::int64_t{tile - middle + 1} * tile_tokens) {
+      low = middle;
+    } else {
+      high = middle - 1;
+    }
+  }
+  return low;
+}
+
+/// Later tiles come first, since within a causal sequence they are the longest work. Tiles are cut from the end of
+/// their sequence, so that the partial one sees the fewest keys.
+HEADROOM_HOST_DEVICE inline Tile find_tile(const Schedule& schedule, const Tiling& tiling, int work) {
+  const Packing& queries = schedule.queries;
+  // Counting backwards puts a smaller last set of packs first, where it cannot leave SMs idle.
+  const int item = (tiling.work_items() - 1 - work) / tiling.splits;
+  const int first_pack = item / (tiling.tiles * tiling.packs_at_once) * tiling.packs_at_once;
+  const int packs = clamped(tiling.packs - first_pack, 1, tiling.packs_at_once);
+  const int within = item - first_pack * tiling.tiles;
+  const int number = within / packs;
+  const int pack = first_pack + within % packs;
+  Tile tile{.key_head = pack / tiling.packs_per_group,
+            .first_in_group = pack % tiling.packs_per_group << tiling.pack_shift,
+            .split = work % tiling.splits};
+  if (tiling.spans_sequences) {
+    const int first = number * tiling.tile_tokens;
+    tile.tokens = {first, clamped(first + tiling.tile_tokens, first, queries.tokens)};
+    tile.sequence = sequence_of(queries, first, 0);
+    return tile;
+  }
+  Span all{0, queries.tokens};
+  if (queries.is_packed) {
+    tile.sequence = sequence_of_tile(queries, tiling.tile_tokens, number);
+    tile.place = number - first_tile_of(queries, tiling.tile_tokens, tile.sequence);
+    all = tile.sequence < queries.sequences
+              ? all_tokens(queries, tile.sequence)
+              : Span{clamped(queries.offsets[tile.sequence], 0, queries.tokens), queries.tokens};
+  } else {
+    const int each = ceil_div(queries.tokens, tiling.tile_tokens);
+    tile.sequence = number / each;
+    tile.place = number % each;
+  }
+  const std::int64_t later = ceil_div(all.size(), tiling.tile_tokens) - 1 - tile.place;
+  const std::int64_t end = all.end - later * tiling.tile_tokens;
+  tile.tokens = {clamped(end - tiling.tile_tokens, all.begin, all.end), clamped(end, all.begin, all.end)};
+  return tile;
+}
+
+/// The keys that a run of one sequence's queries see between them.
+HEADROOM_HOST_DEVICE inline Span keys_of_tokens(const SequenceTokens& sequence, AttendWindow window, Span tokens) {
+  const Span real = intersection(tokens, sequence.queries);
+  if (real.size() <= 0) return {};
+  return {keys_in_window(window, sequence.keys, sequence.place_of(real.begin)).begin,
+          keys_in_window(window, sequence.keys, sequence.place_of(real.end - 1)).end};
+}
+
+/// What a block of keys needs of the mask tensor. Blocks that it hides wholly are never visited.
+enum class BlockKind : std::uint8_t { kOpen, kBits, kBias };
+
+struct KeyBlock {
+  int begin = 0;  ///< A whole block is loaded from here on, but only the keys before `end` count.
+  int end = 0;
+  BlockKind kind = BlockKind::kOpen;
+};
+
+/// The blocks that a mask tensor leaves to one tile.
+struct BlockList {
+  const std::int32_t* entries = nullptr;  ///< Rising: four times the block's number, plus its kind.
+  const std::int32_t* before = nullptr;   ///< For each block, and for the end, how many entries precede it.
+};
+
+/// A tile's keys are walked backwards, so that a causal diagonal falls in the first block.
+struct KeyWalk {
+  Span keys;   ///< What its rows see of this split.
+  Span cover;  ///< The same, widened to whole blocks where those are aligned.
+  int blocks = 0;
+  const std::int32_t* last_entry = nullptr;
+
+  /// A partial block overlaps the one before it, and not someone else's keys.
+  template <bool kMayBeListed>
+  [[nodiscard]] HEADROOM_HOST_DEVICE KeyBlock block(int index, int block_keys) const {
+    if (kMayBeListed && last_entry != nullptr) {
+      const int entry = last_entry[-index];
+      return {(entry >> 2) * block_keys, ((entry >> 2) + 1) * block_keys, static_cast<BlockKind>(entry & 3)};
+    }
+    const int end = cover.end - index * block_keys;
+    return {index > 0 && end - block_keys < cover.begin ? cover.begin : end - block_keys, end};
+  }
+
+  /// The indices of the blocks that hold some of those keys.
+  [[nodiscard]] HEADROOM_HOST_DEVICE Span blocks_of(Span wanted, int block_keys) const {
+    wanted = intersection(wanted, keys);
+    if (wanted.size() <= 0) return {};
+    if (last_entry != nullptr) return {0, blocks};
+    return {(cover.end - wanted.end) / block_keys, ceil_div(cover.end - wanted.begin, block_keys)};
+  }
+};
+
+HEADROOM_HOST_DEVICE inline KeyWalk plan_walk(const Tiling& tiling, int block_keys, Span keys, int split,
+                                              BlockList list = {}) {
+  if (keys.size() <= 0) return {};
+  Span cover = keys;
+  if (tiling.aligns_blocks) cover = {keys.begin / block_keys * block_keys, round_up(keys.end, block_keys)};
+  const bool is_listed = list.entries != nullptr;
+  const int last = is_listed ? list.before[cover.end / block_keys] : ceil_div(cover.size(), block_keys);
+  const int count = last - (is_listed ? list.before[cover.begin / block_keys] : 0);
+  const auto share = [&](int parts) {
+    return tiling.splits == 1 ? parts * count : static_cast<int>(std::int64_t{count} * parts / tiling.splits);
+  };
+  const int skipped = share(split);
+  const int blocks = share(split + 1) - skipped;
+  if (blocks == 0) return {};
+  const std::int32_t* entry = is_listed ? list.entries + last - 1 - skipped : nullptr;
+  if (is_listed) {
+    cover = {(entry[1 - blocks] >> 2) * block_keys, ((entry[0] >> 2) + 1) * block_keys};
+  } else {
+    cover.end -= skipped * block_keys;
+    cover.begin = clamped(cover.end - blocks * block_keys, cover.begin, cover.end);
+  }
+  return {.keys = intersection(keys, cover), .cover = cover, .blocks = blocks, .last_entry = entry};
+}
+
+/// Of a block's keys, a warp lane holds two neighbours in every eight. Bit i is for its i-th.
+HEADROOM_HOST_DEVICE inline std::uint64_t entries_seen(Span keys, KeyBlock block, int lane) {
+  const auto entries_before = [&](int key) {
+    const unsigned columns = clamped(key, block.begin, block.end) - block.begin + 6 - 2 * (lane % 4);
+    return (std::uint64_t{1} << (columns / 8 * 2 + (columns % 8 + 1) / 8)) - 1;
+  };
+  return entries_before(keys.end) & ~entries_before(keys.begin);
+}
+
+}  // namespace headroom::attention::gpu
