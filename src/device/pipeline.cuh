@@ -5,9 +5,24 @@
 
 namespace headroom::device {
 
-/// Stages that are filled and emptied in turn. Each side counts the turns for itself.
+/// How far one side of a pipeline has come.
+template <int kStages>
+struct PipelineState {
+  int stage = 0;
+  unsigned phase = 0;
+
+  __device__ void advance() {
+    const bool wraps = stage + 1 == kStages;
+    stage = wraps ? 0 : stage + 1;
+    phase ^= wraps ? 1 : 0;
+  }
+};
+
+/// Stages that are filled and emptied in turn.
 template <int kStages>
 struct Pipeline {
+  using State = PipelineState<kStages>;
+
   Mbarrier full[kStages];
   Mbarrier empty[kStages];
 
@@ -18,24 +33,14 @@ struct Pipeline {
     }
   }
 
-  __device__ static unsigned stage(unsigned turn) { return turn % kStages; }
-
   /// Returns the mbarrier that the producer must arrive at.
-  __device__ Mbarrier& producer_acquire(unsigned turn) {
-    empty[stage(turn)].wait((turn / kStages + 1) % 2);
-    return full[stage(turn)];
+  __device__ Mbarrier& producer_acquire(State state) {
+    empty[state.stage].wait(state.phase ^ 1);
+    return full[state.stage];
   }
 
-  __device__ void consumer_wait(unsigned turn) { full[stage(turn)].wait(turn / kStages % 2); }
-  __device__ void consumer_release(unsigned turn) { empty[stage(turn)].arrive(); }
+  __device__ void consumer_wait(State state) { full[state.stage].wait(state.phase); }
+  __device__ void consumer_release(State state) { empty[state.stage].arrive(); }
 };
-
-__device__ inline void named_barrier_sync(int name, int threads) {
-  asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
-}
-
-__device__ inline void named_barrier_arrive(int name, int threads) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
-}
 
 }  // namespace headroom::device

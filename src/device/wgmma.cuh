@@ -9,11 +9,12 @@
 
 namespace headroom::device {
 
-/// `next_columns` is the distance in bytes to the next 64 columns, which only a transposed operand reads.
+/// `next_columns` is the distance in bytes to the next 64 columns, which only a transposed operand reads. The
+/// address is one of a block outside any cluster.
 __device__ inline std::uint64_t matrix_descriptor(std::uint32_t address, std::uint32_t next_columns = 16) {
   constexpr std::uint64_t kEightRows = 1024;
   constexpr std::uint64_t kSwizzle128 = 1;
-  return (address & 0x3ffff) >> 4 | std::uint64_t{next_columns >> 4} << 16 | kEightRows >> 4 << 32 |
+  return address >> 4 | std::uint64_t{next_columns >> 4} << 16 | kEightRows >> 4 << 32 |
          kSwizzle128 << 62;
 }
 

@@ -87,6 +87,23 @@ class OnlineSoftmax {
     }
   }
 
+  /// Whether every row of the warp has seen a key.
+  [[nodiscard]] __device__ bool has_max() const { return !any_lane(max_.of[0] == kNoMax || max_.of[1] == kNoMax); }
+
+  /// Exponentiates under the max as it stands, which saves looking for a higher one, and calls `use`. If the weights
+  /// came out too large for the type, it returns false with the sums unchanged, and the scores are lost.
+  template <class Element, int kCount>
+  __device__ __forceinline__ bool try_to_exponentiate(float (&scores)[kCount], float scale, bool is_sure, auto use) {
+    constexpr float kLimit = std::is_same_v<Element, __half> ? 0x1p15F : 0x1p24F;
+    const RowPair before = sum_;
+    sum_ = {-0.0F, -0.0F};
+    exponentiate<kCount>(scores, scale);
+    use();
+    const bool fits = !any_lane(!is_sure && fmaxf(sum_.of[0], sum_.of[1]) > kLimit);
+    sum_ = fits ? RowPair{before.of[0] + sum_.of[0], before.of[1] + sum_.of[1]} : before;
+    return fits;
+  }
+
   [[nodiscard]] __device__ float max(int row) const { return max_.of[row]; }
   [[nodiscard]] __device__ float natural_max(int row) const {
     return kBiased || max_.of[row] == kNoMax ? max_.of[row] : max_.of[row] * kLn2;

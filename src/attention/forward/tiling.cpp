@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
+#include <tuple>
 
 #include "headroom/error.hpp"
 
 namespace headroom::attention::gpu {
 namespace {
 
-constexpr unsigned kLargestPack = 64;
-constexpr int kMostPacksAtOnce = 16;
+constexpr int kMostSetPacks = 16;
+constexpr std::int64_t kMostItems = (1 << 30) - 1;
 constexpr int kMostSplits = 128;
 // Costs, in the time of one block of keys.
 constexpr std::int64_t kTileCost = 2;
@@ -20,20 +20,28 @@ std::int64_t mean_length(const Packing& packing) {
   return packing.is_packed ? ceil_div(packing.tokens, std::max(packing.sequences, 1)) : packing.tokens;
 }
 
+/// The keys that a tile of an average sequence walks, at most.
+std::int64_t mean_reach(const Schedule& schedule, int tile_tokens) {
+  const auto [left, right] = schedule.window;
+  const std::int64_t keys = mean_length(schedule.keys);
+  return left < 0 ? keys : std::min(keys, (right < 0 ? mean_length(schedule.queries) : right) + left + tile_tokens);
+}
+
 /// Packs divide the group, unless the rows are so few that idle ones cost nothing.
-int pack_shift_of(const Job& job, int rows) {
+int pack_shift_of(const Job& job, const TileShape& shape) {
   if (job.mask.data != nullptr && job.mask.head_stride != 0) return 0;
-  const unsigned whole = std::min(std::bit_ceil(static_cast<unsigned>(job.group)), kLargestPack);
-  const unsigned divisor = 1U << std::countr_zero(job.group | kLargestPack);
+  const auto largest = static_cast<unsigned>(shape.largest_pack);
+  const unsigned whole = std::min(std::bit_ceil(static_cast<unsigned>(job.group)), largest);
+  const unsigned divisor = 1U << std::countr_zero(job.group | largest);
   const auto tiles_with = [&](unsigned pack) {
-    return ceil_div(mean_length(job.schedule.queries) * pack, rows) * ceil_div(job.group, pack);
+    return ceil_div(mean_length(job.schedule.queries) * pack, shape.rows) * ceil_div(job.group, pack);
   };
   return std::countr_zero(tiles_with(whole) < tiles_with(divisor) ? whole : divisor);
 }
 
 /// The count with which the last thread block ends soonest.
 int split_count(std::int64_t items, std::int64_t blocks, std::int64_t slots) {
-  if (items >= 2 * slots) return 1;
+  if (items == 0) return 1;
   int best = 1;
   std::int64_t least = ceil_div(items, slots) * (blocks + kTileCost);
   for (int splits = 2; splits <= std::min<std::int64_t>(kMostSplits, blocks) && items * splits <= 6 * slots; ++splits) {
@@ -51,38 +59,46 @@ std::int64_t rows_per_key_head(const Job& job) { return mean_length(job.schedule
 
 Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count) {
   const auto& [queries, keys, window] = job.schedule;
-  Tiling tiling{.pack_shift = pack_shift_of(job, shape.rows)};
-  tiling.tile_tokens = shape.rows >> tiling.pack_shift;
-  tiling.packs_per_group = ceil_div(job.group, 1 << tiling.pack_shift);
-  tiling.packs = static_cast<int>(job.k.heads) * tiling.packs_per_group;
-  tiling.aligns_blocks = job.mask.data != nullptr || job.pages.pages != nullptr;
-
-  const std::int64_t each = std::max<std::int64_t>(ceil_div(mean_length(queries), tiling.tile_tokens), 1);
-  const std::int64_t slots = std::int64_t{sm_count} * shape.blocks_per_sm;
-  std::int64_t reach = mean_length(keys);
-  if (window.left >= 0) {
-    reach = std::min(reach, tiling.tile_tokens + (window.right < 0 ? mean_length(queries) : window.right) + window.left);
-  }
-  tiling.splits = split_count(each * queries.sequences * tiling.packs, ceil_div(reach, shape.block_keys), slots);
+  const int pack_shift = pack_shift_of(job, shape);
+  const int tile_tokens = shape.rows >> pack_shift;
+  const int packs_per_group = ceil_div(job.group, 1 << pack_shift);
+  const int packs = static_cast<int>(job.k.heads) * packs_per_group;
+  const std::int64_t each = std::max<std::int64_t>(ceil_div(mean_length(queries), tile_tokens), 1);
 
   // A tile of many sequences walks all their keys in turn, which for few queries on long ones leaves SMs idle.
   const bool has_few_queries = rows_per_key_head(job) < shape.rows && keys.tokens > 2 * std::int64_t{queries.tokens};
-  tiling.spans_sequences = shape.can_span && queries.is_packed && keys.is_packed && job.alibi_slopes == nullptr &&
-                           tiling.splits == 1 && !has_few_queries;
-  std::int64_t tiles = each * queries.sequences;
-  if (tiling.spans_sequences) {
-    tiles = ceil_div(queries.tokens, tiling.tile_tokens);
-  } else if (queries.is_packed) {
-    tiles = queries.tokens / tiling.tile_tokens + queries.sequences + 1;
+  const bool spans = shape.can_span && queries.is_packed && keys.is_packed && job.alibi_slopes == nullptr && !has_few_queries;
+  const bool has_empty_tiles = queries.is_packed && !spans;
+  std::int64_t tiles = spans ? ceil_div(queries.tokens, tile_tokens) : each * queries.sequences;
+  const std::int64_t likely_items = tiles * packs;
+  if (has_empty_tiles) tiles = queries.tokens / tile_tokens + queries.sequences + 1;
+  if (tiles * packs > kMostItems) throw InputError("the GPU takes fewer than 2^30 tiles in one call");
+
+  // The last wave is split if its tiles are as long as the others. Under a causal mask they are the shortest.
+  const std::int64_t slots = std::int64_t{sm_count} * shape.blocks_per_sm;
+  const bool is_triangle = window.right >= 0 && window.left < 0 && mean_length(keys) < 2 * mean_length(queries);
+  std::int64_t last_wave = likely_items % slots;
+  if (has_empty_tiles || is_triangle || job.mask.data != nullptr) {
+    last_wave = likely_items < (is_triangle ? slots : 2 * slots) ? likely_items : 0;
   }
-  if (tiles * tiling.packs * tiling.splits > std::numeric_limits<int>::max() / 2) {
-    throw InputError("the GPU takes fewer than 2^30 tiles in one call");
-  }
-  tiling.tiles = static_cast<int>(tiles);
+  const int splits = split_count(last_wave, ceil_div(mean_reach(job.schedule, tile_tokens), shape.block_keys), slots);
+  const std::int64_t split_items = splits == 1 ? 0 : has_empty_tiles ? tiles * packs : last_wave;
+
   // A causal sequence's longest tiles must start while there is still enough other work to fill the GPU.
-  const std::int64_t wanted = (window.right >= 0 ? 2 : 1) * slots;
-  tiling.packs_at_once = std::min(clamped(ceil_div(wanted, each), 1, kMostPacksAtOnce), tiling.packs);
-  return tiling;
+  const int set_packs = clamped(ceil_div((is_triangle ? 2 : 1) * slots, each), 1, std::min(packs, kMostSetPacks));
+  return {.pack_shift = pack_shift,
+          .tile_tokens = tile_tokens,
+          .tiles_each = static_cast<int>(each),
+          .tiles = static_cast<int>(tiles),
+          .packs = packs,
+          .packs_per_group = packs_per_group,
+          .set_packs = set_packs,
+          .last_set_packs = std::max(packs % set_packs, 1),
+          .set_items = std::max(static_cast<int>(tiles) * set_packs, 1),
+          .whole_items = static_cast<int>(tiles * packs - split_items),
+          .splits = splits,
+          .spans_sequences = spans,
+          .aligns_blocks = job.mask.data != nullptr || job.pages.pages != nullptr};
 }
 
 }  // namespace headroom::attention::gpu

@@ -5,6 +5,8 @@
 #include <cstdint>
 
 #include "attention/forward/job.hpp"
+#include "base/divisor.hpp"
+#include "device/warp.hpp"
 
 namespace headroom::attention::gpu {
 
@@ -12,27 +14,35 @@ namespace headroom::attention::gpu {
 struct TileShape {
   int rows = 0;
   int block_keys = 0;
+  int largest_pack = 1;
   int blocks_per_sm = 1;
   bool can_span = false;  ///< Whether a tile can hold several sequences.
 };
 
+/// An item is one tile of tokens for one pack of heads. The packs are taken in sets: few at once, so that their
+/// keys stay in L2.
 struct Tiling {
-  /// Row r of a tile is token r / 2^pack_shift, and head r % 2^pack_shift of the tile's pack of heads.
+  /// Row r of a tile is token r / 2^pack_shift, and head r % 2^pack_shift of the tile's pack.
   int pack_shift = 0;
-  int tile_tokens = 0;
-  int tiles = 0;  ///< Of tokens. In a packed batch some may turn out to be empty.
-  int packs_per_group = 1;
+  Divisor tile_tokens;
+  Divisor tiles_each;  ///< Of a sequence, where they are not packed.
+  int tiles = 0;       ///< In a packed batch some may turn out to be empty.
   int packs = 1;
-  /// So many packs are worked on together: few, so that their keys stay in L2.
-  int packs_at_once = 1;
-  /// Each tile's keys are shared among so many thread blocks, as in Flash-Decoding.
-  int splits = 1;
+  Divisor packs_per_group;
+  Divisor set_packs;
+  Divisor last_set_packs;
+  Divisor set_items;
+  /// The items after these would leave SMs idle, so each shares its keys among several thread blocks, as in
+  /// Flash-Decoding.
+  int whole_items = 0;
+  Divisor splits;
   /// A tile is consecutive tokens, whichever sequences they belong to, so that short ones fill it together.
   bool spans_sequences = false;
   /// Blocks of keys start at multiples of their size, as masks and pages need. Otherwise they end with the keys.
   bool aligns_blocks = false;
 
-  [[nodiscard]] HEADROOM_HOST_DEVICE int work_items() const { return tiles * packs * splits; }
+  [[nodiscard]] HEADROOM_HOST_DEVICE int split_items() const { return tiles * packs - whole_items; }
+  [[nodiscard]] HEADROOM_HOST_DEVICE int work_items() const { return whole_items + split_items() * splits; }
 };
 
 /// Throws InputError if the work items are too many to count in 32 bits.
@@ -47,7 +57,7 @@ struct Tile {
   int place = 0;  ///< Among its sequence's tiles.
   int key_head = 0;
   int first_in_group = 0;  ///< Among the query heads of that key head.
-  int split = 0;
+  int part = -1;  ///< Among the parts of all split items; negative if its keys are not split.
 };
 
 /// The last sequence from `from` on that starts at or before the token; past them all, `sequences`.
@@ -67,22 +77,21 @@ HEADROOM_HOST_DEVICE inline int sequence_of(const Packing& packing, int token, i
   return low;
 }
 
-/// In a packed batch, each sequence's tiles are numbered from here on, which leaves room for a partial one.
-HEADROOM_HOST_DEVICE inline int first_tile_of(const Packing& queries, int tile_tokens, int sequence) {
-  return clamped(queries.offsets[sequence], 0, queries.tokens) / tile_tokens + sequence;
-}
-
-HEADROOM_HOST_DEVICE inline int sequence_of_tile(const Packing& queries, int tile_tokens, int tile) {
+/// The last index up to `high` that passes a test which 0 passes. On a GPU a warp calls it together, and tests 32
+/// indices at once.
+HEADROOM_HOST_DEVICE inline int last_passing(int high, auto passes) {
   int low = 0;
-  int high = queries.sequences;
   while (low < high) {
-    const int middle = high - (high - low) / 2;
-    // The same test as first_tile_of(middle) <= tile, without its division.
-    if (clamped(queries.offsets[middle], 0, queries.tokens) < std::int64_t{tile - middle + 1} * tile_tokens) {
-      low = middle;
-    } else {
-      high = middle - 1;
-    }
+    const int step = static_cast<int>(ceil_div(static_cast<unsigned>(high - low), device::kWarpSize));
+    const auto passes_at = [&](int lane) { return (lane + 1) * step <= high - low && passes(low + (lane + 1) * step); };
+#ifdef __CUDA_ARCH__
+    const int passed = __popc(__ballot_sync(~0U, passes_at(static_cast<int>(threadIdx.x % device::kWarpSize))));
+#else
+    int passed = 0;
+    for (int lane = 0; lane < device::kWarpSize; ++lane) passed += passes_at(lane) ? 1 : 0;
+#endif
+    low += passed * step;
+    high = low + step - 1 < high ? low + step - 1 : high;
   }
   return low;
 }
@@ -91,37 +100,39 @@ HEADROOM_HOST_DEVICE inline int sequence_of_tile(const Packing& queries, int til
 /// their sequence, so that the partial one sees the fewest keys.
 HEADROOM_HOST_DEVICE inline Tile find_tile(const Schedule& schedule, const Tiling& tiling, int work) {
   const Packing& queries = schedule.queries;
-  // Counting backwards puts a smaller last set of packs first, where it cannot leave SMs idle.
-  const int item = (tiling.work_items() - 1 - work) / tiling.splits;
-  const int first_pack = item / (tiling.tiles * tiling.packs_at_once) * tiling.packs_at_once;
-  const int packs = clamped(tiling.packs - first_pack, 1, tiling.packs_at_once);
+  const int part = work - tiling.whole_items;
+  // Counting backwards puts a smaller last set first, where it cannot leave SMs idle.
+  const int item = tiling.tiles * tiling.packs - 1 - (part < 0 ? work : tiling.whole_items + part / tiling.splits);
+  const int first_pack = item / tiling.set_items * tiling.set_packs;
+  const Divisor packs = first_pack + tiling.set_packs > tiling.packs ? tiling.last_set_packs : tiling.set_packs;
   const int within = item - first_pack * tiling.tiles;
   const int number = within / packs;
   const int pack = first_pack + within % packs;
   Tile tile{.key_head = pack / tiling.packs_per_group,
             .first_in_group = pack % tiling.packs_per_group << tiling.pack_shift,
-            .split = work % tiling.splits};
+            .part = part};
+  const int size = tiling.tile_tokens;
+  const auto start_of = [&](int sequence) { return clamped(queries.offsets[sequence], 0, queries.tokens); };
   if (tiling.spans_sequences) {
-    const int first = number * tiling.tile_tokens;
-    tile.tokens = {first, clamped(first + tiling.tile_tokens, first, queries.tokens)};
-    tile.sequence = sequence_of(queries, first, 0);
+    tile.tokens = intersection({number * size, (number + 1) * size}, {0, queries.tokens});
+    tile.sequence = last_passing(queries.sequences, [&](int sequence) { return start_of(sequence) <= number * size; });
     return tile;
   }
   Span all{0, queries.tokens};
   if (queries.is_packed) {
-    tile.sequence = sequence_of_tile(queries, tiling.tile_tokens, number);
-    tile.place = number - first_tile_of(queries, tiling.tile_tokens, tile.sequence);
-    all = tile.sequence < queries.sequences
-              ? all_tokens(queries, tile.sequence)
-              : Span{clamped(queries.offsets[tile.sequence], 0, queries.tokens), queries.tokens};
+    // Each sequence's tiles are numbered from here on, which leaves room for a partial one.
+    const auto first_tile_of = [&](int sequence) { return start_of(sequence) / tiling.tile_tokens + sequence; };
+    tile.sequence = last_passing(queries.sequences, [&](int sequence) { return first_tile_of(sequence) <= number; });
+    tile.place = number - first_tile_of(tile.sequence);
+    all = tile.sequence < queries.sequences ? all_tokens(queries, tile.sequence) : Span{start_of(tile.sequence), queries.tokens};
   } else {
-    const int each = ceil_div(queries.tokens, tiling.tile_tokens);
-    tile.sequence = number / each;
-    tile.place = number % each;
+    tile.sequence = number / tiling.tiles_each;
+    tile.place = number % tiling.tiles_each;
   }
-  const std::int64_t later = ceil_div(all.size(), tiling.tile_tokens) - 1 - tile.place;
-  const std::int64_t end = all.end - later * tiling.tile_tokens;
-  tile.tokens = {clamped(end - tiling.tile_tokens, all.begin, all.end), clamped(end, all.begin, all.end)};
+  const int count = (all.size() + size - 1) / tiling.tile_tokens;
+  if (tile.place < 0 || tile.place >= count) return tile;
+  const int end = all.end - (count - 1 - tile.place) * size;
+  tile.tokens = intersection({end - size, end}, all);
   return tile;
 }
 
@@ -131,6 +142,17 @@ HEADROOM_HOST_DEVICE inline Span keys_of_tokens(const SequenceTokens& sequence, 
   if (real.size() <= 0) return {};
   return {keys_in_window(window, sequence.keys, sequence.place_of(real.begin)).begin,
           keys_in_window(window, sequence.keys, sequence.place_of(real.end - 1)).end};
+}
+
+/// The same for a run that starts in sequence `first` and may go on through others, in a packed batch.
+HEADROOM_HOST_DEVICE inline Span keys_of_run(const Schedule& schedule, int first, Span tokens) {
+  const SequenceTokens earliest = tokens_of(schedule, first);
+  const Span early = keys_of_tokens(earliest, schedule.window, tokens);
+  const int last = sequence_of(schedule.queries, tokens.end - 1, first);
+  if (last == first) return early;
+  const Span late = keys_of_tokens(tokens_of(schedule, last), schedule.window, tokens);
+  return {early.size() > 0 ? early.begin : earliest.keys.end,
+          late.size() > 0 ? late.end : clamped(schedule.keys.offsets[last], 0, schedule.keys.tokens)};
 }
 
 /// What a block of keys needs of the mask tensor. Blocks that it hides wholly are never visited.
@@ -173,9 +195,16 @@ struct KeyWalk {
     if (last_entry != nullptr) return {0, blocks};
     return {(cover.end - wanted.end) / block_keys, ceil_div(cover.end - wanted.begin, block_keys)};
   }
+
+  /// The indices of the whole blocks that lie inside those keys, unless the blocks are listed.
+  [[nodiscard]] HEADROOM_HOST_DEVICE Span blocks_inside(Span inner, int block_keys) const {
+    inner = intersection(inner, cover);
+    if (inner.size() <= 0) return {};
+    return {ceil_div(cover.end - inner.end, block_keys), (cover.end - inner.begin) / block_keys};
+  }
 };
 
-HEADROOM_HOST_DEVICE inline KeyWalk plan_walk(const Tiling& tiling, int block_keys, Span keys, int split,
+HEADROOM_HOST_DEVICE inline KeyWalk plan_walk(const Tiling& tiling, int block_keys, Span keys, int part,
                                               BlockList list = {}) {
   if (keys.size() <= 0) return {};
   Span cover = keys;
@@ -183,11 +212,9 @@ HEADROOM_HOST_DEVICE inline KeyWalk plan_walk(const Tiling& tiling, int block_ke
   const bool is_listed = list.entries != nullptr;
   const int last = is_listed ? list.before[cover.end / block_keys] : ceil_div(cover.size(), block_keys);
   const int count = last - (is_listed ? list.before[cover.begin / block_keys] : 0);
-  const auto share = [&](int parts) {
-    return tiling.splits == 1 ? parts * count : static_cast<int>(std::int64_t{count} * parts / tiling.splits);
-  };
-  const int skipped = share(split);
-  const int blocks = share(split + 1) - skipped;
+  const int share = part < 0 ? count : (count + tiling.splits - 1) / tiling.splits;
+  const int skipped = part < 0 ? 0 : part % tiling.splits * share;
+  const int blocks = clamped(count - skipped, 0, share);
   if (blocks == 0) return {};
   const std::int32_t* entry = is_listed ? list.entries + last - 1 - skipped : nullptr;
   if (is_listed) {

@@ -15,13 +15,17 @@
 namespace headroom::attention::gpu {
 namespace {
 
+/// So that it fits in an int as bytes.
+constexpr std::int64_t kLargestTokenStride = (1 << 30) - 1;
+
 bool lies_in_chunks(const Heads& view) {
   const auto is_whole = [](std::int64_t count, std::int64_t stride) {
     return count <= 1 || stride % kChunkElements == 0;
   };
   return reinterpret_cast<std::uintptr_t>(view.data) % sizeof(uint4) == 0 && view.dim % kChunkElements == 0 &&
          is_whole(view.entries, view.entry_stride) && is_whole(view.tokens, view.token_stride) &&
-         is_whole(view.heads, view.head_stride);
+         is_whole(view.heads, view.head_stride) &&
+         (view.tokens <= 1 || view.token_stride <= kLargestTokenStride);
 }
 
 /// A job whose tensors lie in whole chunks: those that did not are replaced by padded copies.
@@ -68,11 +72,12 @@ Variant prepared_variant(const Job& job, int device) {
 }
 
 DeviceBuffer<float> allocate_partial_rows(Launch& launch, const GpuQueue& queue) {
-  if (launch.tiling.splits == 1) return {};
-  const Heads out = launch.job.out;
-  const std::int64_t rows = out.entries * out.tokens * out.heads;
-  const std::int64_t values = launch.tiling.splits * rows * out.dim;
-  DeviceBuffer<float> memory(queue, values + 2 * launch.tiling.splits * rows);
+  const Tiling& tiling = launch.tiling;
+  if (tiling.split_items() == 0) return {};
+  const int rows = std::min<int>(tiling.tile_tokens, launch.job.schedule.queries.tokens) << tiling.pack_shift;
+  const std::int64_t all_rows = std::int64_t{rows} * (tiling.work_items() - tiling.whole_items);
+  const std::int64_t values = all_rows * launch.job.out.dim;
+  DeviceBuffer<float> memory(queue, values + 2 * all_rows);
   launch.partial = {memory.data(), reinterpret_cast<float2*>(memory.data() + values), rows};
   return memory;
 }
@@ -103,7 +108,7 @@ class GpuKernels final : public Kernels {
     const auto summary = summarise_mask(launch, variant.shape.block_keys, queue);
     const auto partial = allocate_partial_rows(launch, queue);
     variant.start(variant, launch, queue);
-    if (launch.tiling.splits > 1) combine_splits(launch, queue);
+    if (launch.tiling.split_items() > 0) combine_splits(launch, queue);
     chunked.deliver();
     return variant.method;
   }

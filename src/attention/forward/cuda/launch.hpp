@@ -38,11 +38,11 @@ struct MaskSummary {
   }
 };
 
-/// What the splits of the keys leave for each row, numbered by row_index().
+/// What each part of a split item leaves of its rows.
 struct PartialRows {
-  float* out = nullptr;         ///< [splits][rows][v's head size], not yet divided by the sum.
-  float2* max_and_sum = nullptr;  ///< [splits][rows]
-  std::int64_t rows = 0;
+  float* out = nullptr;           ///< [parts][rows][v's head size], not yet divided by the sum.
+  float2* max_and_sum = nullptr;  ///< [parts][rows]
+  int rows = 0;
 };
 
 struct Launch {

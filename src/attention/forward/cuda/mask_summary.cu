@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(kMostThreads) summarise_strip(const __grid_con
   const auto threads = static_cast<int>(blockDim.x);
   const std::int64_t strip = blockIdx.x;
   const int later_places = summary.places - 1 - static_cast<int>(strip % summary.places);
-  const int end = launch.job.schedule.queries.tokens - later_places * launch.tiling.tile_tokens;
+  const int end = launch.job.schedule.queries.tokens - later_places * static_cast<int>(launch.tiling.tile_tokens);
   const int rows = min(summary.rows, end);
   const Entry* origin = static_cast<const Entry*>(mask.data) + strip / summary.places / summary.heads * mask.sequence_stride +
                         strip / summary.places % summary.heads * mask.head_stride + (end - rows) * mask.query_stride;

@@ -87,65 +87,67 @@ struct WarpRows {
   __device__ __forceinline__ void store(const Launch& launch, const Tile& tile, const KeyWalk& walk, int warp_row,
                                         auto keys_of) {
     const Job& job = launch.job;
-    const bool is_split = launch.tiling.splits > 1;
+    const auto dim = static_cast<int>(job.out.dim);
     const auto place_of = [&](Row row) { return locate(job.schedule.queries, tile.sequence, row.token); };
-    const auto partial_of = [&](Row row) {
-      return tile.split * launch.partial.rows + row_index(job, place_of(row), row.head);
-    };
+    const auto partial_of = [&](int index) { return std::int64_t{tile.part} * launch.partial.rows + index; };
     const auto out_of = [&](Row row) {
       return static_cast<Element*>(job.out.data) + element_offset(job.out, place_of(row), row.head);
     };
-    float factors[2];
-    float maxes[2];
-    bool spoilt[2];
+    RowSum totals[2] = {{softmax.natural_max(0), softmax.sum(0)}, {softmax.natural_max(1), softmax.sum(1)}};
+    const Row rows[2] = {row_of_tile(launch, tile, thread_row(warp_row, 0)), row_of_tile(launch, tile, thread_row(warp_row, 1))};
+    const bool is_keyless[2] = {keys_of(thread_row(warp_row, 0)).end == 0, keys_of(thread_row(warp_row, 1)).end == 0};
+    // A value that is not finite spoils its column in every row, so half of the rows tell.
+    const bool may_be_spoilt = any_lane(!is_finite(0));
+    if (any_lane((is_keyless[0] && rows[0].exists) || (is_keyless[1] && rows[1].exists))) {
+#pragma unroll
+      for (int i = 0; i < kValueDim / 2; ++i) out[i] = is_keyless[row_of_entry(i)] ? 0 : out[i];
+    }
+    RowPair factors{1, 1};
 #pragma unroll
     for (int which = 0; which < 2; ++which) {
-      const Row row = row_of_tile(launch, tile, thread_row(warp_row, which));
-      const bool sees_keys = keys_of(thread_row(warp_row, which)).end > 0;
-      const float sum = softmax.sum(which);
-      const RowSum total = sees_keys ? RowSum{softmax.natural_max(which), sum} : RowSum{};
-      if (!sees_keys) clear_row(which);
-      const bool is_first = row.exists && lane_id() % 4 == 0;
-      if (is_split) {
-        factors[which] = 1;
-        if (is_first) launch.partial.max_and_sum[partial_of(row)] = {total.max, total.sum};
-        if (row.exists) store_partial(which, launch.partial.out + partial_of(row) * job.out.dim, static_cast<int>(job.out.dim));
-      } else {
-        const RowEnd end = finish_row(total, job.sinks != nullptr && row.exists ? job.sinks[row.head] : -INFINITY);
-        factors[which] = end.factor;
-        if (is_first && job.lse != nullptr) job.lse[row_index(job, place_of(row), row.head)] = end.lse;
-        store_row(which, end.factor, out_of(row), row.exists ? static_cast<int>(job.out.dim) : 0);
-      }
-      maxes[which] = total.max;
-      spoilt[which] = row.exists && isfinite(total.sum) && !is_finite(which);
+      if (is_keyless[which]) totals[which] = {};
     }
-    if (!any_lane(spoilt[0] || spoilt[1])) return;
+    if (tile.part < 0) {
+#pragma unroll
+      for (int which = 0; which < 2; ++which) {
+        const Row row = rows[which];
+        const RowEnd end = finish_row(totals[which], job.sinks != nullptr && row.exists ? job.sinks[row.head] : -INFINITY);
+        factors.of[which] = end.factor;
+        if (job.lse != nullptr && row.exists && lane_id() % 4 == 0) job.lse[row_index(job, place_of(row), row.head)] = end.lse;
+        store_row(which, end.factor, out_of(row), row.exists ? dim : 0);
+      }
+    } else {
+#pragma unroll
+      for (int which = 0; which < 2; ++which) {
+        if (!rows[which].exists) continue;
+        const std::int64_t index = partial_of(thread_row(warp_row, which));
+        if (lane_id() % 4 == 0) launch.partial.max_and_sum[index] = {totals[which].max, totals[which].sum};
+        store_partial(which, launch.partial.out + index * dim, dim);
+      }
+    }
+    if (!may_be_spoilt) return;
+    const bool spoilt[2] = {rows[0].exists && isfinite(totals[0].sum) && !is_finite(0),
+                            rows[1].exists && isfinite(totals[1].sum) && !is_finite(1)};
 #pragma unroll 1
-    for (int index = 0; index < kWarpRows; ++index) {
-      const bool lower = index >= 8;
-      const int owner = index % 8 * 4;
-      if (!any_lane(lane_id() / 4 == index % 8 && (lower ? spoilt[1] : spoilt[0]))) continue;
-      const Row row = row_of_tile(launch, tile, warp_row + index);
-      const float factor = __shfl_sync(kFullMask, lower ? factors[1] : factors[0], owner);
-      const float row_max = __shfl_sync(kFullMask, lower ? maxes[1] : maxes[0], owner);
+    for (int index = warp_row; index < warp_row + kWarpRows; ++index) {
+      const bool is_lower = index % kWarpRows >= 8;
+      if (!any_lane(lane_id() / 4 == index % 8 && (is_lower ? spoilt[1] : spoilt[0]))) continue;
+      const float factor = __shfl_sync(kFullMask, is_lower ? factors.of[1] : factors.of[0], index % 8 * 4);
+      const float row_max = __shfl_sync(kFullMask, is_lower ? totals[1].max : totals[0].max, index % 8 * 4);
+      Element* const row = out_of(row_of_tile(launch, tile, index));
       __syncwarp();
-      redo_row<Element, kValueDim>(launch, tile, warp_row + index, intersection(keys_of(warp_row + index), walk.keys),
-                                   row_max, [&](int column, float value) {
-                                     if (is_split) {
-                                       launch.partial.out[partial_of(row) * job.out.dim + column] = value;
+      redo_row<Element, kValueDim>(launch, tile, index, intersection(keys_of(index), walk.keys), row_max,
+                                   [&](int column, float value) {
+                                     if (tile.part < 0) {
+                                       row[column] = static_cast<Element>(value * factor);
                                      } else {
-                                       out_of(row)[column] = static_cast<Element>(value * factor);
+                                       launch.partial.out[partial_of(index) * dim + column] = value;
                                      }
                                    });
     }
   }
 
  private:
-  __device__ __forceinline__ void clear_row(int which) {
-#pragma unroll
-    for (int i = 0; i < kValueDim / 2; i += 4) out[i + 2 * which] = out[i + 2 * which + 1] = 0;
-  }
-
   [[nodiscard]] __device__ __forceinline__ bool is_finite(int which) const {
     float even = 0;
     float odd = 0;

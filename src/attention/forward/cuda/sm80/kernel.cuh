@@ -16,6 +16,7 @@ struct Shape {
   int block_keys;
   int blocks_per_sm;  ///< That the registers allow.
   bool is_general = false;
+  bool keeps_queries = false;  ///< In registers.
 
   [[nodiscard]] constexpr int rows() const { return warps * slices * kWarpRows; }
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
@@ -27,6 +28,9 @@ class TileRun {
   static constexpr int kSlices = kShape.slices;
   using Rows = WarpRows<Element, kShape.value_dim, kShape.is_general>;
   using Bias = std::conditional_t<kShape.is_general, WarpBias<Element, kKeys>, NoBias>;
+  using Queries = Fragment[kShape.keeps_queries ? kShape.dim / 16 : 1][kSlices];
+  template <int kDim>
+  using Loader = RowLoader<Element, kDim, kShape.threads()>;
   using Scores = float[kSlices][kKeys / 2];
 
   static constexpr int kKeysAt = offset_of<kShape.dim>(kShape.rows(), 0);
@@ -42,20 +46,21 @@ class TileRun {
       : launch_(launch),
         tile_(tile),
         sequence_(tokens_of(launch.job.schedule, tile.sequence)),
-        walk_(plan_walk(launch.tiling, kKeys, keys_of_rows(0, kShape.rows()), tile.split,
+        walk_(plan_walk(launch.tiling, kKeys, keys_of_rows(0, kShape.rows()), tile.part,
                         kShape.is_general ? launch.mask.list_of(launch.job, tile) : BlockList{})),
-        shared_(shared) {}
+        shared_(shared),
+        warp_(__shfl_sync(kFullMask, warp_id(), 0)) {}
 
   __device__ __forceinline__ void run() {
     Rows rows[kSlices];
     if (walk_.blocks > 0) walk(rows);
-    if (first_row(0) >> launch_.tiling.pack_shift >= tile_.tokens.size()) return;
+    if (any_lane(first_row(0) >> launch_.tiling.pack_shift >= tile_.tokens.size())) return;
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) rows[slice].store(launch_, tile_, walk_, first_row(slice), keys_of());
   }
 
  private:
-  __device__ static int first_row(int slice) { return (warp_id() * kSlices + slice) * kWarpRows; }
+  [[nodiscard]] __device__ int first_row(int slice) const { return (warp_ * kSlices + slice) * kWarpRows; }
 
   [[nodiscard]] __device__ Span keys_of_rows(int begin, int end) const {
     const int shift = launch_.tiling.pack_shift;
@@ -74,30 +79,38 @@ class TileRun {
     const Job& job = launch_.job;
     KeyBlock block = walk_.block<kShape.is_general>(0, kKeys);
     load_queries();
-    load_block<kShape.dim>(job.k, kKeysAt, block);
-    load_block<kShape.value_dim>(job.v, kValuesAt, block);
+    const char* const keys = first_of<kShape.dim>(job.k);
+    const char* const values = first_of<kShape.value_dim>(job.v);
+    load_block<kShape.dim>(job.k, keys, kKeysAt, block);
+    load_block<kShape.value_dim>(job.v, values, kValuesAt, block);
     const Span own_blocks = walk_.blocks_of(keys_of_rows(first_row(0), first_row(kSlices)), kKeys);
     Span in_common = Rows::keys_in_common(first_row(0), keys_of());
     if constexpr (kSlices == 2) in_common = intersection(in_common, Rows::keys_in_common(first_row(1), keys_of()));
-    Bias bias(launch_, tile_, first_row(0), shared_ + kBiasAt + warp_id() * Bias::kStagingBytes);
+    Bias bias(launch_, tile_, first_row(0), shared_ + kBiasAt + warp_ * Bias::kStagingBytes);
     if (own_blocks.size() > 0) bias.prefetch(block);
     const float scale = job.scores.scale * kLog2E;
+    Queries queries;
+    if constexpr (kShape.keeps_queries) {
+      await_copies();
+#pragma unroll
+      for (int i = 0; i < kShape.dim / 16 * kSlices; ++i) queries[i / kSlices][i % kSlices] = read_queries(i % kSlices, i / kSlices * 2);
+    }
 #pragma unroll 1
     for (int index = 0; index < walk_.blocks; ++index) {
-      const bool takes_part = index >= own_blocks.begin && index < own_blocks.end;
+      const bool takes_part = any_lane(index >= own_blocks.begin && index < own_blocks.end);
       const KeyBlock next = walk_.block<kShape.is_general>(min(index + 1, walk_.blocks - 1), kKeys);
       await_copies();
-      if (index > 0) load_block<kShape.value_dim>(job.v, kValuesAt, block);
+      if (index > 0) load_block<kShape.value_dim>(job.v, values, kValuesAt, block);
       Scores scores = {};
       if (takes_part) {
-        multiply_keys(scores);
+        multiply_keys(queries, scores);
         bias.apply(block, scores[0]);
       }
       await_copies();
-      if (index + 1 < walk_.blocks) load_block<kShape.dim>(job.k, kKeysAt, next);
+      if (index + 1 < walk_.blocks) load_block<kShape.dim>(job.k, keys, kKeysAt, next);
       if (takes_part) {
         if (index + 1 < walk_.blocks) bias.prefetch(next);
-        if (Rows::reaches_an_edge(block, kKeys, in_common)) {
+        if (any_lane(Rows::reaches_an_edge(block, kKeys, in_common))) {
 #pragma unroll
           for (int slice = 0; slice < kSlices; ++slice) Rows::mask_edges(block, first_row(slice), keys_of(), scores[slice]);
         }
@@ -116,40 +129,55 @@ class TileRun {
 
   __device__ __forceinline__ void load_queries() const {
     const Job& job = launch_.job;
-    RowLoader<Element, kShape.dim, kShape.threads()>::template copy_any<kShape.rows()>(job.q, shared_, [&](int index) {
-      const Row row = row_of_tile(launch_, tile_, index);
-      return row.exists ? element_offset(job.q, locate(job.schedule.queries, tile_.sequence, row.token), row.head) : -1;
-    });
+    const int shift = launch_.tiling.pack_shift;
+    // Each thread keeps to one head, since its rows are whole packs apart.
+    const Row row = row_of_tile(launch_, tile_, Loader<kShape.dim>::first_row());
+    const char* first = Loader<kShape.dim>::start_of(
+        job.q, element_offset(job.q, locate(job.schedule.queries, tile_.sequence, row.token), row.head));
+    Loader<kShape.dim>::template copy<kShape.rows()>(
+        job.q, shared_, {0, row.exists ? tile_.tokens.size() << shift : 0},
+        [&](int step, bool /*exists*/) { return first + bytes_to(job.q, step >> shift); });
+  }
+
+  __device__ static std::int64_t bytes_to(const Heads& view, int tokens) {
+    return std::int64_t{tokens} * static_cast<int>(view.token_stride * sizeof(Element));
+  }
+
+  /// Where this thread's share would start in a block from key 0 on.
+  template <int kDim>
+  [[nodiscard]] __device__ const char* first_of(const Heads& view) const {
+    const EntryToken at = locate(launch_.job.schedule.keys, tile_.sequence, Loader<kDim>::first_row());
+    return Loader<kDim>::start_of(view, element_offset(view, at, tile_.key_head));
   }
 
   template <int kDim>
-  __device__ __forceinline__ void load_block(const Heads& view, int place, KeyBlock block) const {
-    using Loader = RowLoader<Element, kDim, kShape.threads()>;
+  __device__ __forceinline__ void load_block(const Heads& view, const char* first, int place, KeyBlock block) const {
     const Job& job = launch_.job;
-    const PageTable pages = kShape.is_general ? job.pages : PageTable{};
-    const auto offset_in = [&](int key) {
-      return element_offset(view, locate(job.schedule.keys, tile_.sequence, key, pages), tile_.key_head);
-    };
-    const bool is_in_one_page = pages.pages == nullptr || pages.page_tokens % kKeys == 0;
-    if (is_in_one_page && block.begin >= walk_.keys.begin && block.begin + kKeys <= walk_.keys.end) {
-      Loader::template copy_whole<kKeys>(view, shared_ + place, offset_in(block.begin));
-    } else {
-      Loader::template copy_any<kKeys>(view, shared_ + place, [&](int row) {
-        const int key = block.begin + row;
-        return key >= walk_.keys.begin && key < walk_.keys.end ? offset_in(key) : -1;
+    const Span existing{walk_.keys.begin - block.begin, walk_.keys.end - block.begin};
+    if (kShape.is_general && job.pages.pages != nullptr) {
+      Loader<kDim>::template copy<kKeys>(view, shared_ + place, existing, [&](int step, bool exists) {
+        const int key = exists ? block.begin + Loader<kDim>::first_row() + step : walk_.keys.begin;
+        return Loader<kDim>::start_of(view, element_offset(view, locate(job.schedule.keys, tile_.sequence, key, job.pages), tile_.key_head));
       });
+    } else {
+      Loader<kDim>::template copy<kKeys>(view, shared_ + place, existing,
+                                         [&](int step, bool /*exists*/) { return first + bytes_to(view, block.begin + step); });
     }
   }
 
-  __device__ __forceinline__ void multiply_keys(Scores& scores) const {
+  [[nodiscard]] __device__ __forceinline__ Fragment read_queries(int slice, int chunk) const {
+    return ldmatrix(shared_ + offset_of<kShape.dim>(first_row(0) + lane_id() % 16, lane_id() / 16) +
+                    offset_of<kShape.dim>(slice * kWarpRows, chunk));
+  }
+
+  __device__ __forceinline__ void multiply_keys(const Queries& queries, Scores& scores) const {
     const int lane = lane_id();
-    const std::uint32_t queries = shared_ + offset_of<kShape.dim>(first_row(0) + lane % 16, lane / 16);
     const std::uint32_t keys = shared_ + kKeysAt + offset_of<kShape.dim>(lane % 8 + lane / 16 * 8, lane / 8 % 2);
 #pragma unroll
     for (int chunk = 0; chunk < kShape.dim / kChunkElements; chunk += 2) {
       Fragment q[kSlices];
 #pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice) q[slice] = ldmatrix(queries + offset_of<kShape.dim>(slice * kWarpRows, chunk));
+      for (int slice = 0; slice < kSlices; ++slice) q[slice] = kShape.keeps_queries ? queries[kShape.keeps_queries ? chunk / 2 : 0][slice] : read_queries(slice, chunk);
 #pragma unroll
       for (int key = 0; key < kKeys; key += 16) {
         const Fragment k = ldmatrix(keys + offset_of<kShape.dim>(key, chunk));
@@ -203,6 +231,7 @@ class TileRun {
   SequenceTokens sequence_;
   KeyWalk walk_;
   std::uint32_t shared_;
+  int warp_;
 };
 
 template <class Element, class Instance>
@@ -229,7 +258,7 @@ Variant variant_of(const GpuInfo& gpu) {
           .kernel = reinterpret_cast<const void*>(attend_tile<Element, Instance>),
           .threads = kShape.threads(),
           .shared_bytes = kBytes,
-          .shape = {.rows = kShape.rows(), .block_keys = kShape.block_keys, .blocks_per_sm = resident},
+          .shape = {.rows = kShape.rows(), .block_keys = kShape.block_keys, .largest_pack = 16, .blocks_per_sm = resident},
           .start = start};
 }
 

@@ -21,45 +21,35 @@ template <class Element, int kDim, int kThreads>
 class RowLoader {
   static constexpr int kRowChunks = kDim / kChunkElements;
   static constexpr int kRowThreads = kRowChunks % 8 == 0 ? 8 : 4;
-  static constexpr int kRowsAtOnce = kThreads / kRowThreads;
 
  public:
-  /// `offset_in(row)` is where a row starts in the tensor, or negative if it is missing.
+  static constexpr int kRowsAtOnce = kThreads / kRowThreads;
+
+  __device__ static int first_row() { return static_cast<int>(threadIdx.x / kRowThreads); }
+
+  /// Where the thread's first chunk lies in the row that starts at this offset.
+  __device__ static const char* start_of(const Heads& view, std::int64_t offset) {
+    return reinterpret_cast<const char*>(static_cast<const Element*>(view.data) + offset + first_chunk() * kChunkElements);
+  }
+
+  /// `source_of(step, exists)` is start_of() for the row `step` below the thread's first.
   template <int kRows>
-  __device__ __forceinline__ static void copy_any(const Heads& view, std::uint32_t shared, auto offset_in) {
+  __device__ __forceinline__ static void copy(const Heads& view, std::uint32_t shared, Span existing, auto source_of) {
     static_assert(kRows % kRowsAtOnce == 0);
-#pragma unroll 1
-    for (int row = first_row(); row < kRows; row += kRowsAtOnce) {
-      const std::int64_t offset = offset_in(row);
-      copy_row(view, shared + offset_of<kDim>(row, first_chunk()), start_of(view, offset < 0 ? 0 : offset), offset >= 0);
+    const int room = static_cast<int>(view.dim) - first_chunk() * kChunkElements;
+    shared += offset_of<kDim>(first_row(), first_chunk());
+#pragma unroll
+    for (int step = 0; step < kRows; step += kRowsAtOnce) {
+      const bool exists = static_cast<unsigned>(first_row() + step - existing.begin) < static_cast<unsigned>(existing.size());
+      const char* source = source_of(step, exists);
+#pragma unroll
+      for (int chunk = 0; chunk < kRowChunks; chunk += kRowThreads)
+        cp_async(shared + offset_of<kDim>(step, chunk), source + chunk * kChunkBytes, exists && chunk * kChunkElements < room);
     }
   }
 
-  /// For rows that all exist, and are consecutive tokens from `offset` on.
-  template <int kRows>
-  __device__ __forceinline__ static void copy_whole(const Heads& view, std::uint32_t shared, std::int64_t offset) {
-    const Element* source = start_of(view, offset + first_row() * view.token_stride);
-    shared += offset_of<kDim>(first_row(), first_chunk());
-#pragma unroll
-    for (int row = 0; row < kRows; row += kRowsAtOnce, source += kRowsAtOnce * view.token_stride)
-      copy_row(view, shared + offset_of<kDim>(row, 0), source, true);
-  }
-
  private:
-  __device__ static int first_row() { return static_cast<int>(threadIdx.x / kRowThreads); }
   __device__ static int first_chunk() { return static_cast<int>(threadIdx.x % kRowThreads); }
-
-  __device__ static const Element* start_of(const Heads& view, std::int64_t offset) {
-    return static_cast<const Element*>(view.data) + offset + first_chunk() * kChunkElements;
-  }
-
-  __device__ __forceinline__ static void copy_row(const Heads& view, std::uint32_t shared, const Element* source,
-                                                  bool exists) {
-    const int room = static_cast<int>(view.dim) - first_chunk() * kChunkElements;
-#pragma unroll
-    for (int chunk = 0; chunk < kRowChunks; chunk += kRowThreads)
-      cp_async(shared + chunk * kChunkBytes, source + chunk * kChunkElements, exists && chunk * kChunkElements < room);
-  }
 };
 
 }  // namespace headroom::attention::sm80

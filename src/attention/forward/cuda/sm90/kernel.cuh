@@ -64,7 +64,7 @@ Variant variant_of() {
           .kernel = reinterpret_cast<const void*>(attend_tiles<Element, Instance>),
           .threads = kShape.threads(),
           .shared_bytes = sizeof(Shared<kShape>),
-          .shape = {.rows = kShape.rows(), .block_keys = kShape.block_keys, .can_span = true},
+          .shape = {.rows = kShape.rows(), .block_keys = kShape.block_keys, .largest_pack = kGroupRows, .can_span = true},
           .start = start};
 }
 

@@ -12,26 +12,29 @@ namespace headroom::attention::sm90 {
 /// that an idle one could do.
 inline constexpr int kDrawAhead = 3;
 
+/// Lane g finds the keys of warpgroup g.
 template <Shape kShape>
 __device__ __forceinline__ void plan_tile(const Launch& launch, int work, TilePlan<kShape>& plan) {
   const Schedule& schedule = launch.job.schedule;
   const Tile tile = find_tile(schedule, launch.tiling, work);
-  if (lane_id() == 0) plan.tile = tile;
-  int sequence = tile.sequence;
-  Span own{INT_MAX, 0};  // Lane g has the keys of warpgroup g.
-#pragma unroll 2
-  for (int first = 0; first < kShape.rows(); first += kWarpSize) {
-    const int token = tile.tokens.begin + ((first + lane_id()) >> launch.tiling.pack_shift);
-    if (launch.tiling.spans_sequences) sequence = sequence_of(schedule.queries, token, sequence);
-    const Span keys = token < tile.tokens.end ? tokens_of(schedule, sequence).keys_seen(schedule.window, token) : Span{};
-    plan.keys[first + lane_id()] = keys;
-    const Span all{__reduce_min_sync(kFullMask, keys.end > 0 ? keys.begin : INT_MAX), __reduce_max_sync(kFullMask, keys.end)};
-    if (lane_id() == first / kGroupRows) own = {min(own.begin, all.begin), max(own.end, all.end)};
+  const SequenceTokens sequence = tokens_of(schedule, tile.sequence);
+  if (lane_id() == 0) {
+    plan.tile = tile;
+    plan.sequence = sequence;
+  }
+  const int group_tokens = kGroupRows >> launch.tiling.pack_shift;
+  const int first = tile.tokens.begin + lane_id() * group_tokens;
+  const Span tokens = intersection({first, first + group_tokens}, tile.tokens);
+  Span own = keys_of_tokens(sequence, schedule.window, tokens);
+  if (launch.tiling.spans_sequences && tokens.size() > 0) {
+    plan.sequences[lane_id()] = sequence_of(schedule.queries, first, tile.sequence);
+    own = keys_of_run(schedule, plan.sequences[lane_id()], tokens);
   }
   __syncwarp();
-  const Span keys{__reduce_min_sync(kFullMask, own.begin), __reduce_max_sync(kFullMask, own.end)};
+  const Span keys{__reduce_min_sync(kFullMask, own.size() > 0 ? own.begin : INT_MAX),
+                  __reduce_max_sync(kFullMask, own.size() > 0 ? own.end : 0)};
   const BlockList list = kShape.is_general ? launch.mask.list_of(launch.job, plan.tile) : BlockList{};
-  const KeyWalk walk = plan_walk(launch.tiling, kShape.block_keys, keys, plan.tile.split, list);
+  const KeyWalk walk = plan_walk(launch.tiling, kShape.block_keys, keys, plan.tile.part, list);
   if (lane_id() == 0) plan.walk = walk;
   if (lane_id() < kShape.groups) plan.blocks[lane_id()] = walk.blocks_of(own, kShape.block_keys);
 }
@@ -46,10 +49,11 @@ __device__ inline int draw_work(const Task& task, unsigned* counters, int previo
 template <Shape kShape>
 __device__ __forceinline__ void plan_tiles(const Task& task, unsigned* counters, Shared<kShape>& shared) {
   auto work = static_cast<int>(blockIdx.x);
+  PipelineState<Shared<kShape>::kPlanStages> state;
 #pragma unroll 1
-  for (unsigned turn = 0;; ++turn) {
-    Mbarrier& planned = shared.plan_pipeline.producer_acquire(turn);
-    TilePlan<kShape>& plan = shared.plans[shared.plan_pipeline.stage(turn)];
+  for (unsigned turn = 0;; ++turn, state.advance()) {
+    Mbarrier& planned = shared.plan_pipeline.producer_acquire(state);
+    TilePlan<kShape>& plan = shared.plans[state.stage];
     const bool is_last = work >= task.launch.tiling.work_items();
     if (lane_id() == 0) plan.is_last = is_last;
     if (!is_last) plan_tile(task.launch, work, plan);
@@ -64,7 +68,7 @@ __device__ __forceinline__ void plan_tiles(const Task& task, unsigned* counters,
 template <Shape kShape>
 __device__ __forceinline__ void load_queries(const Task& task, Shared<kShape>& shared) {
   const int group = lane_id();
-  unsigned turn = 0;
+  PipelineState<kShape.query_stages> state;
   if (group == 0) tma_prefetch_map(task.q);
   shared.for_each_plan([&](const TilePlan<kShape>& plan) {
     if (group < kShape.groups && plan.blocks[group].size() > 0) {
@@ -72,11 +76,12 @@ __device__ __forceinline__ void load_queries(const Task& task, Shared<kShape>& s
       const int token = tile.tokens.begin + (group * kGroupRows >> task.launch.tiling.pack_shift);
       const int entry = locate(task.launch.job.schedule.queries, tile.sequence, token).entry;
       // With one stage, the load cannot start until the last tile's final Q K', which is too late for DRAM.
-      for (int column = 0; kShape.query_stages == 1 && turn > 0 && column < kShape.dim; column += kBoxColumns)
+      for (int column = 0; kShape.query_stages == 1 && column < kShape.dim; column += kBoxColumns)
         tma_prefetch(task.q, {column, tile.first_in_group, tile.key_head, token, entry});
       auto& pipeline = shared.query_pipelines[group];
-      Mbarrier& full = pipeline.producer_acquire(turn);
-      auto& stage = shared.queries[group][pipeline.stage(turn++)];
+      Mbarrier& full = pipeline.producer_acquire(state);
+      auto& stage = shared.queries[group][state.stage];
+      state.advance();
       full.arrive_expect_tx(sizeof(stage));
       for (int column = 0; column < kShape.dim; column += kBoxColumns)
         tma_load(task.q, {column, tile.first_in_group, tile.key_head, token, entry}, stage[column / kBoxColumns], full);
@@ -109,16 +114,16 @@ __device__ __forceinline__ void load_block(const Task& task, const CUtensorMap& 
 
 template <Shape kShape>
 __device__ __forceinline__ void load_keys(const Task& task, Shared<kShape>& shared) {
-  unsigned turn = 0;
+  PipelineState<kShape.key_stages> state;
   if (lane_id() == 0) tma_prefetch_map(task.k);
   shared.for_each_plan([&](const TilePlan<kShape>& plan) {
     const int blocks = plan.walk.blocks;
     if (blocks <= kDrawAhead && lane_id() == 0) shared.may_draw.arrive();
 #pragma unroll 1
-    for (int index = 0; index < blocks; ++index, ++turn) {
+    for (int index = 0; index < blocks; ++index, state.advance()) {
       const KeyBlock block = plan.walk.template block<kShape.is_general>(index, kShape.block_keys);
-      Mbarrier& full = shared.key_pipeline.producer_acquire(turn);
-      load_block(task, task.k, plan, block.begin, shared.keys[shared.key_pipeline.stage(turn)], full);
+      Mbarrier& full = shared.key_pipeline.producer_acquire(state);
+      load_block(task, task.k, plan, block.begin, shared.keys[state.stage], full);
       if (index + 1 == blocks - kDrawAhead && lane_id() == 0) shared.may_draw.arrive();
     }
   });
@@ -128,15 +133,15 @@ __device__ __forceinline__ void load_keys(const Task& task, Shared<kShape>& shar
 /// the consumers their slow way of dealing with that.
 template <Shape kShape>
 __device__ __forceinline__ void load_values(const Task& task, Shared<kShape>& shared) {
-  unsigned turn = 0;
+  PipelineState<kShape.value_stages> state;
   unsigned edges = 0;
   if (lane_id() == 0) tma_prefetch_map(task.v);
   shared.for_each_plan([&](const TilePlan<kShape>& plan) {
 #pragma unroll 1
-    for (int index = 0; index < plan.walk.blocks; ++index, ++turn) {
+    for (int index = 0; index < plan.walk.blocks; ++index, state.advance()) {
       const KeyBlock block = plan.walk.template block<kShape.is_general>(index, kShape.block_keys);
-      Mbarrier& full = shared.value_pipeline.producer_acquire(turn);
-      auto& stage = shared.values[shared.value_pipeline.stage(turn)];
+      Mbarrier& full = shared.value_pipeline.producer_acquire(state);
+      auto& stage = shared.values[state.stage];
       const Span keys = plan.walk.keys;
       const bool is_edge = kShape.is_general && task.launch.job.pages.pages != nullptr &&
                            (block.begin < keys.begin || block.end > keys.end);

@@ -25,6 +25,7 @@ struct Shape {
   /// A warpgroup takes the softmax of one block while its own last P V runs, for which it needs more registers.
   bool overlaps = false;
   bool is_general = false;
+  bool is_optimistic = false;
 
   [[nodiscard]] constexpr int rows() const { return groups * kGroupRows; }
   [[nodiscard]] constexpr int threads() const { return (groups + 1) * kGroupThreads; }
@@ -39,9 +40,10 @@ template <Shape kShape>
 struct TilePlan {
   Tile tile;
   KeyWalk walk;
-  bool is_last;                ///< There is no tile, and none follows.
-  Span blocks[kShape.groups];  ///< Those of the walk that each warpgroup has a use for.
-  Span keys[kShape.rows()];
+  SequenceTokens sequence;       ///< The first, if the tile holds several.
+  bool is_last;                  ///< There is no tile, and none follows.
+  Span blocks[kShape.groups];    ///< Those of the walk that each warpgroup has a use for.
+  int sequences[kShape.groups];  ///< That of each warpgroup's first row.
 };
 
 /// Boxes of 64 columns, as TMA writes them.
@@ -50,13 +52,14 @@ using Boxes = std::byte[ceil_div(kDim, kBoxColumns)][kRows][kRowBytes];
 
 template <Shape kShape>
 struct Shared {
-  static constexpr int kPlanStages = kShape.value_dim > 128 ? 2 : 4;
+  static constexpr int kPlanStages = 4;
   static constexpr int kConsumerWarps = kShape.groups * kGroupWarps;
 
   Boxes<kGroupRows, kShape.dim> queries[kShape.groups][kShape.query_stages];
   Boxes<kShape.block_keys, kShape.dim> keys[kShape.key_stages];
   Boxes<kShape.block_keys, kShape.value_dim> values[kShape.value_stages];
   uint4 bias[kConsumerWarps][1 + BiasOf<__half, kShape>::kStagingBytes / sizeof(uint4)];
+  Span row_keys[kShape.rows()];  ///< Each warp fills in its own.
   TilePlan<kShape> plans[kPlanStages];
   Pipeline<kPlanStages> plan_pipeline;
   Pipeline<kShape.query_stages> query_pipelines[kShape.groups];
@@ -79,12 +82,12 @@ struct Shared {
   /// Calls `visit` with each plan in turn.
   __device__ __forceinline__ void for_each_plan(auto visit) {
 #pragma unroll 1
-    for (unsigned turn = 0;; ++turn) {
-      plan_pipeline.consumer_wait(turn);
-      const TilePlan<kShape>& plan = plans[plan_pipeline.stage(turn)];
+    for (PipelineState<kPlanStages> state;; state.advance()) {
+      plan_pipeline.consumer_wait(state);
+      const TilePlan<kShape>& plan = plans[state.stage];
       if (any_lane(plan.is_last)) return;
       visit(plan);
-      plan_pipeline.consumer_release(turn);
+      plan_pipeline.consumer_release(state);
     }
   }
 };
