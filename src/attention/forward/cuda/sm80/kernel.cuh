@@ -101,7 +101,7 @@ class TileRun {
       const KeyBlock next = walk_.block<kShape.is_general>(min(index + 1, walk_.blocks - 1), kKeys);
       await_copies();
       if (index > 0) load_block<kShape.value_dim>(job.v, values, kValuesAt, block);
-      Scores scores = {};
+      Scores scores;
       if (takes_part) {
         multiply_keys(queries, scores);
         bias.apply(block, scores[0]);
@@ -172,6 +172,8 @@ class TileRun {
 
   __device__ __forceinline__ void multiply_keys(const Queries& queries, Scores& scores) const {
     const int lane = lane_id();
+#pragma unroll
+    for (int i = 0; i < kSlices * kKeys / 2; ++i) scores[i / (kKeys / 2)][i % (kKeys / 2)] = 0;
     const std::uint32_t keys = shared_ + kKeysAt + offset_of<kShape.dim>(lane % 8 + lane / 16 * 8, lane / 8 % 2);
 #pragma unroll
     for (int chunk = 0; chunk < kShape.dim / kChunkElements; chunk += 2) {
