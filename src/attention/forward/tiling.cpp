@@ -66,8 +66,10 @@ Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count) {
   const std::int64_t each = std::max<std::int64_t>(ceil_div(mean_length(queries), tile_tokens), 1);
 
   // A tile of many sequences walks all their keys in turn, which for few queries on long ones leaves SMs idle.
+  // Long sequences fill their own tiles, and are planned sooner so.
   const bool has_few_queries = rows_per_key_head(job) < shape.rows && keys.tokens > 2 * std::int64_t{queries.tokens};
-  const bool spans = shape.can_span && queries.is_packed && keys.is_packed && job.alibi_slopes == nullptr && !has_few_queries;
+  const bool spans = shape.can_span && queries.is_packed && keys.is_packed && job.alibi_slopes == nullptr && !has_few_queries &&
+                     mean_length(queries) < 2 * tile_tokens;
   const bool has_empty_tiles = queries.is_packed && !spans;
   std::int64_t tiles = spans ? ceil_div(queries.tokens, tile_tokens) : each * queries.sequences;
   const std::int64_t likely_items = tiles * packs;

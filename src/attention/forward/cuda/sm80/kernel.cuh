@@ -17,6 +17,7 @@ struct Shape {
   int blocks_per_sm;  ///< That the registers allow.
   bool is_general = false;
   bool keeps_queries = false;  ///< In registers.
+  int spread = 0;
 
   [[nodiscard]] constexpr int rows() const { return warps * slices * kWarpRows; }
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
@@ -100,14 +101,20 @@ class TileRun {
       const bool takes_part = any_lane(index >= own_blocks.begin && index < own_blocks.end);
       const KeyBlock next = walk_.block<kShape.is_general>(min(index + 1, walk_.blocks - 1), kKeys);
       await_copies();
-      if (index > 0) load_block<kShape.value_dim>(job.v, values, kValuesAt, block);
+      const auto load_values = [&](int step, int steps) {
+        if (index > 0) load_block<kShape.value_dim>(job.v, values, kValuesAt, block, step, steps);
+      };
+      const auto load_keys = [&](int step, int steps) {
+        if (index + 1 < walk_.blocks) load_block<kShape.dim>(job.k, keys, kKeysAt, next, step, steps);
+      };
       Scores scores;
+      if (!kShape.spread || !takes_part) load_values(0, 1);
       if (takes_part) {
-        multiply_keys(queries, scores);
+        multiply_keys(queries, scores, load_values);
         bias.apply(block, scores[0]);
       }
       await_copies();
-      if (index + 1 < walk_.blocks) load_block<kShape.dim>(job.k, keys, kKeysAt, next);
+      if (!kShape.spread || !takes_part) load_keys(0, 1);
       if (takes_part) {
         if (index + 1 < walk_.blocks) bias.prefetch(next);
         if (any_lane(Rows::reaches_an_edge(block, kKeys, in_common))) {
@@ -115,7 +122,7 @@ class TileRun {
           for (int slice = 0; slice < kSlices; ++slice) Rows::mask_edges(block, first_row(slice), keys_of(), scores[slice]);
         }
         raise_max(rows, scores, scale);
-        multiply_values(rows, scores, scale);
+        multiply_values(rows, scores, scale, load_keys);
       }
       block = next;
     }
@@ -151,7 +158,9 @@ class TileRun {
   }
 
   template <int kDim>
-  __device__ __forceinline__ void load_block(const Heads& view, const char* first, int place, KeyBlock block) const {
+  __device__ __forceinline__ void load_block(const Heads& view, const char* first, int place, KeyBlock block, int part = 0, int parts = 1) const {
+    if (part >= parts) return;
+    constexpr int kPieces = Loader<kDim>::pieces_of(kKeys);
     const Job& job = launch_.job;
     const Span existing{walk_.keys.begin - block.begin, walk_.keys.end - block.begin};
     if (kShape.is_general && job.pages.pages != nullptr) {
@@ -161,7 +170,7 @@ class TileRun {
       });
     } else {
       Loader<kDim>::template copy<kKeys>(view, shared_ + place, existing,
-                                         [&](int step, bool /*exists*/) { return first + bytes_to(view, block.begin + step); });
+                                         [&](int step, bool /*exists*/) { return first + bytes_to(view, block.begin + step); }, {ceil_div(kPieces * part, parts), ceil_div(kPieces * (part + 1), parts)});
     }
   }
 
@@ -170,7 +179,7 @@ class TileRun {
                     offset_of<kShape.dim>(slice * kWarpRows, chunk));
   }
 
-  __device__ __forceinline__ void multiply_keys(const Queries& queries, Scores& scores) const {
+  __device__ __forceinline__ void multiply_keys(const Queries& queries, Scores& scores, auto load) const {
     const int lane = lane_id();
 #pragma unroll
     for (int i = 0; i < kSlices * kKeys / 2; ++i) scores[i / (kKeys / 2)][i % (kKeys / 2)] = 0;
@@ -188,6 +197,7 @@ class TileRun {
           mma_m16n8k16<Element>(scores[slice] + key / 2, q[slice], k.part[0], k.part[1]);
           mma_m16n8k16<Element>(scores[slice] + key / 2 + 4, q[slice], k.part[2], k.part[3]);
         }
+        if constexpr (kShape.spread > 0) load(chunk / 2 * (kKeys / 16) + key / 16, kShape.dim / 16 * (kKeys / 16) / kShape.spread);
       }
     }
   }
@@ -206,7 +216,7 @@ class TileRun {
   }
 
   /// The exponentials of 16 keys run beside the products of the 16 before.
-  __device__ __forceinline__ void multiply_values(Rows (&rows)[kSlices], Scores& scores, float scale) const {
+  __device__ __forceinline__ void multiply_values(Rows (&rows)[kSlices], Scores& scores, float scale, auto load) const {
     const std::uint32_t values = shared_ + kValuesAt + offset_of<kShape.value_dim>(lane_id() % 16, lane_id() / 16);
 #pragma unroll
     for (int key = 0; key < kKeys; key += 16) {
@@ -224,6 +234,7 @@ class TileRun {
           mma_m16n8k16<Element>(rows[slice].out + 4 * chunk, p[slice], v.part[0], v.part[1]);
           mma_m16n8k16<Element>(rows[slice].out + 4 * chunk + 4, p[slice], v.part[2], v.part[3]);
         }
+        if constexpr (kShape.spread > 0) load(key / 16 * (kShape.value_dim / 16) + chunk / 2, kShape.value_dim / 16 * (kKeys / 16) / kShape.spread);
       }
     }
   }

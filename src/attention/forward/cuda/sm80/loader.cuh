@@ -21,6 +21,7 @@ template <class Element, int kDim, int kThreads>
 class RowLoader {
   static constexpr int kRowChunks = kDim / kChunkElements;
   static constexpr int kRowThreads = kRowChunks % 8 == 0 ? 8 : 4;
+  static constexpr int kRowPieces = kRowChunks / kRowThreads;
 
  public:
   static constexpr int kRowsAtOnce = kThreads / kRowThreads;
@@ -32,9 +33,13 @@ class RowLoader {
     return reinterpret_cast<const char*>(static_cast<const Element*>(view.data) + offset + first_chunk() * kChunkElements);
   }
 
-  /// `source_of(step, exists)` is start_of() for the row `step` below the thread's first.
+  __device__ static constexpr int pieces_of(int rows) { return rows / kRowsAtOnce * kRowPieces; }
+
+  /// Starts some of the thread's pieces, each one chunk. `source_of(step, exists)` is start_of() for the row `step`
+  /// below the thread's first.
   template <int kRows>
-  __device__ __forceinline__ static void copy(const Heads& view, std::uint32_t shared, Span existing, auto source_of) {
+  __device__ __forceinline__ static void copy(const Heads& view, std::uint32_t shared, Span existing, auto source_of,
+                                              Span pieces = {0, pieces_of(kRows)}) {
     static_assert(kRows % kRowsAtOnce == 0);
     const int room = static_cast<int>(view.dim) - first_chunk() * kChunkElements;
     shared += offset_of<kDim>(first_row(), first_chunk());
@@ -43,8 +48,10 @@ class RowLoader {
       const bool exists = static_cast<unsigned>(first_row() + step - existing.begin) < static_cast<unsigned>(existing.size());
       const char* source = source_of(step, exists);
 #pragma unroll
-      for (int chunk = 0; chunk < kRowChunks; chunk += kRowThreads)
-        cp_async(shared + offset_of<kDim>(step, chunk), source + chunk * kChunkBytes, exists && chunk * kChunkElements < room);
+      for (int chunk = 0; chunk < kRowChunks; chunk += kRowThreads) {
+        if (const int piece = pieces_of(step) + chunk / kRowThreads; piece >= pieces.begin && piece < pieces.end)
+          cp_async(shared + offset_of<kDim>(step, chunk), source + chunk * kChunkBytes, exists && chunk * kChunkElements < room);
+      }
     }
   }
 

@@ -107,7 +107,7 @@ __device__ __forceinline__ void load_block(const Task& task, const CUtensorMap& 
     }
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box)
-      tma_load(map, {box * kBoxColumns, plan.tile.key_head, at.token, at.entry}, stage[box][row], full);
+      tma_load(map, {box * kBoxColumns, plan.tile.key_head, at.token, at.entry}, stage[box][row], full, l2_policy(task.streams_keys));
   }
   __syncwarp();
 }

@@ -18,6 +18,9 @@ constexpr std::int64_t kElementBytes = 2;
 /// A box of fewer keys would not fill the rows of one swizzle pattern.
 constexpr int kFewestBoxKeys = 8;
 
+/// So few rows make one or two tiles, which run at the same time.
+constexpr std::int64_t kMostStreamingRows = 256;
+
 struct Axis {
   std::int64_t count;
   std::int64_t stride;
@@ -105,6 +108,7 @@ Task make_task(const Launch& launch, int block_keys, const GpuQueue& queue) {
           .v = map_of_keys(job.v, box_keys),
           .launch = launch,
           .box_keys = box_keys,
+          .streams_keys = !launch.tiling.spans_sequences && rows_per_key_head(job) <= kMostStreamingRows,
           .counter = needs_counter ? counter_for(cuda::stream_of(queue)) : kCounters};
 }
 
