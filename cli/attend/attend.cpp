@@ -26,7 +26,8 @@ struct Summary {
   double seconds = result.seconds.value_or(0);
   double kernel_seconds = result.kernel_seconds.value_or(0);
   double teraflop = attention::count_operations(batch, options.causal, options.window) / 1e12;
-  std::size_t sequences = batch.cu_seqlens_q.size() - 1;
+  std::int64_t sequences = attention::sequence_count(batch);
+  std::int64_t tokens = attention::token_count(batch.q);
 
   [[nodiscard]] Json json() const {
     Json object = result_json(result.device, seconds,
@@ -37,7 +38,7 @@ struct Summary {
                                {"lse_error", check.lse_error},
                                {"lse_bound", check.lse_bound}});
     object.update({{"sequences", sequences},
-                   {"tokens", batch.q.tokens},
+                   {"tokens", tokens},
                    {"tflops", teraflop / seconds},
                    {"kernel_seconds", kernel_seconds},
                    {"kernel_tflops", teraflop / kernel_seconds},
@@ -49,9 +50,14 @@ struct Summary {
 
   [[nodiscard]] std::string settings() const {
     std::string words(element_name(batch.type));
-    if (!batch.seqlens_q.empty() || !batch.seqlens_k.empty()) {
+    if (batch.v.dim != batch.q.dim) words += fmt::format(", values of size {}", batch.v.dim);
+    if (!batch.block_table.empty()) words += fmt::format(", pages of {}", batch.k.tokens);
+    if (!batch.seqlens_q.empty() || (!batch.seqlens_k.empty() && batch.block_table.empty())) {
       words += batch.pads_left ? ", padded on the left" : ", padded on the right";
     }
+    if (batch.mask.data != nullptr) words += batch.mask.bias_type ? ", a bias" : ", a mask";
+    if (!batch.alibi_slopes.empty()) words += ", ALiBi";
+    if (!batch.sinks.empty()) words += ", sinks";
     if (options.causal) words += ", causal";
     if (options.window.left >= 0 || options.window.right >= 0) {
       words += fmt::format(", window {},{}", options.window.left, options.window.right);
@@ -69,15 +75,15 @@ struct Summary {
         "device  {}, {}\n{}"
         "time    {}, {:.3g} TFLOP/s{}\n"
         "check   {}: error {:.2g}, bound {:.2g}, in the worst of {} rows against FP64\n",
-        sequences, batch.q.tokens, batch.q.heads, batch.k.heads, batch.q.dim, settings(),
-        describe(result.device), result.method, why, format_seconds(kernel_seconds),
-        teraflop / kernel_seconds, copies, check.passed ? "passed" : "FAILED", check.error, check.bound,
-        check.rows);
+        sequences, tokens, batch.q.heads, batch.k.heads, batch.q.dim, settings(), describe(result.device),
+        result.method, why, format_seconds(kernel_seconds), teraflop / kernel_seconds, copies,
+        check.passed ? "passed" : "FAILED", check.error, check.bound, check.rows);
   }
 };
 
 void warn_of_surprises(const CommonFlags& common, const AttendBatch& batch, const AttendResult& result) {
   if (!result.fallback.empty()) common.warn("ran on the CPU: " + result.fallback);
+  if (batch.cu_seqlens_q.empty()) return;
   if (const std::int64_t spare = batch.q.tokens - batch.cu_seqlens_q.back(); spare > 0) {
     common.warn(fmt::format("{} tokens of q lie after the last offset; their output is zero", spare));
   }

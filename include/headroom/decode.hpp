@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "headroom/attend.hpp"
@@ -33,7 +34,7 @@ struct DecodeBatch {
   ElementType type = ElementType::kBFloat16;
   EntriesView<const void> q;  ///< An entry a sequence.
   EntriesView<void> k_cache;  ///< Written only where new keys go. Unused slots may hold anything.
-  EntriesView<void> v_cache;
+  EntriesView<void> v_cache;  ///< Its head size may differ from k_cache's.
   /// Optional: stored after each sequence's cached tokens, and then seen like them.
   EntriesView<const void> new_k;
   EntriesView<const void> new_v;
@@ -45,11 +46,24 @@ struct DecodeBatch {
   Device device = Device::cpu();   ///< Where the tensors and the output lie, and the work is done.
   Device lengths_device = device;  ///< That device, or the CPU.
   Device table_device = lengths_device;
+  /// Optional, [positions, 1, rotary_dim / 2]: rotates the first rotary_dim elements of each head of q and of
+  /// the new keys. New key i has position cache_seqlens + i. So has query i under a causal mask or a window;
+  /// otherwise every query has position cache_seqlens.
+  HeadsView<const void> rotary_cos;
+  HeadsView<const void> rotary_sin;
+  std::optional<ElementType> rotary_type;  ///< q's by default.
+  bool rotary_interleaved = true;  ///< Pairs elements 2i and 2i + 1, or else i and i + rotary_dim / 2.
+  /// Optional: how many of each sequence's first slots hold no key. The lengths include them, and lie in the
+  /// same memory.
+  std::span<const std::int32_t> cache_leftpad;
+  std::span<const float> alibi_slopes;  ///< As in AttendBatch.
+  std::span<const float> sinks;
 };
 
-/// The caller's memory, which must not overlap the batch. A row that sees no key gets zeros and -infinity.
+/// The caller's memory, which must not overlap the batch. A row that sees no key gets zeros, and as its
+/// `lse` its sink or -infinity.
 struct DecodeOutput {
-  EntriesView<void> out;  ///< Of q's shape and type.
+  EntriesView<void> out;  ///< Of q's shape and type, with v_cache's head size.
   float* lse = nullptr;   ///< Optional, [sequences, heads, queries].
 };
 

@@ -1,5 +1,8 @@
 #include "attention/cost.hpp"
 
+#include <array>
+#include <numeric>
+
 #include "attention/forward/job.hpp"
 
 namespace headroom::attention {
@@ -14,10 +17,11 @@ constexpr CostModel kCostModel{.engine = "attend",
                                }};
 
 Work attend_work(const AttendSize& size) {
-  const double bytes = 2 * (size.query_bytes + size.key_bytes);
+  const std::array tensors{size.query_bytes, size.key_bytes, size.value_bytes, size.output_bytes,
+                           size.mask_bytes};
+  const double bytes = std::accumulate(tensors.begin(), tensors.end(), 0.0);
   Work work{.model = &kCostModel, .terms = {1, 0, bytes, size.operations}, .gpu_bytes = bytes};
-  for (const double tensor : {size.query_bytes, size.key_bytes, size.key_bytes, size.query_bytes})
-    add_copy(work.terms, tensor);
+  for (const double tensor : tensors) add_copy(work.terms, tensor);
   return work;
 }
 
@@ -25,9 +29,14 @@ Work work_of(const AttendBatch& batch, const AttendOptions& options) {
   const auto bytes = [&](const Heads& view) {
     return static_cast<double>(element_count(view) * element_bytes(batch.type));
   };
+  AttendBatch unmasked = batch;
+  unmasked.mask = {};
   return attend_work({.query_bytes = bytes(batch.q),
                       .key_bytes = bytes(batch.k),
-                      .operations = count_operations(batch, options.causal, options.window)});
+                      .value_bytes = bytes(batch.v),
+                      .output_bytes = bytes(packed_output(batch, nullptr)),
+                      .mask_bytes = static_cast<double>(mask_bytes(batch)),
+                      .operations = count_operations(unmasked, options.causal, options.window)});
 }
 
 }  // namespace headroom::attention

@@ -1,12 +1,16 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <array>
+#include <cfloat>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "attention/forward/backends.hpp"
+#include "attention/forward/scene.hpp"
 #include "io/tensors/safetensors.hpp"
 #include "support/command.hpp"
 #include "support/scratch.hpp"
@@ -134,6 +138,113 @@ TEST(AttendFile, MustDescribeItsPaddingRightly) {
   expect_exit(run.with({}), 2, "v is BF16 [4, 25, 2, 64], but it must be [2, length, heads, dim]");
   run.tensors["q"] = {.dtype = "BF16", .shape = {2'000'000'000, 0, 4, 64}};
   expect_exit(run.with({}), 2, "with no zero");
+}
+
+io::Tensor tensor_of(const char* dtype, std::vector<std::int64_t> shape, const void* data,
+                     std::size_t bytes) {
+  for (const std::int64_t extent : shape) bytes *= extent;
+  return {.dtype = dtype, .shape = std::move(shape), .bytes = {static_cast<const std::byte*>(data), bytes}};
+}
+
+/// Two sequences of 20 queries on 90 keys, with four heads on two.
+struct SceneRun : AttendRun {
+  Scene scene;
+
+  explicit SceneRun(Layout key_layout, const SceneMask& mask = {})
+      : scene({.queries = {20, 20},
+               .keys = {90, 90},
+               .key_layout = key_layout,
+               .heads = 4,
+               .key_heads = 2,
+               .value_dim = 24,
+               .mask = mask,
+               .slopes = Slopes::kOfSequences,
+               .has_sinks = true}) {
+    batch = scene.batch();
+    const auto whole = [&](const Heads& view) {
+      return tensor_of("BF16",
+                       {key_layout == Layout::kPaged ? view.entries : 2, view.tokens, view.heads, view.dim},
+                       view.data, 2);
+    };
+    tensors = {{"q", whole(batch.q)},
+               {"k", whole(batch.k)},
+               {"v", whole(batch.v)},
+               {"alibi_slopes", tensor_of("F32", {2, 4}, batch.alibi_slopes.data(), 4)},
+               {"sinks", tensor_of("F32", {4}, batch.sinks.data(), 4)}};
+    if (key_layout == Layout::kPaged) {
+      tensors["block_table"] = tensor_of("I32", {2, 6}, batch.block_table.data(), 4);
+      tensors["seqlens_k"] = tensor_of(batch.seqlens_k);
+    }
+    // The command takes no NaN among the real tokens, even where a mask hides it.
+    for (const Heads& view : {batch.k, batch.v}) {
+      for (std::int64_t i = 0; mask.pattern != Pattern::kNone && i < element_count(view); ++i) {
+        if (std::isnan(load_element(batch.type, view.data, i)))
+          store_element(batch.type, writable(view.data), i, 1);
+      }
+    }
+  }
+
+  void expect_right(const std::string& words) const {
+    const auto path = scratch.path("out.safetensors");
+    const Outcome outcome = with({"-o", path});
+    ASSERT_EQ(outcome.exit_code, 0) << outcome.err;
+    EXPECT_THAT(
+        outcome.out,
+        HasSubstr("2 sequences, 40 tokens, 4 heads on 2 of size 16, bf16, values of size 24, " + words));
+    const io::SafetensorsFile file(path);
+    ASSERT_THAT(file.at("out").shape, testing::ElementsAre(2, 20, 4, 24));
+    EXPECT_TRUE(passes(
+        check_answer(batch, {.out = packed_output(batch, writable(file.at("out").bytes.data()))}, {})));
+  }
+};
+
+TEST(AttendFile, MayHoldAMaskOrABiasThatBroadcasts) {
+  SceneRun masked(Layout::kPadded, {Pattern::kNoise, std::nullopt, "sk"});
+  masked.tensors["mask"] = tensor_of("U8", {2, 1, 1, 90}, masked.batch.mask.data, 1);
+  masked.expect_right("a mask, ALiBi, sinks");
+  SceneRun biased(Layout::kPadded, {Pattern::kNoise, ElementType::kFloat32, "hqk"});
+  biased.tensors["mask"] = tensor_of("F32", {4, 20, 90}, biased.batch.mask.data, 4);
+  biased.expect_right("a bias");
+  const auto* bias = static_cast<const float*>(biased.batch.mask.data);
+  std::vector<double> wide(bias, bias + std::ptrdiff_t{4} * 20 * 90);
+  std::ranges::replace(wide, -FLT_MAX, -DBL_MAX);
+  biased.tensors["mask"] = tensor_of("F64", {4, 20, 90}, wide.data(), 8);
+  biased.expect_right("a bias");
+}
+
+TEST(AttendFile, MustHoldAClearMaskAndGoodSlopesAndSinks) {
+  SceneRun run(Layout::kPadded);
+  std::vector<float> numbers(1800);
+  const auto expect_refused = [&](const char* name, const char* dtype, const std::vector<std::int64_t>& shape,
+                                  const char* cause) {
+    const io::Tensors before = run.tensors;
+    run.tensors[name] = tensor_of(dtype, shape, numbers.data(), 4);
+    expect_exit(run.with({}), 2, cause);
+    run.tensors = before;
+  };
+  expect_refused("mask", "F32", {20, 89},
+                 "mask is F32 [20, 89], but it must be [2, 4, 20, 90], or broadcast to that");
+  expect_refused("mask", "F32", {2, 90}, "all four axes");
+  expect_refused("mask", "I32", {20, 90}, "BOOL or U8, or a bias");
+  expect_refused("alibi_slopes", "F32", {4, 2}, "must be [4] or [2, 4]");
+  expect_refused("sinks", "F32", {2}, "must be [4]");
+  numbers[3] = HUGE_VALF;
+  expect_refused("mask", "F32", {20, 90}, "mask[0, 3] is infinite");
+  numbers[3] = NAN;
+  expect_refused("alibi_slopes", "F32", {4}, "alibi_slopes[3] is NaN");
+  expect_refused("sinks", "F32", {4}, "sinks[3] is NaN");
+  AttendRun packed;
+  packed.tensors["mask"] = tensor_of("F32", {100}, numbers.data(), 4);
+  expect_exit(packed.with({}), 2, "a mask needs q, k and v of [sequences, length, heads, dim]");
+}
+
+TEST(AttendFile, MayHoldPagesWithTheirLengths) {
+  SceneRun run(Layout::kPaged);
+  run.expect_right("pages of 16");
+  run.scene.block_table[7] = 12;
+  expect_exit(run.with({}), 2, "page 1 of sequence 1 is number 12, but k has 12 pages");
+  run.tensors.erase("seqlens_k");
+  expect_exit(run.with({}), 2, "a block table needs the lengths in seqlens_k");
 }
 
 TEST(AttendFile, MayHoldOneListOfWideOffsetsAndMisalignedData) {

@@ -260,7 +260,18 @@ void name_attention() {
                   .offsets_device = {},
                   .seqlens_q = {},
                   .seqlens_k = {},
-                  .pads_left = {}});
+                  .pads_left = {},
+                  .block_table = {},
+                  .mask = {},
+                  .alibi_slopes = {},
+                  .sinks = {}});
+  use(HeadsView<void>{.head_stride = {}, .entries = {}, .entry_stride = {}});
+  use(MaskView{.data = {},
+               .bias_type = {},
+               .sequence_stride = {},
+               .head_stride = {},
+               .query_stride = {},
+               .key_stride = {}});
   use(AttendOutput{.out = {}, .lse = {}});
   use(AttendWindow{.left = {}, .right = {}});
   use(AttendOptions{.causal = {},
@@ -300,7 +311,14 @@ void name_attention() {
                   .block_table = {},
                   .device = {},
                   .lengths_device = {},
-                  .table_device = {}});
+                  .table_device = {},
+                  .rotary_cos = {},
+                  .rotary_sin = {},
+                  .rotary_type = {},
+                  .rotary_interleaved = {},
+                  .cache_leftpad = {},
+                  .alibi_slopes = {},
+                  .sinks = {}});
   use(DecodeOutput{.out = {}, .lse = {}});
 }
 

@@ -1,8 +1,11 @@
 // Small jobs that between them launch every kernel of solve and attend, for scripts/sanitize-gpu.
 #include <cstdlib>
+#include <optional>
+#include <vector>
 
 #include "attention/decoding/cache.hpp"
 #include "attention/forward/backends.hpp"
+#include "attention/forward/scene.hpp"
 #include "base/any_view.hpp"
 #include "headroom/solve.hpp"
 #include "linear/check/reference.hpp"
@@ -118,6 +121,37 @@ TEST_P(EveryAttendKernel, OfEachTypeAndHeadSize) {
       for (const double softcap : {0.0, 5.0})
         EXPECT_TRUE(is_right(input.batch(), {.causal = true, .softcap = softcap}));
     }
+  }
+}
+
+TEST_P(EveryAttendKernel, OfMasksBiasesPagesSplitsAndPaddedCopies) {
+  const std::vector<int> queries{70, 9};
+  const std::vector<int> keys{520, 100};
+  for (const SceneShape& shape : std::vector<SceneShape>{
+           {.queries = queries, .keys = keys, .dim = 64, .mask = {Pattern::kBlocks, std::nullopt, "sqk"}},
+           {.queries = queries, .keys = keys, .dim = 128, .mask = {Pattern::kNoise, ElementType::kBFloat16}},
+           {.queries = queries,
+            .keys = keys,
+            .dim = 256,
+            .mask = {Pattern::kBlocks, ElementType::kFloat32, "kq", true}},
+           {.queries = queries, .keys = keys, .key_layout = Layout::kPaged, .slopes = Slopes::kOfSequences},
+           {.queries = queries, .keys = keys, .key_layout = Layout::kPaged, .page_size = 5},
+           {.queries = {2}, .keys = {3000}, .key_heads = 1, .dim = 96, .has_sinks = true},
+           {.queries = queries, .dim = 192, .value_dim = 128},
+           {.queries = queries, .dim = 20, .value_dim = 7, .is_unaligned = true}}) {
+    Scene scene(shape);
+    scene.run(on_backend());
+    EXPECT_TRUE(scene.is_right(on_backend()));
+  }
+}
+
+TEST(EveryDecodeKernel, OfRotationAndOfWhatAttendTakesOver) {
+  HEADROOM_NEEDS_GPU();
+  for (const bool has_sinks : {false, true}) {
+    decoding::Cache cache(
+        {.lengths = {300, 5}, .page_size = 16, .leftpad = {40, 0}, .rotary_dim = 32, .has_sinks = has_sinks});
+    cache.decode_on(Device::gpu());
+    EXPECT_TRUE(cache.is_right()) << has_sinks;
   }
 }
 

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <map>
 
+#include "attention/forward/job.hpp"
+#include "attention/forward/scene.hpp"
 #include "linear/cost.hpp"
 #include "results/tools.hpp"
 #include "runtime/cost/device_choice.hpp"
@@ -246,6 +248,32 @@ TEST_F(PayoffCalibration, IsNotMadeInALane) {
   Setting setting = subject.setting();
   setting.execution.queue.sm_count = 8;
   EXPECT_TRUE(run_study(subject, setting, {}).calibration.empty());
+}
+
+TEST(Payoff, CutsABatchWithoutOffsetsIntoRightParts) {
+  attention::Scene scene({.queries = {60, 9, 40},
+                          .keys = {90, 70, 40},
+                          .pads_left = true,
+                          .value_dim = 24,
+                          .slopes = attention::Slopes::kOfSequences,
+                          .has_sinks = true});
+  const auto subject = attend_subject(scene.batch(), {.causal = true}, {});
+  const Outline outline = subject->outline();
+  EXPECT_FALSE(subject->is_generated());
+  ASSERT_GT(outline.sizes.size(), 3);
+  EXPECT_EQ(outline.sizes.back(), attention::count_operations(scene.batch(), true));
+  for (const double size : outline.sizes) {
+    subject->prepare(size);
+    subject->time(Path::kCpu);
+    EXPECT_TRUE(subject->check(Path::kCpu)) << size;
+  }
+}
+
+TEST(Payoff, RefusesAMaskAndPages) {
+  attention::Scene masked({.queries = {9}, .mask = {attention::Pattern::kNoise}});
+  EXPECT_ERROR(payoff(masked.batch(), {.device = Device::cpu()}), InputError, "a mask or a bias");
+  attention::Scene paged({.queries = {9}, .key_layout = attention::Layout::kPaged});
+  EXPECT_ERROR(payoff(paged.batch(), {.device = Device::cpu()}), InputError, "a block table");
 }
 
 TEST(Payoff, RefusesInputOnAGpu) {

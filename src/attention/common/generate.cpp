@@ -44,9 +44,9 @@ std::vector<int> random_lengths(int count, int shortest, int longest, std::uint6
 }
 
 OutputBuffer::OutputBuffer(const AttendBatch& batch)
-    : out_(element_count(batch.q) * element_bytes(batch.type), "the output"),
-      lse_(batch.q.tokens * batch.q.heads, "the output"),
-      output_{.out = packed_like(batch.q, out_.data()), .lse = lse_.data()} {}
+    : out_(element_count(packed_output(batch, nullptr)) * element_bytes(batch.type), "the output"),
+      lse_(token_count(batch.q) * batch.q.heads, "the output"),
+      output_{.out = packed_output(batch, out_.data()), .lse = lse_.data()} {}
 
 RandomBatch::RandomBatch(const BatchShape& shape, std::uint64_t seed)
     : type_(shape.type),

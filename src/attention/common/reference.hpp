@@ -9,8 +9,28 @@
 
 namespace headroom::attention {
 
-/// The key tokens that a query token sees.
-Span visible_keys(const Schedule& schedule, std::int64_t token);
+/// Query tokens are numbered in one run through all entries.
+struct PlacedQuery {
+  EntryToken at;
+  int sequence = 0;
+  std::int64_t place = 0;  ///< The key on its diagonal.
+  Span keys;               ///< Those in its window.
+};
+
+PlacedQuery place_query(const Schedule& schedule, std::int64_t token);
+
+/// -infinity for a key that the mask tensor hides.
+inline float bias_of(const Job& job, const PlacedQuery& query, std::int64_t head, int key) {
+  return job.mask.data == nullptr ? 0 : mask_entry(job.mask, mask_offset(job.mask, query.at, head), key);
+}
+
+/// What ALiBi subtracts from a score.
+template <class Real>
+Real penalty_of(const Job& job, const PlacedQuery& query, std::int64_t head, int key) {
+  if (job.alibi_slopes == nullptr) return 0;
+  return job.alibi_slopes[query.sequence * job.alibi_stride + head] *
+         static_cast<Real>(std::abs(query.place - key));
+}
 
 /// A scaled score under the softcap, if there is one.
 template <class Real>
@@ -22,7 +42,9 @@ struct ExactRow {
   std::vector<double> out;
   double lse = 0;
   std::int64_t keys = 0;
-  double score_size = 0;  ///< The largest score, were every term of its sum positive.
+  /// The largest scaled product, were every term of its sum positive, plus the weighted mean size of what is
+  /// added.
+  double score_size = 0;
   double value_size = 0;  ///< The largest output, were every value positive.
 };
 
@@ -30,7 +52,7 @@ struct ExactRow {
 ExactRow exact_row(const Job& job, std::int64_t token, std::int64_t head);
 
 /// As a framework without a fused kernel does it: sums in FP32, with the scores, the weights and the output
-/// each stored in the job's type.
+/// each stored in the job's type. Biases are added to the stored scores in FP32.
 std::vector<float> plain_row(const Job& job, std::int64_t token, std::int64_t head);
 
 }  // namespace headroom::attention

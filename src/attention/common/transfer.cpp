@@ -13,20 +13,23 @@ std::size_t packed_bytes(ElementType type, const Heads& view) {
 
 /// From the first element to the last, gaps included.
 std::size_t spanned_bytes(ElementType type, const Heads& view) {
-  if (view.tokens == 0) return 0;
-  return byte_offset(type, view, view.tokens - 1, view.heads - 1) + view.dim * element_bytes(type);
+  if (token_count(view) == 0) return 0;
+  return (element_offset(view, token_at(view, token_count(view) - 1), view.heads - 1) + view.dim) *
+         element_bytes(type);
 }
 
-std::size_t lse_count(const AttendBatch& batch) { return batch.q.tokens * batch.q.heads; }
+std::size_t lse_count(const AttendBatch& batch) { return token_count(batch.q) * batch.q.heads; }
 
 bool is_packed(const Heads& view) {
-  return view.head_stride == view.dim && view.token_stride == view.heads * view.dim;
+  return view.head_stride == view.dim && view.token_stride == view.heads * view.dim &&
+         (view.entries <= 1 || view.entry_stride == view.tokens * view.token_stride);
 }
 
 void copy_rows(ElementType type, const Heads& source, const HeadsView<void>& target) {
-  for (std::int64_t token = 0; token < source.tokens; ++token) {
+  for (std::int64_t token = 0; token < token_count(source); ++token) {
+    const EntryToken at = token_at(source, token);
     for (std::int64_t head = 0; head < source.heads; ++head) {
-      std::memcpy(row_of(type, target, token, head), row_of(type, source, token, head),
+      std::memcpy(row_of(type, target, at, head), row_of(type, source, at, head),
                   source.dim * element_bytes(type));
     }
   }
@@ -47,8 +50,13 @@ DeviceBuffer<std::byte> upload(ElementType type, Heads& view, const GpuQueue& qu
   return copy;
 }
 
-constexpr std::array kIndexArrays{&AttendBatch::cu_seqlens_q, &AttendBatch::cu_seqlens_k,
-                                  &AttendBatch::seqlens_q, &AttendBatch::seqlens_k};
+/// Points `values` at their copy.
+DeviceBuffer<float> upload(std::span<const float>& values, const GpuQueue& queue) {
+  if (values.empty()) return {};
+  DeviceBuffer<float> copy(queue, values);
+  values = {copy.data(), copy.size()};
+  return copy;
+}
 
 template <class Array>
 AttendBatch with_index_arrays(AttendBatch batch, const std::vector<Array>& copies, Device device) {
@@ -87,19 +95,27 @@ AttendBatch DownloadedOffsets::attach_to(AttendBatch batch) const {
 }
 
 void require_room_for(const AttendBatch& batch, int gpu) {
-  std::size_t bytes = 2 * (packed_bytes(batch.type, batch.q) + packed_bytes(batch.type, batch.k));
+  std::size_t bytes = mask_bytes(batch) + batch.alibi_slopes.size_bytes() + batch.sinks.size_bytes();
+  for (const Heads& view : {batch.q, batch.k, batch.v, Heads(packed_output(batch, nullptr))})
+    bytes += packed_bytes(batch.type, view);
   for (const auto array : kIndexArrays) bytes += (batch.*array).size_bytes();
   require_gpu_memory(gpu, static_cast<double>(bytes + lse_count(batch) * sizeof(float)), "the batch");
 }
 
 UploadedBatch::UploadedBatch(const AttendBatch& host, const GpuQueue& queue)
     : offsets_(host, queue),
-      out_(queue, packed_bytes(host.type, host.q)),
+      out_(queue, packed_bytes(host.type, packed_output(host, nullptr))),
       lse_(queue, lse_count(host)),
       batch_(offsets_.attach_to(host)),
-      output_{.out = packed_like(host.q, out_.data()), .lse = lse_.data()} {
+      output_{.out = packed_output(host, out_.data()), .lse = lse_.data()} {
   inputs_ = {upload(host.type, batch_.q, queue), upload(host.type, batch_.k, queue),
              upload(host.type, batch_.v, queue)};
+  slopes_ = upload(batch_.alibi_slopes, queue);
+  sinks_ = upload(batch_.sinks, queue);
+  // With its strides, so that what it broadcasts is copied once.
+  if (const std::size_t bytes = mask_bytes(host); bytes > 0)
+    mask_ = {queue, std::span(static_cast<const std::byte*>(host.mask.data), bytes)};
+  batch_.mask.data = mask_.data();
   batch_.device = Device::gpu(queue.device);
 }
 
@@ -119,6 +135,11 @@ DownloadedBatch::DownloadedBatch(const AttendBatch& batch, const AttendOutput& o
   for (Heads* view : {&batch_.q, &batch_.k, &batch_.v}) {
     view->data = download(queue, view->data, spanned_bytes(batch.type, *view));
   }
+  for (std::span<const float>* values : {&batch_.alibi_slopes, &batch_.sinks}) {
+    *values = {static_cast<const float*>(download(queue, values->data(), values->size_bytes())),
+               values->size()};
+  }
+  batch_.mask.data = download(queue, batch.mask.data, mask_bytes(batch));
   output_.out.data = download(queue, output.out.data, spanned_bytes(batch.type, output.out));
   if (output.lse != nullptr) {
     output_.lse = static_cast<float*>(download(queue, output.lse, lse_count(batch) * sizeof(float)));
@@ -127,6 +148,7 @@ DownloadedBatch::DownloadedBatch(const AttendBatch& batch, const AttendOutput& o
 }
 
 void* DownloadedBatch::download(const GpuQueue& queue, const void* source, std::size_t bytes) {
+  if (bytes == 0) return nullptr;
   void* copy = copies_.emplace_back(bytes, "the check's copy of the batch").data();
   gpu_runtime().copy(queue, copy, source, bytes);
   gpu_runtime().synchronize(queue);

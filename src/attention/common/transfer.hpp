@@ -12,7 +12,7 @@
 
 namespace headroom::attention {
 
-/// A batch whose offsets and lengths have been copied from the host to a GPU.
+/// A batch whose offsets, lengths and block table have been copied from the host to a GPU.
 class UploadedOffsets {
  public:
   UploadedOffsets(const AttendBatch& batch, const GpuQueue& queue);
@@ -24,7 +24,7 @@ class UploadedOffsets {
   std::vector<DeviceBuffer<std::int32_t>> copies_;
 };
 
-/// A batch's offsets and lengths on the host, wherever they were.
+/// A batch's offsets, lengths and block table on the host, wherever they were.
 class DownloadedOffsets {
  public:
   DownloadedOffsets(const AttendBatch& batch, const GpuQueue& queue);
@@ -51,6 +51,9 @@ class UploadedBatch {
  private:
   UploadedOffsets offsets_;
   std::array<DeviceBuffer<std::byte>, 3> inputs_;
+  DeviceBuffer<std::byte> mask_;
+  DeviceBuffer<float> slopes_;
+  DeviceBuffer<float> sinks_;
   DeviceBuffer<std::byte> out_;
   DeviceBuffer<float> lse_;
   AttendBatch batch_;

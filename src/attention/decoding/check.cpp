@@ -1,13 +1,13 @@
-// A sampled sequence is gathered into a packed batch of its own, which attend's check can judge. New keys
+// A sampled sequence is gathered into a batch of its own, which attend's check can judge. New keys
 // are taken from the caller's tensors and not from the cache, so a failed append fails the check.
 #include "attention/decoding/check.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <set>
 #include <vector>
 
+#include "attention/decoding/step.hpp"
 #include "attention/forward/check.hpp"
 #include "attention/forward/job.hpp"
 
@@ -62,20 +62,59 @@ Gathered gather_queries(const Job& job, const Entries& source, int sequence, con
   return rows;
 }
 
-/// Without those before the window: masks count from the end, so the rest keep their places.
+/// Without those before the window or in the padding: masks count from the end, so the rest keep their
+/// places.
 Gathered gather_keys(const Job& job, const Entries& cache, const Entries& appended, int sequence,
                      const Execution& execution) {
   const std::int64_t cached = job.lengths[sequence];
-  std::int64_t key = std::min<std::int64_t>(keys_read(job, sequence).begin, cached);
-  Gathered rows(job.type, cache, cached - key + appended.tokens, execution);
+  const Span read = keys_read(job, sequence);
+  Gathered rows(job.type, cache, read.size(), execution);
+  std::int64_t key = read.begin;
   while (key < cached) {
     const Slot slot = slot_of(job, sequence, key);
     const std::int64_t run = std::min(cache.tokens - slot.token, cached - key);
     rows.add(cache, slot.page, slot.token, run);
     key += run;
   }
-  rows.add(appended, sequence, 0, appended.tokens);
+  rows.add(appended, sequence, key - cached, read.end - key);
   return rows;
+}
+
+/// Rotates the gathered queries, and those of the gathered keys that are new.
+void rotate(const Job& job, int sequence, const HeadsView<void>& q, const HeadsView<void>& k,
+            const Execution& execution) {
+  const auto gather_table = [&](const void* data, std::int64_t stride) {
+    const Entries table{data, 1, job.rotary.positions, 1, job.rotary.pairs, 0, stride};
+    Gathered rows(job.rotary.type, table, new_positions(job), execution);
+    rows.add(table, 0, job.lengths[sequence], new_positions(job));
+    return rows;
+  };
+  const Gathered cos = gather_table(job.rotary.cos, job.rotary.cos_stride);
+  const Gathered sin = gather_table(job.rotary.sin, job.rotary.sin_stride);
+  Rotary rotary = job.rotary;
+  rotary.cos = cos.view().data;
+  rotary.sin = sin.view().data;
+  rotary.cos_stride = rotary.sin_stride = rotary.pairs;
+  const auto rotate_token = [&](const HeadsView<void>& view, std::int64_t token, std::int64_t position) {
+    for (std::int64_t head = 0; head < view.heads; ++head) {
+      auto* row = static_cast<std::byte*>(row_of(job.type, view, token, head));
+      rotate_head(job.type, rotary, position, row, row, static_cast<int>(view.dim));
+    }
+  };
+  for (std::int64_t query = 0; query < q.tokens; ++query)
+    rotate_token(q, query, queries_advance(job) ? query : 0);
+  const std::int64_t first_new = k.tokens - job.new_k.tokens;
+  for (std::int64_t key = std::max<std::int64_t>(first_new, 0); key < k.tokens; ++key)
+    rotate_token(k, key, key - first_new);
+}
+
+/// Empty if there is no such array.
+std::vector<float> fetch_floats(const Execution& execution, const float* array, std::int64_t first,
+                                std::int64_t count) {
+  if (array == nullptr) return {};
+  std::vector<float> values(count);
+  fetch(execution, values.data(), array + first, count * sizeof(float));
+  return values;
 }
 
 AttendCheck check_sequence(const Job& job, int sequence, const AttendOptions& options,
@@ -84,18 +123,14 @@ AttendCheck check_sequence(const Job& job, int sequence, const AttendOptions& op
   const Gathered out = gather_queries(job, job.out, sequence, execution);
   const Gathered k = gather_keys(job, job.k_cache, job.new_k, sequence, execution);
   const Gathered v = gather_keys(job, job.v_cache, job.new_v, sequence, execution);
-  std::vector<float> lse(job.q.heads * job.q.tokens);
-  if (job.lse != nullptr) {
-    fetch(execution, lse.data(), job.lse + sequence * lse.size(), lse.size() * sizeof(float));
-  }
-  const std::array cu_seqlens_q{0, static_cast<int>(job.q.tokens)};
-  const std::array cu_seqlens_k{0, static_cast<int>(k.view().tokens)};
-  const AttendBatch batch{.type = job.type,
-                          .q = q.view(),
-                          .k = k.view(),
-                          .v = v.view(),
-                          .cu_seqlens_q = cu_seqlens_q,
-                          .cu_seqlens_k = cu_seqlens_k};
+  if (job.rotary.pairs > 0) rotate(job, sequence, q.view(), k.view(), execution);
+  const std::int64_t rows = job.q.heads * job.q.tokens;
+  std::vector<float> lse = fetch_floats(execution, job.lse, sequence * rows, rows);
+  const std::vector<float> slopes =
+      fetch_floats(execution, job.alibi_slopes, sequence * job.alibi_stride, job.q.heads);
+  const std::vector<float> sinks = fetch_floats(execution, job.sinks, 0, job.q.heads);
+  const AttendBatch batch{
+      .type = job.type, .q = q.view(), .k = k.view(), .v = v.view(), .alibi_slopes = slopes, .sinks = sinks};
   const AttendOutput output{.out = out.view(), .lse = job.lse == nullptr ? nullptr : lse.data()};
   return check_sample(attention::make_job(batch, output, options), execution.threads);
 }

@@ -27,6 +27,7 @@ std::string_view start(Job job, const DecodeBatch& batch, const Execution& execu
     return copy;
   };
   const auto lengths = upload(batch.cache_seqlens, batch.lengths_device, job.lengths);
+  const auto leftpad = upload(batch.cache_leftpad, batch.lengths_device, job.leftpad);
   const auto table = upload(batch.block_table, batch.table_device, job.table);
   return from_module<Kernels>().run(job, execution);
 }
@@ -55,8 +56,10 @@ std::vector<std::int32_t> on_host(Indices indices, Device device, const Executio
 AttendResult run_checked(DecodeBatch batch, const DecodeOutput& output, const AttendOptions& options,
                          const Execution& execution) {
   const auto lengths = on_host(batch.cache_seqlens, batch.lengths_device, execution);
+  const auto leftpad = on_host(batch.cache_leftpad, batch.lengths_device, execution);
   const auto table = on_host(batch.block_table, batch.table_device, execution);
   batch.cache_seqlens = lengths;
+  batch.cache_leftpad = leftpad;
   batch.block_table = table;
   batch.lengths_device = batch.table_device = Device::cpu();
   const Job job = make_job(batch, output, options);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "attention/forward/job.hpp"
+#include "attention/forward/validation.hpp"
 #include "headroom/error.hpp"
 
 namespace headroom::attention::decoding {
@@ -42,36 +43,56 @@ void validate_view(std::string_view name, ElementType type, const Entries& view,
   }
 }
 
-void require_separate_rows(std::string_view name, const Entries& view) {
-  if (view.entries == 0 || view.tokens == 0) return;
-  std::array axes{std::pair{view.entry_stride, view.entries}, std::pair{view.token_stride, view.tokens},
-                  std::pair{view.head_stride, view.heads}};
-  std::ranges::sort(axes);
-  std::int64_t spanned = view.dim;
-  for (const auto& [stride, count] : axes) {
-    if (count > 1 && stride < spanned) {
-      throw InputError(fmt::format("{} is written to, but its strides make its rows overlap", name));
-    }
-    spanned += (count - 1) * stride;
-  }
+Shape with_dim(Shape shape, std::int64_t dim) {
+  shape.back() = dim;
+  return shape;
 }
 
 void validate_tensors(const DecodeBatch& batch, const DecodeOutput& output) {
   const Entries cache = batch.k_cache;
   validate_view("q", batch.type, batch.q, shape_of(batch.q));
   validate_view("k_cache", batch.type, cache, shape_of(cache));
-  validate_view("v_cache", batch.type, batch.v_cache, shape_of(cache));
-  validate_view("out", batch.type, output.out, shape_of(batch.q));
-  require_separate_rows("out", output.out);
+  validate_view("v_cache", batch.type, batch.v_cache, with_dim(shape_of(cache), batch.v_cache.dim));
+  validate_view("out", batch.type, output.out, with_dim(shape_of(batch.q), batch.v_cache.dim));
+  require_separate_rows("out", as_heads(output.out));
   if (batch.q.tokens * batch.q.heads > kLargestCount) {
     throw InputError(fmt::format("q has more than {} queries times heads a sequence", kLargestCount));
   }
   if (batch.new_k.tokens == 0 && batch.new_v.tokens == 0) return;
   const Shape appended{batch.q.entries, batch.new_k.tokens, cache.heads, cache.dim};
   validate_view("the new k", batch.type, batch.new_k, appended);
-  validate_view("the new v", batch.type, batch.new_v, appended);
-  require_separate_rows("k_cache", cache);
-  require_separate_rows("v_cache", batch.v_cache);
+  validate_view("the new v", batch.type, batch.new_v, with_dim(appended, batch.v_cache.dim));
+  require_separate_rows("k_cache", as_heads(cache));
+  require_separate_rows("v_cache", as_heads(batch.v_cache));
+}
+
+Rotary rotary_of(const DecodeBatch& batch) {
+  const Heads& cos = batch.rotary_cos;
+  const Heads& sin = batch.rotary_sin;
+  if (cos.data == nullptr && sin.data == nullptr && cos.dim == 0 && sin.dim == 0) return {};
+  if (cos.tokens != sin.tokens || cos.dim != sin.dim) {
+    throw InputError(fmt::format("rotary_cos is [{}, {}], but rotary_sin is [{}, {}]", cos.tokens, cos.dim,
+                                 sin.tokens, sin.dim));
+  }
+  const ElementType type = batch.rotary_type.value_or(batch.type);
+  for (const auto& [name, table] : {std::pair{"rotary_cos", cos}, std::pair{"rotary_sin", sin}}) {
+    attention::validate_view(name, type, table);
+    if (table.heads != 1 || table.entries != 1)
+      throw InputError(fmt::format("{} must have one head and one entry", name));
+  }
+  if (2 * cos.dim > batch.q.dim) {
+    throw InputError(
+        fmt::format("the rotary tables turn {} elements, but q has head size {}", 2 * cos.dim, batch.q.dim));
+  }
+  if (batch.new_k.tokens == 0) throw InputError("rotary embeddings need new keys and values to append");
+  return {.cos = cos.data,
+          .sin = sin.data,
+          .cos_stride = cos.token_stride,
+          .sin_stride = sin.token_stride,
+          .positions = static_cast<int>(cos.tokens),
+          .pairs = static_cast<int>(cos.dim),
+          .type = type,
+          .is_interleaved = batch.rotary_interleaved};
 }
 
 void require_reachable(std::string_view name, Device device, const DecodeBatch& batch) {
@@ -87,6 +108,10 @@ int validate_layout(const DecodeBatch& batch) {
   if (std::ssize(batch.cache_seqlens) != sequences) {
     throw InputError(fmt::format("q has {} sequences, but there are {} cache lengths", sequences,
                                  batch.cache_seqlens.size()));
+  }
+  if (!batch.cache_leftpad.empty() && std::ssize(batch.cache_leftpad) != sequences) {
+    throw InputError(
+        fmt::format("q has {} sequences, but cache_leftpad has {}", sequences, batch.cache_leftpad.size()));
   }
   if (batch.block_table.empty()) {
     if (batch.k_cache.entries >= sequences) return 1;
@@ -113,6 +138,14 @@ void validate_lengths(const Job& job) {
     if (length + job.new_k.tokens > job.capacity) {
       throw InputError(fmt::format("sequence {} has {} cached and {} new keys, but room for {}", sequence,
                                    length, job.new_k.tokens, job.capacity));
+    }
+    if (const int leftpad = leftpad_of(job, sequence); leftpad < 0 || leftpad > key_count(job, sequence)) {
+      throw InputError(fmt::format("sequence {} has a cache_leftpad of {}, but it must be 0 to {}", sequence,
+                                   leftpad, key_count(job, sequence)));
+    }
+    if (job.rotary.pairs > 0 && length + new_positions(job) > job.rotary.positions) {
+      throw InputError(fmt::format("sequence {} needs {} rotary positions, but the tables have {}", sequence,
+                                   length + new_positions(job), job.rotary.positions));
     }
   }
 }
@@ -147,13 +180,18 @@ void require_own_slots(const Job& job) {
   }
 }
 
-/// Heads and options follow attend's rules, so a batch without tokens is put through them.
+/// Heads, slopes, sinks and options follow attend's rules, so a batch without tokens is put through them.
 attention::Job settings_of(const DecodeBatch& batch, const AttendOptions& options) {
-  static constexpr std::array<std::int32_t, 1> kNoSequences{};
-  const HeadsView<void> q{.heads = batch.q.heads, .dim = batch.q.dim};
-  const Heads k{.heads = batch.k_cache.heads, .dim = batch.k_cache.dim};
-  return attention::make_job({.type = batch.type, .q = q, .k = k, .v = k, .cu_seqlens_q = kNoSequences},
-                             {.out = q}, options);
+  const auto without_tokens = [&](const Entries& view) {
+    return Heads{.heads = view.heads, .dim = view.dim, .entries = batch.q.entries};
+  };
+  const AttendBatch empty{.type = batch.type,
+                          .q = without_tokens(batch.q),
+                          .k = without_tokens(batch.k_cache),
+                          .v = without_tokens(batch.v_cache),
+                          .alibi_slopes = batch.alibi_slopes,
+                          .sinks = batch.sinks};
+  return attention::make_job(empty, {.out = packed_output(empty, nullptr)}, options);
 }
 
 }  // namespace
@@ -176,7 +214,13 @@ Job make_job(const DecodeBatch& batch, const DecodeOutput& output, const AttendO
                 .capacity = static_cast<int>(table_width * batch.k_cache.tokens),
                 .group = settings.group,
                 .window = settings.schedule.window,
-                .scores = settings.scores};
+                .scores = settings.scores,
+                .portable = settings.portable,
+                .rotary = rotary_of(batch),
+                .leftpad = batch.cache_leftpad.empty() ? nullptr : batch.cache_leftpad.data(),
+                .alibi_slopes = settings.alibi_slopes,
+                .alibi_stride = settings.alibi_stride,
+                .sinks = settings.sinks};
   if (batch.lengths_device.is_gpu()) return job;
   validate_lengths(job);
   if (job.table != nullptr && !batch.table_device.is_gpu()) {

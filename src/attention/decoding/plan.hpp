@@ -1,4 +1,4 @@
-// How the work is split, on either device. The keys of all sequences are laid end to end and cut into equal
+// How the piece kernel splits its work. The keys of all sequences are laid end to end and cut into equal
 // shares, so uneven lengths cost nothing. A share has a worker for each key head and each tile of the query
 // rows that use that head. A worker leaves partial rows for each sequence it meets, and these are merged in
 // a fixed order.
@@ -123,11 +123,6 @@ HEADROOM_HOST_DEVICE void for_each_piece(const Job& job, const Plan& plan, int w
                 .sequence_keys = read.end,
                 .partial = plan.partials + partial_offset(job, share, sequence, key_head, first_row)});
   }
-}
-
-/// The rows of the output, numbered as those of `lse`.
-HEADROOM_HOST_DEVICE inline std::int64_t row_count(const Job& job) {
-  return job.q.entries * job.q.heads * job.q.tokens;
 }
 
 struct MergedRow {

@@ -8,6 +8,7 @@
 #include "attention/forward/check.hpp"
 #include "attention/forward/job.hpp"
 #include "attention/forward/kernels.hpp"
+#include "attention/forward/validation.hpp"
 #include "base/stopwatch.hpp"
 #include "headroom/error.hpp"
 #include "runtime/execution.hpp"
@@ -90,7 +91,7 @@ class Call {
   }
 
   void queue_in_place() {
-    if (batch_.offsets_device.is_gpu()) {
+    if (batch_.offsets_device.is_gpu() || !has_index_arrays(batch_)) {
       start(job_);
     } else {
       const UploadedOffsets offsets(batch_, execution_.queue);
@@ -101,7 +102,7 @@ class Call {
   void run_in_place_and_check() {
     const DownloadedOffsets host_offsets(batch_, execution_.queue);
     const AttendBatch batch = host_offsets.attach_to(batch_);
-    validate(batch);
+    validate(batch, options_.window);
     const UploadedOffsets offsets(batch, execution_.queue);
     run_timed(make_job(offsets.attach_to(batch), output_, options_));
     const DownloadedBatch copy(batch, output_, execution_.queue);

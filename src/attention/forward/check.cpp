@@ -47,9 +47,10 @@ double worse(double error, double other) { return std::isnan(error) || error > o
 RowErrors measure(const Job& job, std::int64_t token, std::int64_t head) {
   const ExactRow exact = exact_row(job, token, head);
   const std::vector<float> plain = plain_row(job, token, head);
-  const void* answer = row_of(job.type, job.out, token, head);
+  const EntryToken at = token_at(job.q, token);
+  const void* answer = row_of(job.type, job.out, at, head);
   RowErrors row;
-  for (std::int64_t d = 0; d < job.q.dim; ++d) {
+  for (std::int64_t d = 0; d < job.v.dim; ++d) {
     row.error = worse(row.error, std::abs(load_element(job.type, answer, d) - exact.out[d]));
     // An overflow in plain attention earns no allowance.
     if (std::isfinite(plain[d]))
@@ -59,7 +60,7 @@ RowErrors measure(const Job& job, std::int64_t token, std::int64_t head) {
   const double weight_noise = kFloatEpsilon * (exact.score_size + std::sqrt(static_cast<double>(exact.keys)));
   row.noise = weight_noise * exact.value_size;
   if (job.lse != nullptr) {
-    const double lse = job.lse[head * job.q.tokens + token];
+    const double lse = job.lse[row_index(job, at, head)];
     row.lse = {.error = lse == exact.lse ? 0 : std::abs(lse - exact.lse),
                .bound = exact.keys == 0 ? 0 : 4 * (weight_noise + kFloatEpsilon * std::abs(exact.lse))};
   }
@@ -111,7 +112,7 @@ class RealQueries {
  public:
   explicit RealQueries(const Schedule& schedule) : queries_(schedule.queries) {
     for (int sequence = 0; sequence < queries_.sequences; ++sequence) {
-      const Span queries = real_tokens(queries_, sequence);
+      const Span queries = tokens_in_run(sequence);
       before_.push_back(before_.back() + queries.size());
       if (const int keys = real_tokens(schedule.keys, sequence).size();
           keys > most_keys_ && queries.size() > 0) {
@@ -126,10 +127,16 @@ class RealQueries {
   [[nodiscard]] Span longest() const { return longest_; }
   [[nodiscard]] std::int64_t token(std::int64_t number) const {
     const auto sequence = static_cast<int>(std::ranges::upper_bound(before_, number) - before_.begin()) - 1;
-    return real_tokens(queries_, sequence).begin + number - before_[sequence];
+    return tokens_in_run(sequence).begin + number - before_[sequence];
   }
 
  private:
+  [[nodiscard]] Span tokens_in_run(int sequence) const {
+    const Span own = real_tokens(queries_, sequence);
+    const int origin = queries_.is_packed ? 0 : sequence * queries_.tokens;
+    return {origin + own.begin, origin + own.end};
+  }
+
   Packing queries_;
   std::vector<int> before_{0};
   int most_keys_ = 0;
@@ -142,9 +149,9 @@ AttendCheck check_sample(const Job& job, int threads) {
   const NvtxRange nvtx("attend.check");
   const RealQueries real(job.schedule);
   const std::int64_t heads = job.q.heads;
-  const std::int64_t row_cost = (real.most_keys() + 1) * job.q.dim;
+  const std::int64_t row_cost = (real.most_keys() + 1) * std::max(job.q.dim, job.v.dim);
   const std::int64_t count = std::clamp(kSampledKeyElements / row_cost, kFewestRows, kMostRows);
-  const std::int64_t all = job.q.tokens * heads;
+  const std::int64_t all = token_count(job.q) * heads;
   if (all <= count) return check_every_row(job, threads);
   std::vector<std::int64_t> rows{0, all - 1};
   const auto add = [&rows](std::int64_t row) {
@@ -164,7 +171,7 @@ AttendCheck check_sample(const Job& job, int threads) {
 }
 
 AttendCheck check_every_row(const Job& job, int threads) {
-  std::vector<std::int64_t> rows(job.q.tokens * job.q.heads);
+  std::vector<std::int64_t> rows(token_count(job.q) * job.q.heads);
   std::iota(rows.begin(), rows.end(), 0);
   return check_rows(job, rows, threads);
 }

@@ -14,7 +14,8 @@
 namespace headroom::io {
 
 /// Holds `q`, `k` and `v`. Packed ones come with `cu_seqlens_q` and `cu_seqlens_k`, or one `cu_seqlens` for
-/// both. Padded ones have four dimensions, and may come with `seqlens_q`, `seqlens_k` or `seqlens`.
+/// both. Padded ones have four dimensions, and may come with `seqlens_q`, `seqlens_k` or `seqlens`. It may
+/// also hold `block_table`, `mask`, `alibi_slopes` and `sinks`.
 class BatchFile {
  public:
   /// Throws InputError unless it is a valid batch whose sequences hold only finite numbers.
@@ -30,10 +31,15 @@ class BatchFile {
   void write_answer(const std::filesystem::path& path, const AttendOutput& output) const;
 
  private:
+  [[nodiscard]] bool has(const std::string& name) const { return file_.tensors().contains(name); }
   [[nodiscard]] bool is_padded() const { return file_.at("q").shape.size() == 4; }
+  const std::byte* aligned_data(const std::string& name, std::int64_t alignment);
   HeadsView<const void> view_of(const std::string& name);
   void read_offsets();
   void read_padding();
+  void read_pages();
+  void read_mask();
+  void read_slopes_and_sinks();
   void validate() const;
 
   SafetensorsFile file_;
@@ -42,6 +48,10 @@ class BatchFile {
   std::vector<std::int32_t> cu_seqlens_k_;
   std::vector<std::int32_t> seqlens_q_;
   std::vector<std::int32_t> seqlens_k_;
+  std::vector<std::int32_t> block_table_;
+  HostBuffer<float> narrowed_bias_;
+  HostBuffer<float> alibi_slopes_;
+  HostBuffer<float> sinks_;
   AttendBatch batch_;
 };
 

@@ -10,6 +10,7 @@
 #include "attention/cost.hpp"
 #include "attention/forward/check.hpp"
 #include "attention/forward/naive.hpp"
+#include "attention/forward/validation.hpp"
 #include "base/stopwatch.hpp"
 #include "headroom/error.hpp"
 #include "runtime/memory/staging.hpp"
@@ -24,16 +25,29 @@ using Indices = std::vector<std::int32_t>;
 struct Side {
   Indices offsets;
   Indices lengths;
+  int entries = 1;
+  int tokens = 0;
 
   Side(const attention::Packing& whole, double reach) {
     const int last = static_cast<int>(std::ceil(reach)) - 1;
     const attention::Span real = attention::real_tokens(whole, last);
     const auto kept = static_cast<int>(std::ceil((reach - last) * real.size()));
-    offsets.assign(whole.offsets, whole.offsets + last + 1);
-    offsets.push_back(real.begin + kept);
-    if (whole.lengths == nullptr) return;
-    lengths.assign(whole.lengths, whole.lengths + last);
+    tokens = whole.is_packed || last == 0 ? real.begin + kept : whole.tokens;
+    if (whole.is_packed) {
+      offsets.assign(whole.offsets, whole.offsets + last + 1);
+      offsets.push_back(tokens);
+      if (whole.lengths == nullptr) return;
+    } else {
+      entries = last + 1;
+    }
+    for (int sequence = 0; sequence < last; ++sequence)
+      lengths.push_back(attention::real_tokens(whole, sequence).size());
     lengths.push_back(kept);
+  }
+
+  void cut(attention::Heads& view) const {
+    view.entries = entries;
+    view.tokens = tokens;
   }
 
   [[nodiscard]] std::vector<int> spans() const {
@@ -52,12 +66,15 @@ struct Part {
         keys(attention::schedule_of(whole).keys, reach) {}
 
   [[nodiscard]] AttendBatch of(AttendBatch batch) const {
-    batch.q.tokens = queries.offsets.back();
-    batch.k.tokens = batch.v.tokens = keys.offsets.back();
+    queries.cut(batch.q);
+    keys.cut(batch.k);
+    keys.cut(batch.v);
     batch.cu_seqlens_q = queries.offsets;
     batch.cu_seqlens_k = keys.offsets;
     batch.seqlens_q = queries.lengths;
     batch.seqlens_k = keys.lengths;
+    if (std::ssize(batch.alibi_slopes) > batch.q.heads)
+      batch.alibi_slopes = batch.alibi_slopes.first(attention::sequence_count(batch) * batch.q.heads);
     return batch;
   }
 };
@@ -67,11 +84,14 @@ class AttendSubject final : public Subject {
   AttendSubject(const AttendBatch& batch, AttendOptions options, Execution execution)
       : whole_(batch), options_(std::move(options)), execution_(std::move(execution)) {
     options_.check = false;
-    if (batch.cu_seqlens_q.empty()) {
+    if (batch.cu_seqlens_q.empty() && batch.q.data == nullptr && batch.q.heads == 0) {
       shape_a_random_batch();
     } else {
-      attention::validate(batch);
+      attention::validate(batch, options_.window);
     }
+    // The time of neither follows from the size of a part.
+    if (batch.mask.data != nullptr) throw InputError("payoff does not take a batch with a mask or a bias");
+    if (!batch.block_table.empty()) throw InputError("payoff does not take a batch with a block table");
     plan_parts();
   }
 
@@ -88,9 +108,9 @@ class AttendSubject final : public Subject {
     const AttendBatch batch = parts_.at(size).of(whole_);
     const Work work = attention::work_of(batch, options_);
     return {.words = fmt::format("{} {}sequences, {} tokens, {} heads of size {}, {}{}",
-                                 batch.cu_seqlens_q.size() - 1, is_generated() ? "random " : "",
-                                 batch.q.tokens, batch.q.heads, batch.q.dim, element_name(batch.type),
-                                 options_.causal ? ", causal" : ""),
+                                 attention::sequence_count(batch), is_generated() ? "random " : "",
+                                 attention::token_count(batch.q), batch.q.heads, batch.q.dim,
+                                 element_name(batch.type), options_.causal ? ", causal" : ""),
             .work = work,
             .operations = size,
             .bytes = work.terms[kMiddleOrder],
@@ -98,16 +118,23 @@ class AttendSubject final : public Subject {
   }
 
   [[nodiscard]] std::vector<FitTerm> terms(Path path, double size) const override {
-    const double queries = bytes_at(size, &Part::queries, whole_.q);
-    const double keys = bytes_at(size, &Part::keys, whole_.k);
-    const Work work = attention::attend_work({.query_bytes = queries, .key_bytes = keys});
+    const attention::AttendSize bytes{
+        .query_bytes = bytes_at(size, &Part::queries, whole_.q),
+        .key_bytes = bytes_at(size, &Part::keys, whole_.k),
+        .value_bytes = bytes_at(size, &Part::keys, whole_.v),
+        .output_bytes = bytes_at(size, &Part::queries, attention::packed_output(whole_, nullptr))};
+    const Work work = attention::attend_work(bytes);
     std::vector<FitTerm> terms{{"operations", size}, {"bytes", work.terms[kMiddleOrder]}, {"1", 1}};
     if (path != Path::kGpu) return terms;
     terms.push_back({"small copies", work.terms[kSmallCopies]});
-    const auto staged = [](double bytes) { return bytes < kSmallestStagedCopy ? 0.0 : 2.0; };
-    terms.push_back({"staged copies", staged(queries) + staged(keys)});
-    constexpr double kStage = kStageBytes;
-    terms.push_back({"first stages", 2 * (std::min(queries, kStage) + std::min(keys, kStage))});
+    double staged = 0;
+    double first_stages = 0;
+    for (const double copy : {bytes.query_bytes, bytes.key_bytes, bytes.value_bytes, bytes.output_bytes}) {
+      staged += copy < kSmallestStagedCopy ? 0 : 1;
+      first_stages += std::min<double>(copy, kStageBytes);
+    }
+    terms.push_back({"staged copies", staged});
+    terms.push_back({"first stages", first_stages});
     return terms;
   }
 
@@ -156,7 +183,7 @@ class AttendSubject final : public Subject {
     constexpr double kFewOperations = 5e7;
     const double total = operations(whole_);
     if (total == 0) throw InputError("no query of this batch sees a key, so there is nothing to time");
-    const auto sequences = static_cast<double>(whole_.cu_seqlens_q.size() - 1);
+    const auto sequences = static_cast<double>(attention::sequence_count(whole_));
     parts_.try_emplace(total, whole_, sequences);
     for (const double wanted : spaced_sizes(std::clamp(kFewOperations, total / 16384, total / 32), total)) {
       double short_of = 0;
@@ -174,7 +201,10 @@ class AttendSubject final : public Subject {
   /// Interpolates between the ladder's sizes, and scales in proportion beyond its ends.
   [[nodiscard]] double bytes_at(double size, Side Part::* side, const attention::Heads& tensor) const {
     const auto token_bytes = static_cast<double>(tensor.heads * tensor.dim * element_bytes(whole_.type));
-    const auto bytes = [&](const auto& entry) { return token_bytes * (entry->second.*side).offsets.back(); };
+    const auto bytes = [&](const auto& entry) {
+      const Side& part = entry->second.*side;
+      return token_bytes * part.entries * part.tokens;
+    };
     const auto above = parts_.lower_bound(size);
     if (above == parts_.begin()) return bytes(above) * size / above->first;
     const auto below = std::prev(above);

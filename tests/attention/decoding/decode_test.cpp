@@ -2,12 +2,14 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <climits>
 #include <cmath>
 
 #include "attention/decoding/cache.hpp"
 #include "attention/decoding/check.hpp"
 #include "attention/decoding/plan.hpp"
+#include "attention/decoding/step.hpp"
 #include "attention/forward/cpu/tile_kernel.hpp"
 #include "base/random.hpp"
 #include "support/errors.hpp"
@@ -37,6 +39,38 @@ TEST_P(Decode, TakesHeadSizesUpTo256InBothTypes) {
     for (const int dim : {8, 64, 72, 128, 136, 256}) {
       EXPECT_TRUE(decodes(device(), {.lengths = {300, 5}, .dim = dim, .type = type})) << dim;
     }
+  }
+}
+
+TEST_P(Decode, TakesOddHeadSizesAndValuesOfTheirOwnSize) {
+  for (const auto& [dim, value_dim] : {std::pair{1, 1}, {20, 20}, {192, 128}, {64, 255}}) {
+    EXPECT_TRUE(decodes(device(), {.lengths = {300, 5}, .page_size = 16, .dim = dim, .value_dim = value_dim}))
+        << dim;
+  }
+}
+
+TEST_P(Decode, RotatesQueriesAndNewKeys) {
+  for (const int queries : {1, 3, 40}) {
+    for (const bool interleaved : {false, true}) {
+      CacheShape shape{.lengths = {100, 0, 7},
+                       .queries = queries,
+                       .appended = 3,
+                       .rotary_dim = interleaved ? 64 : 32,
+                       .rotary_interleaved = interleaved};
+      EXPECT_TRUE(decodes(device(), shape)) << queries;
+      shape.queries_advance = true;
+      EXPECT_TRUE(decodes(device(), shape, {.causal = true})) << queries;
+      shape.rotary_type = ElementType::kFloat32;
+      EXPECT_TRUE(decodes(device(), shape, {.window = {.left = 30}})) << queries;
+    }
+  }
+}
+
+TEST_P(Decode, SkipsPaddingOnTheLeft) {
+  for (const int queries : {1, 40}) {
+    const CacheShape shape{
+        .lengths = {300, 20, 0, 9}, .queries = queries, .appended = 4, .leftpad = {170, 20, 2, 13}};
+    EXPECT_TRUE(decodes(device(), shape, {.causal = true})) << queries;
   }
 }
 
@@ -85,6 +119,38 @@ TEST_P(Decode, AgreesWithTheReferenceOnRandomCalls) {
         .window = {.left = below(2) * below(200) - 1, .right = below(2) * below(6) - 1},
         .softcap = below(3) == 0 ? 2.5 : 0};
     EXPECT_TRUE(decodes(device(), shape, options)) << "seed " << seed;
+  }
+}
+
+TEST_P(Decode, AgreesWithTheReferenceAndItsOwnCheckOnRandomFeatures) {
+  for (std::uint64_t seed = 0; seed < 80 && !HasFailure(); ++seed) {
+    std::uint64_t position = 0;
+    const auto below = [&](int limit) { return static_cast<int>(random_bits(seed, position++) % limit); };
+    const AttendOptions options{
+        .causal = below(2) == 0, .window = {.left = below(2) * below(200) - 1}, .portable = below(2) == 0};
+    CacheShape shape{.lengths = random_lengths(1 + below(3), 0, below(4) == 0 ? 2000 : 300, seed),
+                     .queries = 1 + below(2) * below(20),
+                     .appended = 1 + below(2) * below(20),
+                     .page_size = std::array{0, 5, 16, 256}.at(below(4)),
+                     .heads = 2 * std::array{1, 2, 3, 7}.at(below(4)),
+                     .dim = below(3) == 0 ? 1 + below(40) : 8 + 8 * below(4),
+                     .type = below(2) == 0 ? ElementType::kBFloat16 : ElementType::kFloat16,
+                     .rotary_interleaved = below(2) == 0,
+                     .queries_advance = options.causal || options.window.left >= 0,
+                     .has_slopes = below(4) == 0,
+                     .has_sinks = below(4) == 0};
+    if (below(4) == 0) shape.value_dim = 1 + below(40);
+    shape.rotary_dim = 2 * below(2) * below(shape.dim / 2 + 1);
+    if (below(2) == 0) shape.leftpad = shape.lengths;
+    for (int& count : shape.leftpad) count = below(count + shape.appended + 1);
+    Cache cache(shape, seed);
+    cache.decode_on(device(), options);
+    EXPECT_TRUE(cache.is_right(options)) << "seed " << seed;
+    cache.run_on(device(), [&](const DecodeBatch& batch, const DecodeOutput& output) {
+      AttendOptions checked = options;
+      checked.check = true;
+      EXPECT_TRUE(passes(decode(batch, output, checked).check.value_or(AttendCheck{}))) << "seed " << seed;
+    });
   }
 }
 
@@ -157,8 +223,14 @@ TEST_P(Decode, ReachesPastTwoToThe31Elements) {
 
 TEST(DecodeOnGpu, GivesNanForBadLengthsAndPages) {
   HEADROOM_NEEDS_GPU();
-  for (const int bad : {INT_MIN, -1, 1000, INT_MAX}) {
-    Cache cache({.lengths = {50, 60, 70}, .appended = 4, .page_size = 8});
+  for (int trial = 0; trial < 8; ++trial) {
+    const int bad = std::array{INT_MIN, -1, 1000, INT_MAX}.at(trial / 2);
+    // Sinks send the call to attend's kernels.
+    Cache cache({.lengths = {50, 60, 70},
+                 .appended = 4,
+                 .page_size = 8,
+                 .rotary_dim = trial % 3 * 16,
+                 .has_sinks = trial % 2 == 1});
     cache.lengths[0] = bad;
     std::fill(cache.table.end() - 8, cache.table.end(), bad);
     cache.decode_on(Device::gpu());
@@ -202,9 +274,61 @@ TEST(DecodePlan, KeepsBadLengthsAndPagesInsideTheCache) {
   }
 }
 
+// What the GPU's piece kernel does, with scores of 0 and the numbers of the keys as values.
+TEST(DecodePlan, GivesEachKeyToOnePieceAndMergesThemAll) {
+  for (int seed = 0; seed < 20; ++seed) {
+    const std::vector<int> lengths = random_lengths(1 + seed % 4, 0, 900, seed);
+    Cache cache({.lengths = lengths,
+                 .heads = 20,
+                 .key_heads = 1,
+                 .dim = 1,
+                 .leftpad = std::vector(lengths.size(), seed % 2)});
+    const Job job = make_job(cache.batch(), cache.output(), {.window = {.left = seed % 3 * 200 - 1}});
+    std::vector<std::int64_t> starts{0};
+    for (int sequence = 0; sequence < job.q.entries; ++sequence)
+      starts.push_back(starts.back() + steps_of(job, sequence));
+    const int shares = share_count(job, 1 + 3 * seed);
+    std::vector<float> partials(partial_floats(job, shares));
+    const Plan plan{shares, starts.data(), partials.data()};
+    for (int worker = 0; worker < shares * workers_per_share(job); ++worker) {
+      for_each_piece(job, plan, worker, [&](const Piece& piece) {
+        for (int i = 0; i < piece.rows * piece.keys.size(); ++i) {
+          float* partial = piece.partial + i % piece.rows * partial_width(job);
+          const int key = piece.keys.begin + i / piece.rows;
+          partial[0] += static_cast<float>(key);
+          partial[2] += 1;
+        }
+      });
+    }
+    for (std::int64_t row = 0; row < row_count(job); ++row) {
+      const Span keys = keys_read(job, row / job.q.heads);
+      float mean = 0;
+      EXPECT_NEAR(std::exp(merge_row(job, plan, row, 0, 1, &mean).lse), keys.size(), 0.01) << "seed " << seed;
+      EXPECT_EQ(mean, keys.size() == 0 ? 0 : (keys.begin + keys.end - 1) / 2.0) << "seed " << seed;
+    }
+  }
+}
+
+TEST(DecodeStep, MakesNanOfASequenceWithABadLengthPaddingOrPage) {
+  Cache cache({.lengths = {10, 10, 10, 10}, .page_size = 4, .leftpad = {0, 0, 0, 5}});
+  const Job job = make_job(cache.batch(), cache.output(), {});
+  cache.lengths[0] = INT_MAX;
+  cache.leftpad[1] = 12;
+  cache.table[2 * job.table_width + 2] = -1;
+  cache.table[3 * job.table_width] = -1;  // It holds only padding.
+  std::vector<float> lse(row_count(job));
+  for (int sequence = 0; sequence < 4; ++sequence) {
+    const bool is_faulty = finds_fault(job, sequence, 0, 2) || finds_fault(job, sequence, 1, 2);
+    finish_sequence(job, {.lse = lse.data()}, sequence, is_faulty);
+    EXPECT_EQ(std::isnan(load_element(job.type, row_at(job.type, job.out, sequence, 0, 3), 63)),
+              sequence < 3);
+    EXPECT_EQ(std::isnan(job.lse[sequence * job.q.heads]), sequence < 3);
+  }
+}
+
 TEST(DecodeInput, IsRefusedWithItsCause) {
   const auto spoilt = [](auto spoil) {
-    Cache cache({.lengths = {5, 3}, .page_size = 4});
+    Cache cache({.lengths = {5, 3}, .page_size = 4, .leftpad = {0, 0}, .rotary_dim = 16});
     DecodeBatch batch = cache.batch();
     spoil(cache, batch);
     decode(batch, cache.output());
@@ -221,6 +345,12 @@ TEST(DecodeInput, IsRefusedWithItsCause) {
       {[](Cache&, DecodeBatch& b) { b.v_cache.tokens = 3; }, "v_cache is [6, 3, 2, 64]"},
       {[](Cache&, DecodeBatch& b) { b.new_v = {}; }, "the new v is [0, 0, 0, 0]"},
       {[](Cache&, DecodeBatch& b) { b.k_cache.entry_stride = 0; }, "overlap"},
+      {[](Cache& c, DecodeBatch&) { c.leftpad[1] = 5; }, "cache_leftpad of 5, but it must be 0 to 4"},
+      {[](Cache&, DecodeBatch& b) { b.cache_leftpad = b.cache_leftpad.first(1); }, "cache_leftpad has 1"},
+      {[](Cache& c, DecodeBatch&) { c.lengths[0] = 7; }, "needs 8 rotary positions, but the tables have 7"},
+      {[](Cache&, DecodeBatch& b) { b.rotary_sin = {}; }, "rotary_sin is [0, 0]"},
+      {[](Cache&, DecodeBatch& b) { b.rotary_cos.dim = b.rotary_sin.dim = 33; }, "turn 66 elements"},
+      {[](Cache&, DecodeBatch& b) { b.new_k = b.new_v = {}; }, "need new keys"},
       {[](Cache&, DecodeBatch& b) { b.table_device = Device::gpu(); }, "the block table is on gpu"}};
   for (const auto& fault : faults) EXPECT_ERROR(spoilt(fault.first), InputError, fault.second);
   Cache cache({.lengths = {5}});

@@ -23,17 +23,18 @@ std::string difference(const AttendBatch& batch, const AttendOutput& answer, con
                        std::int64_t token, std::int64_t head) {
   constexpr float kLseTolerance = 1e-4F;
   constexpr double kSteps = 3;
-  const std::int64_t index = head * batch.q.tokens + token;
+  const EntryToken at = token_at(batch.q, token);
+  const std::int64_t index = head * token_count(batch.q) + token;
   if (answer.lse != nullptr && answer.lse[index] != peer.lse[index] &&
       !(std::abs(answer.lse[index] - peer.lse[index]) <= kLseTolerance)) {
     return fmt::format("lse is {}, not {}", answer.lse[index], peer.lse[index]);
   }
-  const void* row = row_of(batch.type, answer.out, token, head);
-  const void* peer_row = row_of(batch.type, peer.out, token, head);
+  const void* row = row_of(batch.type, answer.out, at, head);
+  const void* peer_row = row_of(batch.type, peer.out, at, head);
   float largest = 0;
   float error = 0;
   std::int64_t worst = 0;
-  for (std::int64_t d = 0; d < batch.q.dim && !std::isnan(error); ++d) {
+  for (std::int64_t d = 0; d < batch.v.dim && !std::isnan(error); ++d) {
     const float expected = load_element(batch.type, peer_row, d);
     largest = std::max(largest, std::abs(expected));
     if (const float gap = std::abs(load_element(batch.type, row, d) - expected); !(gap <= error)) {
@@ -68,14 +69,22 @@ std::string backend_suffix(const testing::TestParamInfo<Backend>& info) {
 }
 
 std::string describe(const AttendBatch& batch, const AttendOptions& options) {
-  std::string text =
-      fmt::format("{}, {} heads on {} of size {}, query offsets {} of {}, key offsets {} of {}",
-                  element_name(batch.type), batch.q.heads, batch.k.heads, batch.q.dim,
-                  listed(batch.cu_seqlens_q), batch.q.tokens, listed(batch.cu_seqlens_k), batch.k.tokens);
+  std::string text = fmt::format(
+      "{}, {} heads on {} of sizes {} and {}, query offsets {} of {} x {}, key offsets {} of {} x {}",
+      element_name(batch.type), batch.q.heads, batch.k.heads, batch.q.dim, batch.v.dim,
+      listed(batch.cu_seqlens_q), batch.q.entries, batch.q.tokens, listed(batch.cu_seqlens_k),
+      batch.k.entries, batch.k.tokens);
   if (!batch.seqlens_q.empty() || !batch.seqlens_k.empty()) {
     text += fmt::format(", lengths {} and {} padded on the {}", listed(batch.seqlens_q),
                         listed(batch.seqlens_k), batch.pads_left ? "left" : "right");
   }
+  if (const MaskView& mask = batch.mask; mask.data != nullptr) {
+    text += fmt::format(", a {} mask with strides {} {} {} {}",
+                        mask.bias_type ? element_name(*mask.bias_type) : "boolean", mask.sequence_stride,
+                        mask.head_stride, mask.query_stride, mask.key_stride);
+  }
+  text += fmt::format(", {} table entries, {} slopes, {} sinks", batch.block_table.size(),
+                      batch.alibi_slopes.size(), batch.sinks.size());
   return text + fmt::format(", causal {}, window ({}, {}), softcap {}, scale {}", options.causal,
                             options.window.left, options.window.right, options.softcap,
                             options.scale ? std::to_string(*options.scale) : "default");
@@ -86,7 +95,7 @@ testing::AssertionResult agree(const AttendBatch& batch, const AttendOutput& ans
   std::int64_t wrong_rows = 0;
   std::string first;
   std::string last;
-  for (std::int64_t token = 0; token < batch.q.tokens; ++token) {
+  for (std::int64_t token = 0; token < token_count(batch.q); ++token) {
     for (std::int64_t head = 0; head < batch.q.heads; ++head) {
       if (const std::string found = difference(batch, answer, peer, token, head); !found.empty()) {
         last = fmt::format("token {} head {}, where {}", token, head, found);
@@ -96,7 +105,8 @@ testing::AssertionResult agree(const AttendBatch& batch, const AttendOutput& ans
   }
   if (wrong_rows == 0) return testing::AssertionSuccess() << "every row agrees with the peer";
   return testing::AssertionFailure() << fmt::format("{} of {} rows differ from the peer, from {}, to {}",
-                                                    wrong_rows, batch.q.tokens * batch.q.heads, first, last);
+                                                    wrong_rows, token_count(batch.q) * batch.q.heads, first,
+                                                    last);
 }
 
 PaddedBatch::PaddedBatch(const BatchShape& room, std::vector<int> seqlens_q, std::vector<int> seqlens_k,

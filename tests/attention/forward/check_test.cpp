@@ -2,8 +2,10 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <cfloat>
 #include <cmath>
 #include <numbers>
+#include <vector>
 
 #include "attention/common/reference.hpp"
 #include "attention/forward/trial.hpp"
@@ -45,6 +47,50 @@ TEST(AttendReference, FollowsTheFormula) {
   // tanh(ln 3 / 2) is 1/2, so the capped scores are 0 and 1.
   const Job with_cap = make_job(batch, unused.output(), {.scale = 0.5, .softcap = 2});
   EXPECT_NEAR(exact_row(with_cap, 0, 0).lse, std::log(1 + std::numbers::e), 1e-7);
+}
+
+TEST(AttendReference, AddsBiasesAlibiAndSinks) {
+  // One query on three keys, whose products are all 1.
+  const std::array<float, 3> ones{1, 1, 1};
+  const std::array<float, 3> v{4, NAN, 8};
+  std::array<float, 3> bias{std::log(4.0F), -HUGE_VALF, 0};
+  AttendBatch batch{.type = ElementType::kFloat32,
+                    .q = {ones.data(), 1, 1, 1},
+                    .k = {ones.data(), 3, 1, 1},
+                    .v = {v.data(), 3, 1, 1},
+                    .mask = {bias.data(), ElementType::kFloat32}};
+  const OutputBuffer unused(batch);
+  const auto row = [&] { return exact_row(make_job(batch, unused.output(), {}), 0, 0); };
+  EXPECT_NEAR(row().out[0], (4 * 4 + 8) / 5.0, 1e-6);
+  EXPECT_EQ(count_operations(batch, false), 4 * 2);
+
+  // The first key is two places from the query, which takes back its bias.
+  const std::array slope{std::numbers::ln2_v<float>};
+  batch.alibi_slopes = slope;
+  EXPECT_NEAR(row().out[0], (4 + 8) / 2.0, 1e-6);
+  batch.sinks = std::span(ones).first(1);
+  EXPECT_NEAR(row().out[0], (4 + 8) / 3.0, 1e-6);
+  EXPECT_NEAR(row().lse, 1 + std::log(3), 1e-6);
+
+  bias.fill(-HUGE_VALF);
+  EXPECT_THAT(row().out, ElementsAre(0));
+  EXPECT_EQ(row().lse, 1);
+}
+
+TEST(AttendCheckOfABias, IsNoLooserForTheLowestNumber) {
+  const RandomBatch input({.seqlens_q = {2}, .seqlens_k = {100}, .heads = 1});
+  std::vector<float> bias(200, -FLT_MAX);
+  std::fill_n(bias.begin(), 50, 0.0F);
+  AttendBatch batch = input.batch();
+  batch.cu_seqlens_q = batch.cu_seqlens_k = {};
+  batch.mask = {.data = bias.data(), .bias_type = ElementType::kFloat32, .query_stride = 100};
+  for (const int token : {0, 1}) {
+    const OutputBuffer answer = answer_on(Device::cpu(), batch, {});
+    EXPECT_TRUE(passes(check_answer(batch, answer.output(), {})));
+    void* row = row_of(batch.type, answer.output().out, token, 0);
+    store_element(batch.type, row, 0, load_element(batch.type, row, 0) + 0.02F);
+    EXPECT_FALSE(check_answer(batch, answer.output(), {}).passed) << token;
+  }
 }
 
 class AttendCheckOf : public testing::TestWithParam<ElementType> {

@@ -32,6 +32,7 @@ TEST(AttendRefuses, ShapesThatDoNotFit) {
   expect_refusal("k has 0 heads", [](Arguments& call) { call.batch.k.heads = 0; });
   expect_refusal("q has 3000000000 tokens", [](Arguments& call) { call.batch.q.tokens = 3'000'000'000; });
   expect_refusal("out is [10, 2, 8]", [](Arguments& call) { call.output.out.heads = 2; });
+  expect_refusal("but it must be [10, 4, 4]", [](Arguments& call) { call.batch.v.dim = 4; });
 }
 
 TEST(AttendRefuses, MemoryThatItCannotUse) {
@@ -50,7 +51,50 @@ TEST(AttendRefuses, BadOffsets) {
   expect_offsets_refused("key offsets fall from 7 to 5 at index 2", {0, 7, 5});
   expect_offsets_refused("key offsets end at 11, but k has 10 tokens", {0, 4, 11});
   expect_offsets_refused("3 query offsets, but 2 key offsets", {0, 10});
-  expect_refusal("0 query offsets", [](Arguments& call) { call.batch.cu_seqlens_q = {}; });
+  expect_refusal("1 sequences, but 3 key offsets", [](Arguments& call) { call.batch.cu_seqlens_q = {}; });
+  expect_refusal("q has 2 sequences, but k has 1", [](Arguments& call) { call.batch.cu_seqlens_k = {}; });
+  expect_refusal("q is [2, 10, 4, 8], but with offsets", [](Arguments& call) { call.batch.q.entries = 2; });
+}
+
+TEST(AttendRefuses, ABadBlockTable) {
+  const auto expect_table_refused = [](const std::string& cause, const std::vector<std::int32_t>& table) {
+    expect_refusal(cause, [&](Arguments& call) {
+      call.batch.k =
+          call.batch.v = {.data = call.batch.k.data, .tokens = 2, .heads = 2, .dim = 8, .entries = 5};
+      call.batch.block_table = table;
+    });
+  };
+  expect_table_refused("3 pages do not make a row for each of 2", {0, 1, 2});
+  expect_table_refused("sequence 1 has 6 keys, but its row of the block table has room for 4", {0, 1, 2, 3});
+  expect_table_refused("page 2 of sequence 1 is number 5, but k has 5 pages", {0, 1, -1, 2, 3, 5});
+  expect_table_refused("page 1 of sequence 0 is number -1", {0, -1, -1, 2, 3, 4});
+}
+
+TEST(AttendRefuses, ABadMaskSlopesOrSinks) {
+  const std::vector<float> numbers(400);
+  const auto expect_mask_refused = [](const std::string& cause, const MaskView& mask) {
+    expect_refusal(cause, [&](Arguments& call) {
+      call.batch.cu_seqlens_q = call.batch.cu_seqlens_k = {};
+      call.batch.mask = mask;
+    });
+  };
+  expect_mask_refused("mask has a negative stride", {.data = numbers.data(), .query_stride = -10});
+  expect_mask_refused("mask is not aligned",
+                      {std::as_bytes(std::span(numbers)).data() + 2, ElementType::kFloat32});
+  expect_refusal("without offsets or a block table",
+                 [&](Arguments& call) { call.batch.mask.data = numbers.data(); });
+  expect_refusal("2 ALiBi slopes, but they must be [4] or [2, 4]",
+                 [&](Arguments& call) { call.batch.alibi_slopes = std::span(numbers).first(2); });
+  expect_refusal("8 sinks, but 4 heads",
+                 [&](Arguments& call) { call.batch.sinks = std::span(numbers).first(8); });
+}
+
+TEST(AttendTakes, AnyOffsetsDeviceWithoutOffsets) {
+  const RandomBatch input({.seqlens_q = {10}});
+  AttendBatch batch = input.batch();
+  batch.cu_seqlens_q = batch.cu_seqlens_k = {};
+  batch.offsets_device = Device::gpu();
+  EXPECT_TRUE(is_right_on(Device::cpu(), batch));
 }
 
 TEST(AttendRefuses, BadLengths) {

@@ -1,49 +1,61 @@
+// A plain step takes the piece kernel, which reads the cache as fast as a copy does. The rest is attend's
+// work.
 #include "attention/decoding/kernels.hpp"
 
-#include <fmt/format.h>
-
 #include <cstdint>
+#include <string>
 
 #include "attention/decoding/cuda/launch.hpp"
+#include "attention/forward/kernels.hpp"
 #include "runtime/cuda/calls.hpp"
 #include "runtime/cuda/exports.hpp"
+#include "runtime/memory/gpu_buffer.hpp"
 
 namespace headroom::attention::decoding {
 namespace {
 
 constexpr std::int64_t kVectorBytes = 16;
 constexpr std::int64_t kVectorElements = 8;
+/// Each 16 rows read the keys again.
+constexpr std::int64_t kMostPieceRows = 32;
 
-void require_vector_rows(std::string_view name, const Entries& view) {
+bool lies_in_vectors(const Entries& view) {
   const auto is_whole = [](std::int64_t count, std::int64_t stride) {
     return count == 1 || stride % kVectorElements == 0;
   };
-  const bool aligned = reinterpret_cast<std::uintptr_t>(view.data) % kVectorBytes == 0 &&
-                       is_whole(view.entries, view.entry_stride) &&
-                       is_whole(view.tokens, view.token_stride) && is_whole(view.heads, view.head_stride);
-  if (view.entries > 0 && view.tokens > 0 && !aligned) {
-    throw InputError(fmt::format("on a GPU every head of {} must start on a 16-byte boundary", name));
-  }
+  return view.entries == 0 || view.tokens == 0 ||
+         (reinterpret_cast<std::uintptr_t>(view.data) % kVectorBytes == 0 &&
+          is_whole(view.entries, view.entry_stride) && is_whole(view.tokens, view.token_stride) &&
+          is_whole(view.heads, view.head_stride));
+}
+
+bool suits_pieces(const Job& job) {
+  return job.q.tokens * job.group <= kMostPieceRows && job.alibi_slopes == nullptr && job.sinks == nullptr &&
+         job.q.dim % kVectorElements == 0 && job.v_cache.dim == job.q.dim && lies_in_vectors(job.q) &&
+         lies_in_vectors(job.k_cache) && lies_in_vectors(job.v_cache) && lies_in_vectors(job.new_k) &&
+         lies_in_vectors(job.new_v) && lies_in_vectors(job.out);
 }
 
 class GpuKernels final : public Kernels {
  public:
   [[nodiscard]] std::string_view run(const Job& job, const Execution& execution) const override {
-    if (!element_traits(job.type).runs_on_gpu)
-      throw InputError(fmt::format("the GPU takes bf16 and fp16, not {}", element_name(job.type)));
-    if (job.q.dim > kLargestGpuDim || job.q.dim % kVectorElements != 0) {
-      throw InputError(fmt::format("the GPU takes head sizes that are multiples of 8 up to {}, not {}",
-                                   kLargestGpuDim, job.q.dim));
+    const auto& forward = from_module<attention::Kernels>();
+    if (const std::string obstacle = forward.obstacle(as_attention(job, {})); !obstacle.empty())
+      throw InputError(obstacle);
+    const GpuQueue& queue = execution.queue;
+    const cuda::DeviceScope scope(queue.device);
+    const DeviceBuffer<std::byte> rotated(queue, rotated_bytes(job));
+    if (suits_pieces(job)) {
+      launch_pieces(job, {.rotated_q = rotated.data()}, queue);
+      return "mma.sync";
     }
-    require_vector_rows("q", job.q);
-    require_vector_rows("k_cache", job.k_cache);
-    require_vector_rows("v_cache", job.v_cache);
-    require_vector_rows("the new k", job.new_k);
-    require_vector_rows("the new v", job.new_v);
-    require_vector_rows("out", job.out);
-    const cuda::DeviceScope scope(execution.queue.device);
-    launch(job, execution.queue);
-    return "mma.sync";
+    const DeviceBuffer<std::int32_t> key_counts(queue, job.q.entries);
+    const DeviceBuffer<float> lse(queue, job.lse == nullptr ? 0 : row_count(job));
+    const Scratch scratch{rotated.data(), key_counts.data(), lse.data()};
+    launch_preparation(job, scratch, queue);
+    const std::string_view method = forward.run(as_attention(job, scratch), execution);
+    launch_finish(job, scratch, queue);
+    return method;
   }
 };
 

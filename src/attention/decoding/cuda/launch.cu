@@ -79,6 +79,29 @@ __global__ void __launch_bounds__(kThreads) merge_rows(const __grid_constant__ J
   }
 }
 
+/// A warp takes one head of one token.
+__global__ void __launch_bounds__(kThreads) prepare_heads(const __grid_constant__ Job job, Scratch scratch) {
+  const std::int64_t thread = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t threads = std::int64_t{gridDim.x} * kThreads;
+  for (std::int64_t sequence = thread; scratch.key_counts != nullptr && sequence < job.q.entries;
+       sequence += threads)
+    scratch.key_counts[sequence] = key_count(job, sequence);
+  const std::int64_t each = heads_to_prepare(job);
+  for (std::int64_t i = thread / kWarpSize; i < job.q.entries * each; i += threads / kWarpSize)
+    prepare_head(job, scratch, i / each, i % each, lane_id(), kWarpSize);
+}
+
+/// A block takes one sequence.
+__global__ void __launch_bounds__(kThreads)
+    finish_sequences(const __grid_constant__ Job job, Scratch scratch) {
+  const auto lane = static_cast<int>(threadIdx.x);
+  for (std::int64_t sequence = blockIdx.x; sequence < job.q.entries; sequence += gridDim.x) {
+    const bool is_faulty =
+        __syncthreads_or(static_cast<int>(finds_fault(job, sequence, lane, kThreads))) != 0;
+    finish_sequence(job, scratch, sequence, is_faulty, lane, kThreads);
+  }
+}
+
 struct Variant {
   void (*kernel)(Job, Plan);
   void (*merge)(Job, Plan);
@@ -94,7 +117,7 @@ Variant variant_for(ElementType type) {
 
 Variant variant_for(const Job& job) {
   if (job.q.dim <= 64) return variant_for<64>(job.type);
-  return job.q.dim <= 128 ? variant_for<128>(job.type) : variant_for<kLargestGpuDim>(job.type);
+  return job.q.dim <= 128 ? variant_for<128>(job.type) : variant_for<256>(job.type);
 }
 
 // The limit belongs to the current context, so it is raised on every call and not remembered.
@@ -111,16 +134,35 @@ int reserve_workers(const Variant& variant) {
 
 }  // namespace
 
-void launch(const Job& job, const GpuQueue& queue) {
+void launch_preparation(const Job& job, const Scratch& scratch, const GpuQueue& queue) {
+  const std::int64_t threads = job.q.entries * std::max<std::int64_t>(heads_to_prepare(job) * kWarpSize, 1);
+  const int blocks = clamped(ceil_div(threads, kThreads), 1, kMostBlocks);
+  prepare_heads<<<blocks, kThreads, 0, cuda::stream_of(queue)>>>(job, scratch);
+  cuda::check_launch("appending to the cache");
+}
+
+void launch_finish(const Job& job, const Scratch& scratch, const GpuQueue& queue) {
+  finish_sequences<<<clamped(job.q.entries, 1, kMostBlocks), kThreads, 0, cuda::stream_of(queue)>>>(job,
+                                                                                                    scratch);
+  cuda::check_launch("finishing decoded rows");
+}
+
+void launch_pieces(const Job& step, const Scratch& scratch, const GpuQueue& queue) {
+  Job job = step;
+  const bool rotates = job.rotary.pairs > 0;
+  if (rotates) {
+    launch_preparation(step, scratch, queue);
+    job.q = rotated_queries(step, scratch);
+  }
   const Variant variant = variant_for(job);
   const int shares = share_count(job, queue.sm_count * reserve_workers(variant));
   const std::int64_t start_count = job.q.entries + 1;
-  const DeviceBuffer<std::int64_t> scratch(queue, start_count + partial_floats(job, shares) / 2);
+  const DeviceBuffer<std::int64_t> memory(queue, start_count + partial_floats(job, shares) / 2);
   const Plan plan{.shares = shares,
-                  .starts = scratch.data(),
-                  .partials = reinterpret_cast<float*>(scratch.data() + start_count)};
+                  .starts = memory.data(),
+                  .partials = reinterpret_cast<float*>(memory.data() + start_count)};
   cudaStream_t stream = cuda::stream_of(queue);
-  const int appending = clamped(job.q.entries * job.new_k.tokens, 0, kMostBlocks);
+  const int appending = rotates ? 0 : clamped(job.q.entries * job.new_k.tokens, 0, kMostBlocks);
   plan_and_append<<<1 + appending, kThreads, 0, stream>>>(job, plan);
   cuda::check_launch("appending to the cache");
   if (row_count(job) == 0) return;

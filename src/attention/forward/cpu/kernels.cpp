@@ -18,25 +18,12 @@ namespace {
 
 constexpr double kSecondsBetweenReports = 0.05;
 
-std::int64_t cost_of(const Tile& tile) {
-  return std::int64_t{std::min(tile.row_end, cpu::kTileRows)} * (std::int64_t{tile.key_end} + 1);
-}
-
-std::vector<Tile> heaviest_first(const Schedule& schedule) {
-  std::vector<Tile> tiles;
-  for (int slot = 0; slot < slot_count(schedule.queries, cpu::kTileRows); ++slot) {
-    if (const Tile tile = find_tile(schedule, cpu::kTileRows, slot); tile.row_end > 0) tiles.push_back(tile);
-  }
-  std::ranges::sort(tiles, std::greater{}, cost_of);
-  return tiles;
-}
-
 /// Reports from the caller's thread while all threads work, and carries its exception out of the region.
 class Watch {
  public:
   Watch(const Execution& execution, double total_cost) : execution_(execution), total_cost_(total_cost) {}
 
-  void add_finished(std::int64_t cost) { finished_ += cost; }
+  void add_finished(double cost) { finished_ += cost; }
 
   bool should_stop() {
     if (!stopped_ && omp_get_thread_num() == 0 && since_report_.seconds() > kSecondsBetweenReports) report();
@@ -50,7 +37,7 @@ class Watch {
  private:
   void report() noexcept {
     try {
-      execution_.report(static_cast<double>(finished_) / total_cost_);
+      execution_.report(std::min(finished_ / total_cost_, 1.0));
       since_report_ = {};
     } catch (...) {
       failure_ = std::current_exception();
@@ -62,23 +49,46 @@ class Watch {
   double total_cost_;
   Stopwatch since_report_;
   std::exception_ptr failure_;
-  std::atomic<std::int64_t> finished_ = 0;
+  std::atomic<double> finished_ = 0;
   std::atomic<bool> stopped_ = false;
 };
 
-void run_tiles(const Job& job, const std::vector<Tile>& tiles, int threads, Watch& watch) {
-  const std::size_t share = cpu::scratch_floats(job);
-  const HostBuffer<float> scratch(threads * share, "attention's tiles");
-  const std::function<bool()> should_stop = [&watch] { return watch.should_stop(); };
-  const std::int64_t items = std::ssize(tiles) * job.q.heads;
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
-  for (std::int64_t item = 0; item < items; ++item) {
-    if (should_stop()) continue;
-    const Tile& tile = tiles[item / job.q.heads];
-    cpu::attend_tile(job, tile, static_cast<int>(item % job.q.heads),
-                     scratch.data() + omp_get_thread_num() * share, should_stop);
-    watch.add_finished(cost_of(tile));
+void run_plan(const Job& job, const cpu::TilePlan& plan, const Execution& execution) {
+  const std::int64_t key_heads = job.k.heads;
+  double total_cost = 0;
+  int most_rows = 0;
+  for (const cpu::Tile& tile : plan.tiles) {
+    total_cost += tile.cost() * static_cast<double>(key_heads);
+    most_rows = std::max(most_rows, tile.rows);
   }
+  const std::int64_t items = std::ssize(plan.tiles) * key_heads;
+  const int threads = clamped(items, 1, execution.threads);
+  const std::size_t share = cpu::scratch_floats(job, most_rows);
+  const HostBuffer<float> memory(threads * share + plan.partial_rows * key_heads * cpu::partial_width(job),
+                                 "attention's tiles");
+  const cpu::MaskSummary mask(job, threads);
+  Watch watch(execution, total_cost);
+  const std::function<bool()> should_stop = [&watch] { return watch.should_stop(); };
+  const cpu::TileContext context{job, mask, memory.data() + threads * share, should_stop};
+#pragma omp parallel num_threads(threads)
+  {
+    float* scratch = memory.data() + omp_get_thread_num() * share;
+    // Neighbouring items take different heads of the same tokens, which are neighbours in memory.
+#pragma omp for schedule(dynamic)
+    for (std::int64_t item = 0; item < items; ++item) {
+      if (should_stop()) continue;
+      const cpu::Tile& tile = plan.tiles[item / key_heads];
+      cpu::attend_tile(context, tile, static_cast<int>(item % key_heads), scratch);
+      watch.add_finished(tile.cost());
+    }
+#pragma omp for schedule(dynamic) nowait
+    for (std::int64_t item = 0; item < std::ssize(plan.split_tiles) * key_heads; ++item) {
+      if (should_stop()) continue;
+      cpu::join_splits(context, plan.split_tiles[item / key_heads], static_cast<int>(item % key_heads),
+                       scratch);
+    }
+  }
+  watch.rethrow();
 }
 
 class CpuKernels final : public Kernels {
@@ -88,13 +98,7 @@ class CpuKernels final : public Kernels {
   void prepare(const Job& /*job*/, const Execution& /*execution*/) const override {}
 
   [[nodiscard]] std::string_view run(const Job& job, const Execution& execution) const override {
-    const std::vector<Tile> tiles = heaviest_first(job.schedule);
-    double total_cost = 0;
-    for (const Tile& tile : tiles) total_cost += static_cast<double>(cost_of(tile) * job.q.heads);
-    const auto threads = std::clamp<std::int64_t>(std::ssize(tiles) * job.q.heads, 1, execution.threads);
-    Watch watch(execution, total_cost);
-    run_tiles(job, tiles, static_cast<int>(threads), watch);
-    watch.rethrow();
+    run_plan(job, cpu::plan_tiles(job.schedule, job.group, job.k.heads), execution);
     return cpu::instruction_set();
   }
 };

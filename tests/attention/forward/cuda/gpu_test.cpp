@@ -185,16 +185,8 @@ TEST_P(AttendOnGpu, TakesViewsOfOneTensorPastTwoToThe31Elements) {
 TEST_P(AttendOnGpu, RefusesWhatTheKernelCannotTake) {
   const RandomBatch wide({.seqlens_q = {8}, .type = ElementType::kFloat32});
   EXPECT_ERROR(answer_to(wide.batch()), InputError, "not fp32");
-  const RandomBatch odd({.seqlens_q = {8}, .dim = 20});
-  EXPECT_ERROR(answer_to(odd.batch()), InputError, "not 20");
   const RandomBatch huge({.seqlens_q = {8}, .dim = 264});
   EXPECT_ERROR(answer_to(huge.batch()), InputError, "up to 256, not 264");
-  const RandomBatch input({.seqlens_q = {8}});
-  const UploadedBatch copy(input.batch(), queue());
-  AttendBatch batch = copy.batch();
-  batch.k.head_stride = 4;
-  EXPECT_ERROR(attend(batch, copy.output(), on_backend()), InputError,
-               "head of k must start on a 16-byte boundary");
 }
 
 TEST_P(AttendOnGpu, LeavesFloat32ToTheCpuAndSaysWhy) {

@@ -1,4 +1,4 @@
-// Vector routines of the tile kernel: the exponential, conversions and transposition. Highway includes this
+// Vector routines of the CPU kernels: the exponential, conversions and transposition. Highway includes this
 // file once for each instruction set, hence the guard that toggles.
 #if defined(HEADROOM_ATTEND_VECTORS) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEADROOM_ATTEND_VECTORS
@@ -7,6 +7,7 @@
 #define HEADROOM_ATTEND_VECTORS
 #endif
 
+#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@
 #include <cstdint>
 #include <numbers>
 
+#include "attention/common/scores.hpp"
 #include "base/element.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -23,9 +25,11 @@ namespace headroom::attention::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::CappedTag<float, 16>;
 using Vector = hn::Vec<Floats>;
+using Integers = hn::Vec<hn::RebindToSigned<Floats>>;
 using Index = std::ptrdiff_t;
 
 constexpr Floats kFloats;
+constexpr hn::RebindToSigned<Floats> kIntegers;
 constexpr Index kSimdLanes = hn::MaxLanes(kFloats);
 
 /// 2^x for x <= 0. Tiny results become zero, as subnormals would slow the products; NaN stays.
@@ -52,6 +56,11 @@ HWY_INLINE Vector exp2_nonpositive(Vector x) {
   }
   const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), whole));
   return hn::IfThenZeroElse(negligible, hn::Mul(series, hn::BitCast(kFloats, exponent)));
+}
+
+/// Leaves out the last factor, which is the cap itself.
+HWY_INLINE Vector capped(Vector product, const ScoreOptions& options) {
+  return hn::Tanh(kFloats, hn::Mul(product, hn::Set(kFloats, options.cap_slope())));
 }
 
 template <class Element>

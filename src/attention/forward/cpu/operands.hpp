@@ -1,0 +1,197 @@
+// How both CPU kernels read a tile's operands and write its rows. It is included once for each instruction
+// set.
+#if defined(HEADROOM_ATTEND_OPERANDS) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEADROOM_ATTEND_OPERANDS
+#undef HEADROOM_ATTEND_OPERANDS
+#else
+#define HEADROOM_ATTEND_OPERANDS
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "attention/forward/cpu/tile_kernel.hpp"
+#include "attention/forward/cpu/vectors.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace headroom::attention::cpu::HWY_NAMESPACE {
+
+constexpr float kHiddenScore = -std::numeric_limits<float>::infinity();
+
+/// The floats from one widened head to the next. The padding keeps them from sharing a few cache sets.
+inline Index pitch_of(const Heads& view) { return round_up(view.dim, 16) + 16; }
+
+/// A bias of -infinity hides a key even if its score is NaN.
+HWY_INLINE Vector add_bias(Vector score, Vector bias) {
+  return hn::IfThenElse(hn::Eq(bias, hn::Set(kFloats, kHiddenScore)), bias, hn::Add(score, bias));
+}
+
+HWY_INLINE Vector subtract_alibi(Vector score, Vector slope, Integers distance) {
+  return hn::NegMulAdd(slope, hn::Abs(hn::ConvertTo(kFloats, distance)), score);
+}
+
+HWY_INLINE Vector hide_outside(Vector score, Integers key, Integers begin, Integers end) {
+  const auto seen = hn::RebindMask(kFloats, hn::AndNot(hn::Lt(key, begin), hn::Lt(key, end)));
+  return hn::IfThenElse(seen, score, hn::Set(kFloats, kHiddenScore));
+}
+
+struct QueryRow {
+  EntryToken at;
+  int head;
+  int place;  ///< The key on its diagonal.
+  Span keys;
+  float slope;
+};
+
+class TileOperands {
+ public:
+  TileOperands(const TileContext& context, const Tile& tile, int key_head)
+      : context_(context), job_(context.job), tile_(tile), key_head_(key_head) {
+    const SequenceTokens sequence = tokens_of(job_.schedule, tile.sequence);
+    const bool has_slopes = job_.alibi_slopes != nullptr && tile.keys.size() > 0;
+    auto token = static_cast<int>(tile.first_row / job_.group);
+    auto in_group = static_cast<int>(tile.first_row % job_.group);
+    for (int row = 0; row < tile.rows; ++row) {
+      const int head = key_head * job_.group + in_group;
+      rows_[row] = {.at = locate(job_.schedule.queries, tile.sequence, token),
+                    .head = head,
+                    .place = static_cast<int>(sequence.place_of(token)),
+                    .keys = sequence.keys_seen(job_.schedule.window, token),
+                    .slope = has_slopes ? job_.alibi_slopes[tile.sequence * job_.alibi_stride + head] : 0};
+      if (++in_group < job_.group) continue;
+      in_group = 0;
+      ++token;
+    }
+  }
+
+  [[nodiscard]] const Job& job() const { return job_; }
+  [[nodiscard]] const Tile& tile() const { return tile_; }
+  [[nodiscard]] const QueryRow& row(Index index) const { return rows_[index]; }
+  [[nodiscard]] bool is_cancelled() const { return context_.cancelled(); }
+
+  /// Whether products are scaled before something is added. Otherwise the exponential takes in the factor.
+  [[nodiscard]] bool scales_first() const { return job_.mask.bias_type || job_.alibi_slopes != nullptr; }
+  /// What is left for the exponential.
+  [[nodiscard]] float late_factor() const { return scales_first() ? 1 : job_.scores.factor(); }
+
+  /// Where the block from key `first` on ends; `size` divides kBlockKeys. Under a mask tensor it keeps to the
+  /// summary's cells. Otherwise keys are cut from the end, so that a causal diagonal meets the panels'
+  /// corners.
+  [[nodiscard]] int block_end(int first, int size) const {
+    if (job_.mask.data != nullptr) return std::min(tile_.keys.end, first / size * size + size);
+    return first + (tile_.keys.end - first - 1) % size + 1;
+  }
+
+  [[nodiscard]] MaskKind mask_kind(Index first_row, Index rows, int key) const {
+    if (job_.mask.data == nullptr) return kOpen;
+    const Span tokens{rows_[first_row].at.token, rows_[first_row + rows - 1].at.token + 1};
+    return context_.mask.kind_of(tile_.sequence, key_head_, tokens, key);
+  }
+
+  void load_queries(Index first_row, Index rows, float* target) const {
+    for (Index row = first_row; row < first_row + rows; ++row, target += pitch_of(job_.q)) {
+      if (row + kRowsAhead < tile_.rows)
+        prefetch(job_.q, rows_[row + kRowsAhead].at, rows_[row + kRowsAhead].head);
+      load_head(job_.q, rows_[row].at, rows_[row].head, target);
+    }
+  }
+
+  void load_keys(Span block, float* keys, float* values) const {
+    for (int key = block.begin; key < block.end;
+         ++key, keys += pitch_of(job_.k), values += pitch_of(job_.v)) {
+      if (key + kKeysAhead < tile_.keys.end) {
+        const EntryToken later = locate_key(key + kKeysAhead);
+        prefetch(job_.k, later, key_head_);
+        prefetch(job_.v, later, key_head_);
+      }
+      const EntryToken at = locate_key(key);
+      load_head(job_.k, at, key_head_, keys);
+      load_head(job_.v, at, key_head_, values);
+    }
+  }
+
+  /// A row of the mask tensor, as a bias.
+  void load_mask(Index row, Span keys, float* target) const {
+    const MaskView& mask = job_.mask;
+    const std::int64_t offset = mask_offset(mask, rows_[row].at, rows_[row].head);
+    if (mask.key_stride != 1) {
+      for (int key = keys.begin; key < keys.end; ++key) *target++ = mask_entry(mask, offset, key);
+      return;
+    }
+    const auto* entries =
+        static_cast<const std::uint8_t*>(mask.data) + (offset + keys.begin) * entry_bytes(mask);
+    if (keys.end + kBlockKeys <= tile_.keys.end)
+      prefetch_bytes(entries + kBlockKeys * entry_bytes(mask), keys.size() * entry_bytes(mask));
+    if (mask.bias_type) return widen(*mask.bias_type, entries, keys.size(), target);
+#pragma omp simd
+    for (Index i = 0; i < keys.size(); ++i) target[i] = entries[i] == 0 ? kHiddenScore : 0;
+  }
+
+  [[nodiscard]] float* partial_row(Index row) const {
+    return context_.partials + ((tile_.first_partial + row) * job_.k.heads + key_head_) * partial_width(job_);
+  }
+
+  /// `total.max` still lacks the late factor. It spoils `sums`.
+  void store(Index row, float* sums, RowSum total) const {
+    total.max = total.sum == 0 ? kNoMax : total.max * late_factor();
+    if (!tile_.is_split()) return finish(row, sums, total);
+    float* after = std::copy_n(sums, job_.v.dim, partial_row(row));
+    after[0] = total.max;
+    after[1] = total.sum;
+  }
+
+  /// Writes a row of `out` and `lse`. It spoils `sums`.
+  void finish(Index index, float* sums, RowSum total) const {
+    const QueryRow& row = rows_[index];
+    if (index + kRowsAhead < tile_.rows)
+      prefetch(job_.out, rows_[index + kRowsAhead].at, rows_[index + kRowsAhead].head);
+    const RowEnd end = finish_row(total, sink_of(job_, row.head));
+    for (Index d = 0; d < job_.v.dim; d += kSimdLanes)
+      hn::Store(hn::Mul(hn::Load(kFloats, sums + d), hn::Set(kFloats, end.factor)), kFloats, sums + d);
+    narrow(job_.type, sums, job_.v.dim, row_of(job_.type, job_.out, row.at, row.head));
+    if (job_.lse != nullptr) job_.lse[row_index(job_, row.at, row.head)] = end.lse;
+  }
+
+ private:
+  static constexpr int kRowsAhead = 4;
+  static constexpr int kKeysAhead = 16;
+
+  [[nodiscard]] HWY_INLINE EntryToken locate_key(int key) const {
+    return locate(job_.schedule.keys, tile_.sequence, key, job_.pages);
+  }
+
+  // GCC drops a call that does nothing but prefetch, unless it is inlined first.
+  HWY_INLINE static void prefetch_bytes(const void* first, Index bytes) {
+    constexpr Index kLineBytes = 64;
+    for (Index byte = 0; byte < bytes; byte += kLineBytes)
+      __builtin_prefetch(static_cast<const char*>(first) + byte, 0, 2);
+  }
+
+  /// A head's rows lie a page or more apart, where the hardware does not fetch ahead.
+  HWY_INLINE void prefetch(const Heads& view, EntryToken at, int head) const {
+    prefetch_bytes(row_of(job_.type, view, at, head), view.dim * element_bytes(job_.type));
+  }
+
+  /// Fills the head's last vector with zeros.
+  HWY_INLINE void load_head(const Heads& view, EntryToken at, int head, float* target) const {
+    if (view.dim % kSimdLanes != 0)
+      hn::Store(hn::Zero(kFloats), kFloats, target + view.dim / kSimdLanes * kSimdLanes);
+    widen(job_.type, row_of(job_.type, view, at, head), view.dim, target);
+  }
+
+  const TileContext& context_;
+  const Job& job_;
+  const Tile& tile_;
+  int key_head_;
+  std::array<QueryRow, kTileRows> rows_;
+};
+
+}  // namespace headroom::attention::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
