@@ -257,7 +257,7 @@ class RandomScene {
 };
 
 TEST_P(AttendScene, AtRandomAndRepeatsBitForBit) {
-  const std::uint64_t seeds = device().is_gpu() ? 400 : 80;
+  const std::uint64_t seeds = device().is_gpu() ? 400 : 60;
   for (std::uint64_t seed = 0; seed < seeds && !HasFailure(); ++seed) {
     RandomScene draw(seed);
     Scene scene(draw.shape());

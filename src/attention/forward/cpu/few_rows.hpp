@@ -65,7 +65,7 @@ class FewRowsRun {
     const Span seen = intersection(operands_.row(row).keys, step);
     if (seen.size() <= 0) return;
     multiply_keys(queries_ + row * key_pitch_);
-    if (kind == kMixed) operands_.load_mask(row, step, bias_.data());
+    if (kind == kMixed) operands_.load_mask(row, 1, step, bias_.data());
     score(operands_.row(row), step.begin, seen, kind);
     const float rescale = softmax_step(totals_[row]);
     float* sums = sums_ + row * value_pitch_;

@@ -74,12 +74,15 @@ void run_plan(const Job& job, const cpu::TilePlan& plan, const Execution& execut
   {
     float* scratch = memory.data() + omp_get_thread_num() * share;
     // Neighbouring items take different heads of the same tokens, which are neighbours in memory.
-#pragma omp for schedule(dynamic)
+#pragma omp for schedule(dynamic) nowait
     for (std::int64_t item = 0; item < items; ++item) {
       if (should_stop()) continue;
       const cpu::Tile& tile = plan.tiles[item / key_heads];
       cpu::attend_tile(context, tile, static_cast<int>(item % key_heads), scratch);
       watch.add_finished(tile.cost());
+    }
+    if (!plan.split_tiles.empty()) {
+#pragma omp barrier
     }
 #pragma omp for schedule(dynamic) nowait
     for (std::int64_t item = 0; item < std::ssize(plan.split_tiles) * key_heads; ++item) {

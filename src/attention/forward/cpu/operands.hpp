@@ -115,21 +115,25 @@ class TileOperands {
     }
   }
 
-  /// A row of the mask tensor, as a bias.
-  void load_mask(Index row, Span keys, float* target) const {
+  /// Rows of the mask tensor, as a bias, `kBlockKeys` apart.
+  void load_mask(Index first_row, Index rows, Span keys, float* target) const {
     const MaskView& mask = job_.mask;
-    const std::int64_t offset = mask_offset(mask, rows_[row].at, rows_[row].head);
-    if (mask.key_stride != 1) {
-      for (int key = keys.begin; key < keys.end; ++key) *target++ = mask_entry(mask, offset, key);
-      return;
+    for (Index row = first_row; row < first_row + rows; ++row, target += kBlockKeys) {
+      const std::uint8_t* entries = mask_at(row, keys.begin);
+      if (mask.key_stride != 1) {
+        const std::int64_t offset = mask_offset(mask, rows_[row].at, rows_[row].head);
+        for (int i = 0; i < keys.size(); ++i) target[i] = mask_entry(mask, offset, keys.begin + i);
+      } else if (mask.bias_type) {
+        widen(*mask.bias_type, entries, keys.size(), target);
+      } else {
+        widen_booleans(entries, keys.size(), target);
+      }
     }
-    const auto* entries =
-        static_cast<const std::uint8_t*>(mask.data) + (offset + keys.begin) * entry_bytes(mask);
-    if (keys.end + kBlockKeys <= tile_.keys.end)
-      prefetch_bytes(entries + kBlockKeys * entry_bytes(mask), keys.size() * entry_bytes(mask));
-    if (mask.bias_type) return widen(*mask.bias_type, entries, keys.size(), target);
-#pragma omp simd
-    for (Index i = 0; i < keys.size(); ++i) target[i] = entries[i] == 0 ? kHiddenScore : 0;
+  }
+
+  HWY_INLINE void prefetch_mask(Index first_row, Index rows, Span keys) const {
+    for (Index row = first_row; job_.mask.key_stride == 1 && row < first_row + rows; ++row)
+      prefetch_bytes(mask_at(row, keys.begin), keys.size() * entry_bytes(job_.mask));
   }
 
   [[nodiscard]] float* partial_row(Index row) const {
@@ -165,11 +169,29 @@ class TileOperands {
     return locate(job_.schedule.keys, tile_.sequence, key, job_.pages);
   }
 
+  [[nodiscard]] HWY_INLINE const std::uint8_t* mask_at(Index row, int key) const {
+    const MaskView& mask = job_.mask;
+    const std::int64_t entry = mask_offset(mask, rows_[row].at, rows_[row].head) + key * mask.key_stride;
+    return static_cast<const std::uint8_t*>(mask.data) + entry * entry_bytes(mask);
+  }
+
+  HWY_INLINE static void widen_booleans(const std::uint8_t* entries, Index count, float* target) {
+    Index i = 0;
+    for (; i + kSimdLanes <= count; i += kSimdLanes) {
+      const Integers seen =
+          hn::PromoteTo(kIntegers, hn::LoadU(hn::Rebind<std::uint8_t, Floats>(), entries + i));
+      const auto is_hidden = hn::RebindMask(kFloats, hn::Eq(seen, hn::Zero(kIntegers)));
+      hn::StoreU(hn::IfThenElseZero(is_hidden, hn::Set(kFloats, kHiddenScore)), kFloats, target + i);
+    }
+    for (; i < count; ++i) target[i] = entries[i] == 0 ? kHiddenScore : 0;
+  }
+
   // GCC drops a call that does nothing but prefetch, unless it is inlined first.
   HWY_INLINE static void prefetch_bytes(const void* first, Index bytes) {
     constexpr Index kLineBytes = 64;
-    for (Index byte = 0; byte < bytes; byte += kLineBytes)
-      __builtin_prefetch(static_cast<const char*>(first) + byte, 0, 2);
+    const auto* start = static_cast<const char*>(first);
+    for (Index byte = 0; byte < bytes; byte += kLineBytes) __builtin_prefetch(start + byte, 0, 2);
+    __builtin_prefetch(start + bytes - 1, 0, 2);
   }
 
   /// A head's rows lie a page or more apart, where the hardware does not fetch ahead.

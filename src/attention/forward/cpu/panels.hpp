@@ -29,7 +29,6 @@ constexpr Index kBlockRows = 4;
 constexpr Index kPanelWidth = kPanelVectors * kSimdLanes;
 
 static_assert(kTileRows % kPanelWidth == 0 && kBlockKeys % kBlockRows == 0);
-static_assert(kPanelWidth % 4 == 0, "panels are transposed in blocks of four");
 static_assert(kPanelWidth <= kBlockKeys, "the buffers of keys and values hold a panel on its way in and out");
 
 /// Four rows of a left factor, whose element (r, k) is at `data[r * row_step + k * depth_step]`.
@@ -161,6 +160,9 @@ class PanelRun {
     const Index skipped = (keys.begin - block_.begin) / kBlockRows * kBlockRows;
     keys.begin = block_.begin + static_cast<int>(skipped);
     for (Index key = 0; key < keys.size(); key += kBlockRows) {
+      // A few rows at a time, so that the products hide the wait.
+      if (kind == kMixed)
+        operands_.prefetch_mask(panel.first_row + key, std::min(kBlockRows, panel.rows - key), keys);
       multiply<kVectors>({keys_ + (skipped + key) * key_pitch_, key_pitch_, 1}, panel.queries, job_.q.dim,
                          nullptr, scores_ + key * kPanelWidth);
     }
@@ -202,8 +204,7 @@ class PanelRun {
   }
 
   void apply_mask(const Panel& panel, Span keys) {
-    for (Index row = 0; row < panel.rows; ++row)
-      operands_.load_mask(panel.first_row + row, keys, mask_rows_ + row * kBlockKeys);
+    operands_.load_mask(panel.first_row, panel.rows, keys, mask_rows_);
     transpose(mask_rows_, kBlockKeys, panel.rows, keys.size(), spare_, kPanelWidth);
     for (Index row = 0; row < keys.size() * kPanelWidth; row += kPanelWidth) {
       for (Index i = row; i < row + panel.rows; i += kSimdLanes)

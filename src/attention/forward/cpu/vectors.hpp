@@ -116,31 +116,35 @@ inline void narrow(ElementType type, const float* source, Index count, void* tar
   }
 }
 
-HWY_INLINE void transpose_four(const float* source, Index source_pitch, float* target, Index target_pitch) {
-#if HWY_TARGET == HWY_SCALAR
-  for (Index i = 0; i < 16; ++i) target[i % 4 * target_pitch + i / 4] = source[i / 4 * source_pitch + i % 4];
-#else
-  const hn::Full128<float> four;
-  hn::Vec128<float> rows[4];
-  for (Index i = 0; i < 4; ++i) rows[i] = hn::LoadU(four, source + i * source_pitch);
-  const auto even_low = hn::InterleaveLower(four, rows[0], rows[2]);
-  const auto even_high = hn::InterleaveUpper(four, rows[0], rows[2]);
-  const auto odd_low = hn::InterleaveLower(four, rows[1], rows[3]);
-  const auto odd_high = hn::InterleaveUpper(four, rows[1], rows[3]);
-  hn::StoreU(hn::InterleaveLower(four, even_low, odd_low), four, target);
-  hn::StoreU(hn::InterleaveUpper(four, even_low, odd_low), four, target + target_pitch);
-  hn::StoreU(hn::InterleaveLower(four, even_high, odd_high), four, target + 2 * target_pitch);
-  hn::StoreU(hn::InterleaveUpper(four, even_high, odd_high), four, target + 3 * target_pitch);
+/// Each round parts the even elements from the odd, which turns the bits of an element's place by one.
+HWY_INLINE void transpose_square(const float* source, Index source_pitch, float* target, Index target_pitch) {
+  Vector rows[kSimdLanes];
+#pragma GCC unroll 16
+  for (Index i = 0; i < kSimdLanes; ++i) rows[i] = hn::Load(kFloats, source + i * source_pitch);
+#if HWY_TARGET != HWY_SCALAR
+#pragma GCC unroll 4
+  for (Index round = 1; round < kSimdLanes; round *= 2) {
+    Vector parted[kSimdLanes];
+#pragma GCC unroll 8
+    for (Index i = 0; i < kSimdLanes / 2; ++i) {
+      parted[i] = hn::ConcatEven(kFloats, rows[2 * i + 1], rows[2 * i]);
+      parted[i + kSimdLanes / 2] = hn::ConcatOdd(kFloats, rows[2 * i + 1], rows[2 * i]);
+    }
+#pragma GCC unroll 16
+    for (Index i = 0; i < kSimdLanes; ++i) rows[i] = parted[i];
+  }
 #endif
+#pragma GCC unroll 16
+  for (Index i = 0; i < kSimdLanes; ++i) hn::Store(rows[i], kFloats, target + i * target_pitch);
 }
 
-/// Works in blocks of 4 x 4, so both sides need room for whole blocks.
+/// Works in squares of whole vectors, so both sides must be aligned and have room for those.
 inline void transpose(const float* source, Index source_pitch, Index rows, Index columns, float* target,
                       Index target_pitch) {
-  for (Index row = 0; row < rows; row += 4) {
-    for (Index column = 0; column < columns; column += 4) {
-      transpose_four(source + row * source_pitch + column, source_pitch, target + column * target_pitch + row,
-                     target_pitch);
+  for (Index row = 0; row < rows; row += kSimdLanes) {
+    for (Index column = 0; column < columns; column += kSimdLanes) {
+      transpose_square(source + row * source_pitch + column, source_pitch,
+                       target + column * target_pitch + row, target_pitch);
     }
   }
 }
