@@ -1,5 +1,5 @@
 // Attention on four kinds of batch. `--size` sets the head size. The peers that live in PyTorch are timed
-// by attend_peers.py, which takes the shapes from this benchmark's JSON.
+// by attend_peers.py.
 #include "headroom/attend.hpp"
 
 #include <fmt/format.h>
@@ -76,11 +76,7 @@ struct Problem {
             .method = method,
             .seconds = seconds,
             .passed = attention::check_sample(job, threads).passed,
-            .detail = fmt::format("{:.3g} TFLOP/s", operations / seconds / 1e12),
-            .figures = {{"lengths", {shape.seqlens_q.begin(), shape.seqlens_q.end()}},
-                        {"heads", {static_cast<double>(shape.heads)}},
-                        {"dim", {static_cast<double>(shape.dim)}},
-                        {"causal", {spec.causal ? 1.0 : 0.0}}}};
+            .detail = fmt::format("{:.3g} TFLOP/s", operations / seconds / 1e12)};
   }
 };
 

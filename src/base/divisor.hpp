@@ -20,7 +20,8 @@ class Divisor {
   HEADROOM_HOST_DEVICE operator int() const { return value_; }
 
   HEADROOM_HOST_DEVICE friend int operator/(int dividend, const Divisor& divisor) {
-    return static_cast<int>(std::uint64_t{divisor.multiplier_} * static_cast<std::uint32_t>(dividend) >> divisor.shift_);
+    return static_cast<int>(std::uint64_t{divisor.multiplier_} * static_cast<std::uint32_t>(dividend) >>
+                            divisor.shift_);
   }
 
   HEADROOM_HOST_DEVICE friend int operator%(int dividend, const Divisor& divisor) {

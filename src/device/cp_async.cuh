@@ -12,12 +12,23 @@ __device__ inline std::uint32_t shared_address(const void* pointer) {
 }
 
 /// Copies one chunk. Unless `wanted`, it writes zeros and reads nothing.
-__device__ inline void cp_async(std::uint32_t shared, const void* global, bool wanted) {
-  asm volatile(
-      "{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
-      "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(shared),
-      "l"(global), "r"(wanted ? 1 : 0)
-      : "memory");
+template <bool kEvictsFirst = false>
+__device__ void cp_async(std::uint32_t shared, const void* global, bool wanted) {
+  if constexpr (kEvictsFirst) {
+    std::uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile(
+        "{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
+        "  cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, skip, %3; }" ::"r"(shared),
+        "l"(global), "r"(wanted ? 1 : 0), "l"(policy)
+        : "memory");
+  } else {
+    asm volatile(
+        "{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
+        "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(shared),
+        "l"(global), "r"(wanted ? 1 : 0)
+        : "memory");
+  }
 }
 
 __device__ inline void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }

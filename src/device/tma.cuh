@@ -24,9 +24,11 @@ __device__ inline std::uint64_t l2_policy(bool evicts_first) {
 }
 
 /// `at` is the box's corner, innermost axis first. What lies outside the tensor arrives as zeros.
-__device__ inline void tma_load(const CUtensorMap& map, const int (&at)[4], const void* to, Mbarrier& full, std::uint64_t policy) {
+__device__ inline void tma_load(const CUtensorMap& map, const int (&at)[4], const void* to, Mbarrier& full,
+                                std::uint64_t policy) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], "
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, "
+      "{%2, %3, %4, %5}], "
       "[%6], %7;" ::"r"(shared_address(to)),
       "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(shared_address(&full)), "l"(policy)
       : "memory");
@@ -34,7 +36,8 @@ __device__ inline void tma_load(const CUtensorMap& map, const int (&at)[4], cons
 
 __device__ inline void tma_load(const CUtensorMap& map, const int (&at)[5], const void* to, Mbarrier& full) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5, %6}], "
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, "
+      "%5, %6}], "
       "[%7];" ::"r"(shared_address(to)),
       "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(shared_address(&full))
       : "memory");
@@ -42,8 +45,8 @@ __device__ inline void tma_load(const CUtensorMap& map, const int (&at)[5], cons
 
 /// Brings the box into L2.
 __device__ inline void tma_prefetch(const CUtensorMap& map, const int (&at)[5]) {
-  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(&map), "r"(at[0]),
-               "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(&map),
+               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
                : "memory");
 }
 

@@ -32,7 +32,8 @@ __device__ inline float warp_max(float value) {
 }
 
 __device__ inline float warp_sum(float value) {
-  for (int distance = 1; distance < kWarpSize; distance *= 2) value += __shfl_xor_sync(kFullMask, value, distance);
+  for (int distance = 1; distance < kWarpSize; distance *= 2)
+    value += __shfl_xor_sync(kFullMask, value, distance);
   return value;
 }
 

@@ -14,8 +14,7 @@ namespace headroom::device {
 __device__ inline std::uint64_t matrix_descriptor(std::uint32_t address, std::uint32_t next_columns = 16) {
   constexpr std::uint64_t kEightRows = 1024;
   constexpr std::uint64_t kSwizzle128 = 1;
-  return address >> 4 | std::uint64_t{next_columns >> 4} << 16 | kEightRows >> 4 << 32 |
-         kSwizzle128 << 62;
+  return address >> 4 | std::uint64_t{next_columns >> 4} << 16 | kEightRows >> 4 << 32 | kSwizzle128 << 62;
 }
 
 /// A descriptor some bytes on. The address never carries out of the low word.

@@ -43,8 +43,8 @@ __device__ __forceinline__ void hide_entries(Bits upper, Bits lower, float (&sco
 /// All lanes of a warp call each function together. As in FlashAttention-4, a row's max is raised only when a
 /// weight would pass 2^8, so most blocks need no rescaling and no shuffle.
 ///
-/// Unless `kBiased`, it takes products and a `scale` that turns them into exponents of 2. Otherwise it takes whole
-/// scores, which may be too large to scale before the max is subtracted, and ignores `scale`.
+/// Unless `kBiased`, it takes products and a `scale` that turns them into exponents of 2. Otherwise it takes
+/// whole scores, which may be too large to scale before the max is subtracted, and ignores `scale`.
 template <bool kBiased = false>
 class OnlineSoftmax {
  public:
@@ -88,12 +88,16 @@ class OnlineSoftmax {
   }
 
   /// Whether every row of the warp has seen a key.
-  [[nodiscard]] __device__ bool has_max() const { return !any_lane(max_.of[0] == kNoMax || max_.of[1] == kNoMax); }
+  [[nodiscard]] __device__ bool has_max() const {
+    return !any_lane(max_.of[0] == kNoMax || max_.of[1] == kNoMax);
+  }
 
-  /// Exponentiates under the max as it stands, which saves looking for a higher one, and calls `use`. If the weights
-  /// came out too large for the type, it returns false with the sums unchanged, and the scores are lost.
+  /// Exponentiates under the max as it stands, which saves looking for a higher one, and calls `use`. If the
+  /// weights came out too large for the type, it returns false with the sums unchanged, and the scores are
+  /// lost. `is_sure` says that the max has just been raised.
   template <class Element, int kCount>
-  __device__ __forceinline__ bool try_to_exponentiate(float (&scores)[kCount], float scale, bool is_sure, auto use) {
+  __device__ __forceinline__ bool try_to_exponentiate(float (&scores)[kCount], float scale, bool is_sure,
+                                                      auto use) {
     constexpr float kLimit = std::is_same_v<Element, __half> ? 0x1p15F : 0x1p24F;
     const RowPair before = sum_;
     sum_ = {-0.0F, -0.0F};

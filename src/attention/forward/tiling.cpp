@@ -24,7 +24,8 @@ std::int64_t mean_length(const Packing& packing) {
 std::int64_t mean_reach(const Schedule& schedule, int tile_tokens) {
   const auto [left, right] = schedule.window;
   const std::int64_t keys = mean_length(schedule.keys);
-  return left < 0 ? keys : std::min(keys, (right < 0 ? mean_length(schedule.queries) : right) + left + tile_tokens);
+  return left < 0 ? keys
+                  : std::min(keys, (right < 0 ? mean_length(schedule.queries) : right) + left + tile_tokens);
 }
 
 /// Packs divide the group, unless the rows are so few that idle ones cost nothing.
@@ -44,7 +45,8 @@ int split_count(std::int64_t items, std::int64_t blocks, std::int64_t slots) {
   if (items == 0) return 1;
   int best = 1;
   std::int64_t least = ceil_div(items, slots) * (blocks + kTileCost);
-  for (int splits = 2; splits <= std::min<std::int64_t>(kMostSplits, blocks) && items * splits <= 6 * slots; ++splits) {
+  for (int splits = 2; splits <= std::min<std::int64_t>(kMostSplits, blocks) && items * splits <= 6 * slots;
+       ++splits) {
     const std::int64_t waves = ceil_div(items * splits, slots);
     // Each wave writes partial rows that are read again.
     const std::int64_t cost = waves * (ceil_div(blocks, splits) + 2 * kTileCost) + kCombineCost;
@@ -57,6 +59,10 @@ int split_count(std::int64_t items, std::int64_t blocks, std::int64_t slots) {
 
 std::int64_t rows_per_key_head(const Job& job) { return mean_length(job.schedule.queries) * job.group; }
 
+bool has_many_keys(const Job& job) {
+  return mean_length(job.schedule.keys) > 2 * mean_length(job.schedule.queries);
+}
+
 Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count) {
   const auto& [queries, keys, window] = job.schedule;
   const int pack_shift = pack_shift_of(job, shape);
@@ -65,11 +71,11 @@ Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count) {
   const int packs = static_cast<int>(job.k.heads) * packs_per_group;
   const std::int64_t each = std::max<std::int64_t>(ceil_div(mean_length(queries), tile_tokens), 1);
 
-  // A tile of many sequences walks all their keys in turn, which for few queries on long ones leaves SMs idle.
-  // Long sequences fill their own tiles, and are planned sooner so.
-  const bool has_few_queries = rows_per_key_head(job) < shape.rows && keys.tokens > 2 * std::int64_t{queries.tokens};
-  const bool spans = shape.can_span && queries.is_packed && keys.is_packed && job.alibi_slopes == nullptr && !has_few_queries &&
-                     mean_length(queries) < 2 * tile_tokens;
+  // A tile of many sequences walks all their keys in turn, which for few queries on long ones leaves SMs
+  // idle. Long sequences fill their own tiles, and are planned sooner so.
+  const bool has_few_queries = rows_per_key_head(job) < shape.rows && has_many_keys(job);
+  const bool spans = shape.can_span && queries.is_packed && keys.is_packed && job.alibi_slopes == nullptr &&
+                     !has_few_queries && mean_length(queries) < 2 * tile_tokens;
   const bool has_empty_tiles = queries.is_packed && !spans;
   std::int64_t tiles = spans ? ceil_div(queries.tokens, tile_tokens) : each * queries.sequences;
   const std::int64_t likely_items = tiles * packs;
@@ -78,16 +84,18 @@ Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count) {
 
   // The last wave is split if its tiles are as long as the others. Under a causal mask they are the shortest.
   const std::int64_t slots = std::int64_t{sm_count} * shape.blocks_per_sm;
-  const bool is_triangle = window.right >= 0 && window.left < 0 && mean_length(keys) < 2 * mean_length(queries);
+  const bool is_triangle = window.right >= 0 && window.left < 0 && !has_many_keys(job);
   std::int64_t last_wave = likely_items % slots;
   if (has_empty_tiles || is_triangle || job.mask.data != nullptr) {
     last_wave = likely_items < (is_triangle ? slots : 2 * slots) ? likely_items : 0;
   }
-  const int splits = split_count(last_wave, ceil_div(mean_reach(job.schedule, tile_tokens), shape.block_keys), slots);
+  const int splits =
+      split_count(last_wave, ceil_div(mean_reach(job.schedule, tile_tokens), shape.block_keys), slots);
   const std::int64_t split_items = splits == 1 ? 0 : has_empty_tiles ? tiles * packs : last_wave;
 
   // A causal sequence's longest tiles must start while there is still enough other work to fill the GPU.
-  const int set_packs = clamped(ceil_div((is_triangle ? 2 : 1) * slots, each), 1, std::min(packs, kMostSetPacks));
+  const int set_packs =
+      clamped(ceil_div((is_triangle ? 2 : 1) * slots, each), 1, std::min(packs, kMostSetPacks));
   return {.pack_shift = pack_shift,
           .tile_tokens = tile_tokens,
           .tiles_each = static_cast<int>(each),

@@ -1,5 +1,6 @@
-// How both GPU kernels cut up a job. A tile is a run of query tokens times a few heads that share their keys, and
-// it walks those keys a block at a time. Each thread block finds its own tile, so the host never needs the lengths.
+// How both GPU kernels cut up a job. A tile is a run of query tokens times a few heads that share their keys,
+// and it walks those keys a block at a time. Each thread block finds its own tile, so the host never needs
+// the lengths.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +20,8 @@ struct TileShape {
   bool can_span = false;  ///< Whether a tile can hold several sequences.
 };
 
-/// An item is one tile of tokens for one pack of heads. The packs are taken in sets: few at once, so that their
-/// keys stay in L2.
+/// An item is one tile of tokens for one pack of heads. The packs are taken in sets: few at once, so that
+/// their keys stay in L2.
 struct Tiling {
   /// Row r of a tile is token r / 2^pack_shift, and head r % 2^pack_shift of the tile's pack.
   int pack_shift = 0;
@@ -38,7 +39,8 @@ struct Tiling {
   Divisor splits;
   /// A tile is consecutive tokens, whichever sequences they belong to, so that short ones fill it together.
   bool spans_sequences = false;
-  /// Blocks of keys start at multiples of their size, as masks and pages need. Otherwise they end with the keys.
+  /// Blocks of keys start at multiples of their size, as masks and pages need. Otherwise they end with the
+  /// keys.
   bool aligns_blocks = false;
 
   [[nodiscard]] HEADROOM_HOST_DEVICE int split_items() const { return tiles * packs - whole_items; }
@@ -51,13 +53,17 @@ Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count);
 /// The query rows that one key head of an average sequence has.
 std::int64_t rows_per_key_head(const Job& job);
 
+/// Whether an average sequence has far more keys than queries, as against a cache.
+bool has_many_keys(const Job& job);
+
 struct Tile {
-  int sequence = 0;  ///< The first, if it holds several. Tokens after the last offset have one that does not exist.
+  int sequence =
+      0;  ///< The first, if it holds several. Tokens after the last offset have one that does not exist.
   Span tokens;
   int place = 0;  ///< Among its sequence's tiles.
   int key_head = 0;
   int first_in_group = 0;  ///< Among the query heads of that key head.
-  int part = -1;  ///< Among the parts of all split items; negative if its keys are not split.
+  int part = -1;           ///< Among the parts of all split items; negative if its keys are not split.
 };
 
 /// The last sequence from `from` on that starts at or before the token; past them all, `sequences`.
@@ -77,15 +83,18 @@ HEADROOM_HOST_DEVICE inline int sequence_of(const Packing& packing, int token, i
   return low;
 }
 
-/// The last index up to `high` that passes a test which 0 passes. On a GPU a warp calls it together, and tests 32
-/// indices at once.
+/// The last index up to `high` that passes a test which 0 passes. On a GPU a warp calls it together, and
+/// tests 32 indices at once.
 HEADROOM_HOST_DEVICE inline int last_passing(int high, auto passes) {
   int low = 0;
   while (low < high) {
     const int step = static_cast<int>(ceil_div(static_cast<unsigned>(high - low), device::kWarpSize));
-    const auto passes_at = [&](int lane) { return (lane + 1) * step <= high - low && passes(low + (lane + 1) * step); };
+    const auto passes_at = [&](int lane) {
+      return (lane + 1) * step <= high - low && passes(low + (lane + 1) * step);
+    };
 #ifdef __CUDA_ARCH__
-    const int passed = __popc(__ballot_sync(~0U, passes_at(static_cast<int>(threadIdx.x % device::kWarpSize))));
+    const int passed =
+        __popc(__ballot_sync(~0U, passes_at(static_cast<int>(threadIdx.x % device::kWarpSize))));
 #else
     int passed = 0;
     for (int lane = 0; lane < device::kWarpSize; ++lane) passed += passes_at(lane) ? 1 : 0;
@@ -96,15 +105,17 @@ HEADROOM_HOST_DEVICE inline int last_passing(int high, auto passes) {
   return low;
 }
 
-/// Later tiles come first, since within a causal sequence they are the longest work. Tiles are cut from the end of
-/// their sequence, so that the partial one sees the fewest keys.
+/// Later tiles come first, since within a causal sequence they are the longest work. Tiles are cut from the
+/// end of their sequence, so that the partial one sees the fewest keys.
 HEADROOM_HOST_DEVICE inline Tile find_tile(const Schedule& schedule, const Tiling& tiling, int work) {
   const Packing& queries = schedule.queries;
   const int part = work - tiling.whole_items;
   // Counting backwards puts a smaller last set first, where it cannot leave SMs idle.
-  const int item = tiling.tiles * tiling.packs - 1 - (part < 0 ? work : tiling.whole_items + part / tiling.splits);
+  const int item =
+      tiling.tiles * tiling.packs - 1 - (part < 0 ? work : tiling.whole_items + part / tiling.splits);
   const int first_pack = item / tiling.set_items * tiling.set_packs;
-  const Divisor packs = first_pack + tiling.set_packs > tiling.packs ? tiling.last_set_packs : tiling.set_packs;
+  const Divisor packs =
+      first_pack + tiling.set_packs > tiling.packs ? tiling.last_set_packs : tiling.set_packs;
   const int within = item - first_pack * tiling.tiles;
   const int number = within / packs;
   const int pack = first_pack + within % packs;
@@ -115,16 +126,21 @@ HEADROOM_HOST_DEVICE inline Tile find_tile(const Schedule& schedule, const Tilin
   const auto start_of = [&](int sequence) { return clamped(queries.offsets[sequence], 0, queries.tokens); };
   if (tiling.spans_sequences) {
     tile.tokens = intersection({number * size, (number + 1) * size}, {0, queries.tokens});
-    tile.sequence = last_passing(queries.sequences, [&](int sequence) { return start_of(sequence) <= number * size; });
+    tile.sequence =
+        last_passing(queries.sequences, [&](int sequence) { return start_of(sequence) <= number * size; });
     return tile;
   }
   Span all{0, queries.tokens};
   if (queries.is_packed) {
     // Each sequence's tiles are numbered from here on, which leaves room for a partial one.
-    const auto first_tile_of = [&](int sequence) { return start_of(sequence) / tiling.tile_tokens + sequence; };
-    tile.sequence = last_passing(queries.sequences, [&](int sequence) { return first_tile_of(sequence) <= number; });
+    const auto first_tile_of = [&](int sequence) {
+      return start_of(sequence) / tiling.tile_tokens + sequence;
+    };
+    tile.sequence =
+        last_passing(queries.sequences, [&](int sequence) { return first_tile_of(sequence) <= number; });
     tile.place = number - first_tile_of(tile.sequence);
-    all = tile.sequence < queries.sequences ? all_tokens(queries, tile.sequence) : Span{start_of(tile.sequence), queries.tokens};
+    all = tile.sequence < queries.sequences ? all_tokens(queries, tile.sequence)
+                                            : Span{start_of(tile.sequence), queries.tokens};
   } else {
     tile.sequence = number / tiling.tiles_each;
     tile.place = number % tiling.tiles_each;
@@ -137,7 +153,8 @@ HEADROOM_HOST_DEVICE inline Tile find_tile(const Schedule& schedule, const Tilin
 }
 
 /// The keys that a run of one sequence's queries see between them.
-HEADROOM_HOST_DEVICE inline Span keys_of_tokens(const SequenceTokens& sequence, AttendWindow window, Span tokens) {
+HEADROOM_HOST_DEVICE inline Span keys_of_tokens(const SequenceTokens& sequence, AttendWindow window,
+                                                Span tokens) {
   const Span real = intersection(tokens, sequence.queries);
   if (real.size() <= 0) return {};
   return {keys_in_window(window, sequence.keys, sequence.place_of(real.begin)).begin,

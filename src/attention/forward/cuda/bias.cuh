@@ -20,7 +20,8 @@ __device__ inline Row row_of_tile(const Launch& launch, const Tile& tile, int ro
   const int shift = launch.tiling.pack_shift;
   const int token = tile.tokens.begin + (row >> shift);
   const int in_group = tile.first_in_group + (row & ((1 << shift) - 1));
-  return {token, tile.key_head * launch.job.group + in_group, token < tile.tokens.end && in_group < launch.job.group};
+  return {token, tile.key_head * launch.job.group + in_group,
+          token < tile.tokens.end && in_group < launch.job.group};
 }
 
 /// Of the tile, for the first row of the warp.
@@ -31,7 +32,8 @@ __device__ inline std::int64_t mask_row(const Launch& launch, const Tile& tile, 
   Row query = row_of_tile(launch, tile, row);
   if (!query.exists) query = row_of_tile(launch, tile, 0);
   const MaskView& mask = launch.job.mask;
-  return tile.sequence * mask.sequence_stride + query.head * mask.head_stride + query.token * mask.query_stride;
+  return tile.sequence * mask.sequence_stride + query.head * mask.head_stride +
+         query.token * mask.query_stride;
 }
 
 /// Calls `visit` with a pointer to the bias in its own type.
@@ -65,7 +67,8 @@ class WarpBias {
  public:
   static constexpr int kStagingBytes = kWarpRows * kRowBytes;
 
-  __device__ __forceinline__ WarpBias(const Launch& launch, const Tile& tile, int warp_row, std::uint32_t staging)
+  __device__ __forceinline__ WarpBias(const Launch& launch, const Tile& tile, int warp_row,
+                                      std::uint32_t staging)
       : launch_(launch), tile_(tile), warp_row_(warp_row), staging_(staging) {
     if (launch.job.alibi_slopes == nullptr) return;
     const SequenceTokens sequence = tokens_of(launch.job.schedule, tile.sequence);
@@ -111,7 +114,9 @@ class WarpBias {
       const int row = min(thread_row(warp_row_, which) >> launch_.tiling.pack_shift, mask.rows - 1);
       const uint4 words = __ldg(mask.bits + cell * mask.rows + row);
       // The lane's two bits of each byte are gathered by a multiplication.
-      const auto own = [](unsigned word) { return (word >> column_of_entry(0) & 0x03030303U) * 0x01041040U >> 24; };
+      const auto own = [](unsigned word) {
+        return (word >> column_of_entry(0) & 0x03030303U) * 0x01041040U >> 24;
+      };
       bits_[which] = own(words.x) | own(words.y) << 8 | own(words.z) << 16 | own(words.w) << 24;
     }
   }
@@ -127,7 +132,8 @@ class WarpBias {
       for (int step = 0; step < kRowChunks; step += 4) {
         const int chunk = step + lane_id() % 4;
         const int key = block.begin + chunk * kChunkElements;
-        cp_async(staging_ + thread_row(0, which) * kRowBytes + chunk * kChunkBytes, key < keys ? row + key : row, key < keys);
+        cp_async(staging_ + thread_row(0, which) * kRowBytes + chunk * kChunkBytes,
+                 key < keys ? row + key : row, key < keys);
       }
     }
   }
@@ -156,7 +162,8 @@ class WarpBias {
     with_bias(mask, [&](const auto* bias) {
 #pragma unroll
       for (int which = 0; which < 2; ++which) {
-        const auto* next = bias + mask_row(launch_, tile_, thread_row(warp_row_, which)) + first * mask.key_stride;
+        const auto* next =
+            bias + mask_row(launch_, tile_, thread_row(warp_row_, which)) + first * mask.key_stride;
 #pragma unroll
         for (int column = 0; column < kKeys; column += 8, next += 8 * mask.key_stride) {
           float* pair = scores + column / 2 + 2 * which;
@@ -168,7 +175,8 @@ class WarpBias {
   }
 
   __device__ __forceinline__ void add_alibi(KeyBlock block, float (&scores)[kScores]) const {
-    const RowPair distance{static_cast<float>(places_[0] - block.begin), static_cast<float>(places_[1] - block.begin)};
+    const RowPair distance{static_cast<float>(places_[0] - block.begin),
+                           static_cast<float>(places_[1] - block.begin)};
 #pragma unroll
     for (int i = 0; i < kScores; ++i) {
       const auto column = static_cast<float>(i / 4 * 8 + i % 2);  // NOLINT(bugprone-integer-division)
@@ -189,7 +197,8 @@ class WarpBias {
 struct NoBias {
   static constexpr int kStagingBytes = 0;
 
-  __device__ NoBias(const Launch& /*launch*/, const Tile& /*tile*/, int /*warp_row*/, std::uint32_t /*staging*/) {}
+  __device__ NoBias(const Launch& /*launch*/, const Tile& /*tile*/, int /*warp_row*/,
+                    std::uint32_t /*staging*/) {}
   __device__ void prefetch(KeyBlock /*block*/) const {}
   __device__ void apply(KeyBlock /*block*/, auto& /*scores*/) const {}
 };

@@ -62,12 +62,14 @@ class ChunkedJob {
   std::size_t used_ = 0;
 };
 
-// The limit on shared memory belongs to the current context, so it is raised on every call and not remembered.
+// The limit on shared memory belongs to the current context, so it is raised on every call and not
+// remembered.
 Variant prepared_variant(const Job& job, int device) {
   const std::optional<Variant> hopper = sm90::variant_for(job, device);
   const Variant variant = hopper ? *hopper : sm80::variant_for(job, device);
-  cuda::check(cudaFuncSetAttribute(variant.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, variant.shared_bytes),
-              "reserving shared memory for attention");
+  cuda::check(
+      cudaFuncSetAttribute(variant.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, variant.shared_bytes),
+      "reserving shared memory for attention");
   return variant;
 }
 

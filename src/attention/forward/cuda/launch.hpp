@@ -13,8 +13,8 @@ namespace headroom::attention::gpu {
 inline constexpr int kLargestDim = 256;
 inline constexpr int kChunkElements = 8;  ///< In 16 bytes, which is what the kernels load and store.
 
-/// A mask tensor as the tiles need it. A strip is what one tile sees of it; tiles share one along each axis that
-/// the mask broadcasts.
+/// A mask tensor as the tiles need it. A strip is what one tile sees of it; tiles share one along each axis
+/// that the mask broadcasts.
 struct MaskSummary {
   int blocks = 0;  ///< Of keys, in a strip.
   int rows = 0;    ///< In a strip.
@@ -22,8 +22,8 @@ struct MaskSummary {
   int heads = 1;
   std::int32_t* entries = nullptr;  ///< [strips][blocks], as in BlockList.
   std::int32_t* before = nullptr;   ///< [strips][blocks + 1]
-  uint4* bits = nullptr;            ///< [strips][blocks][rows]: a bit for each key of the block that the row sees.
-  bool is_stageable = false;        ///< The bias has q's type, and lies in whole chunks.
+  uint4* bits = nullptr;      ///< [strips][blocks][rows]: a bit for each key of the block that the row sees.
+  bool is_stageable = false;  ///< The bias has q's type, and lies in whole chunks.
 
   [[nodiscard]] HEADROOM_HOST_DEVICE std::int64_t strip_of(const Job& job, const Tile& tile) const {
     const std::int64_t sequence = job.mask.sequence_stride == 0 ? 0 : tile.sequence;
@@ -52,10 +52,11 @@ struct Launch {
   PartialRows partial;
 };
 
-/// Whether the job needs more than a scale, a causal mask and a window. The kernels' plain variants leave that code
-/// out, since it would cost registers and instruction cache.
+/// Whether the job needs more than a scale, a causal mask and a window. The kernels' plain variants leave
+/// that code out, since it would cost registers and instruction cache.
 inline bool needs_general_kernel(const Job& job) {
-  return job.scores.is_capped() || job.mask.data != nullptr || job.alibi_slopes != nullptr || job.pages.pages != nullptr;
+  return job.scores.is_capped() || job.mask.data != nullptr || job.alibi_slopes != nullptr ||
+         job.pages.pages != nullptr;
 }
 
 /// One instance of an attention kernel.

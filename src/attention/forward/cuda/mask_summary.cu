@@ -1,6 +1,6 @@
-// Reads a mask tensor once, and leaves for each tile the list of the key blocks that it must visit: open ones,
-// which need no mask, ones that a bit a key describes, and ones with a real bias. A thread block takes one strip,
-// and each of its threads eight neighbouring keys at a time.
+// Reads a mask tensor once, and leaves for each tile the list of the key blocks that it must visit: open
+// ones, which need no mask, ones that a bit a key describes, and ones with a real bias. A thread block takes
+// one strip, and each of its threads eight neighbouring keys at a time.
 #include <algorithm>
 #include <bit>
 
@@ -14,8 +14,8 @@ constexpr int kMostThreads = 1024;
 constexpr int kMostRows = 256;
 constexpr int kRowsInFlight = 4;
 
-// What the entries of a block may be. Masks often hide a key with the type's lowest number. That is finite, so it
-// hides nothing from a row that has nothing higher.
+// What the entries of a block may be. Masks often hide a key with the type's lowest number. That is finite,
+// so it hides nothing from a row that has nothing higher.
 constexpr int kZero = 1;
 constexpr int kHidden = 2;
 constexpr int kLowest = 4;
@@ -36,7 +36,8 @@ struct alignas(kChunkElements * sizeof(Entry) < 16 ? 8 : 16) Group {
 
 /// Past the last key it repeats that one.
 template <class Entry>
-__device__ __forceinline__ Group<Entry> load_group(const Entry* first, int keys, std::int64_t stride, bool is_aligned) {
+__device__ __forceinline__ Group<Entry> load_group(const Entry* first, int keys, std::int64_t stride,
+                                                   bool is_aligned) {
   if (is_aligned && keys >= kChunkElements) return *reinterpret_cast<const Group<Entry>*>(first);
   Group<Entry> group;
 #pragma unroll
@@ -84,7 +85,8 @@ __device__ void list_blocks(std::int32_t* found, std::int32_t* entries, int bloc
 }
 
 template <class Entry>
-__global__ void __launch_bounds__(kMostThreads) summarise_strip(const __grid_constant__ Launch launch, Reading reading) {
+__global__ void __launch_bounds__(kMostThreads)
+    summarise_strip(const __grid_constant__ Launch launch, Reading reading) {
   __shared__ int has_zero[kMostRows];
   const MaskView& mask = launch.job.mask;
   const MaskSummary& summary = launch.mask;
@@ -92,10 +94,12 @@ __global__ void __launch_bounds__(kMostThreads) summarise_strip(const __grid_con
   const auto threads = static_cast<int>(blockDim.x);
   const std::int64_t strip = blockIdx.x;
   const int later_places = summary.places - 1 - static_cast<int>(strip % summary.places);
-  const int end = launch.job.schedule.queries.tokens - later_places * static_cast<int>(launch.tiling.tile_tokens);
+  const int end =
+      launch.job.schedule.queries.tokens - later_places * static_cast<int>(launch.tiling.tile_tokens);
   const int rows = min(summary.rows, end);
-  const Entry* origin = static_cast<const Entry*>(mask.data) + strip / summary.places / summary.heads * mask.sequence_stride +
-                        strip / summary.places % summary.heads * mask.head_stride + (end - rows) * mask.query_stride;
+  const Entry* origin =
+      static_cast<const Entry*>(mask.data) + strip / summary.places / summary.heads * mask.sequence_stride +
+      strip / summary.places % summary.heads * mask.head_stride + (end - rows) * mask.query_stride;
   std::int32_t* found_in = summary.before + strip * (summary.blocks + 1);
   for (int block = thread; block < summary.blocks; block += threads) found_in[block] = 0;
   for (int row = thread; row < rows; row += threads) has_zero[row] = 0;
@@ -108,17 +112,19 @@ __global__ void __launch_bounds__(kMostThreads) summarise_strip(const __grid_con
     const bool is_inside = warp_key + lane_id() * kChunkElements < keys;
     const int key = is_inside ? warp_key + lane_id() * kChunkElements : warp_key;
     const int block = key / reading.block_keys;
-    auto* bytes = reinterpret_cast<std::uint8_t*>(summary.bits + (strip * summary.blocks + block) * summary.rows) +
-                  key % reading.block_keys / kChunkElements;
+    auto* bytes =
+        reinterpret_cast<std::uint8_t*>(summary.bits + (strip * summary.blocks + block) * summary.rows) +
+        key % reading.block_keys / kChunkElements;
     int found = 0;
     // A real bias is read by the kernel itself, so there is no need to read on here.
-    for (int top = thread / reading.columns; top < rows && any_lane((found & kOther) == 0); top += kRowsInFlight * row_step) {
+    for (int top = thread / reading.columns; top < rows && any_lane((found & kOther) == 0);
+         top += kRowsInFlight * row_step) {
       Group<Entry> groups[kRowsInFlight];
 #pragma unroll
       for (int i = 0; i < kRowsInFlight; ++i) {
         const int row = min(top + i * row_step, rows - 1);
-        groups[i] = load_group(origin + row * mask.query_stride + key * mask.key_stride, keys - key, mask.key_stride,
-                               reading.is_aligned);
+        groups[i] = load_group(origin + row * mask.query_stride + key * mask.key_stride, keys - key,
+                               mask.key_stride, reading.is_aligned);
       }
 #pragma unroll
       for (int i = 0; i < kRowsInFlight; ++i) {
@@ -172,8 +178,10 @@ DeviceBuffer<uint4> summarise_mask(Launch& launch, int block_keys, const GpuQueu
              .rows = mask.query_stride == 0 ? 1 : std::min(tile_tokens, queries.tokens),
              .places = mask.query_stride == 0 ? 1 : ceil_div(queries.tokens, tile_tokens),
              .heads = mask.head_stride == 0 ? 1 : static_cast<int>(launch.job.q.heads),
-             .is_stageable = mask.bias_type == launch.job.type && lies_in_groups(mask) && keys.tokens % kChunkElements == 0};
-  const std::int64_t strips = std::int64_t{mask.sequence_stride == 0 ? 1 : queries.sequences} * summary.heads * summary.places;
+             .is_stageable = mask.bias_type == launch.job.type && lies_in_groups(mask) &&
+                             keys.tokens % kChunkElements == 0};
+  const std::int64_t strips =
+      std::int64_t{mask.sequence_stride == 0 ? 1 : queries.sequences} * summary.heads * summary.places;
   const std::int64_t cells = strips * summary.blocks;
   DeviceBuffer<uint4> memory(queue, cells * summary.rows + ceil_div(2 * cells + strips, 4));
   summary.bits = memory.data();
@@ -183,12 +191,14 @@ DeviceBuffer<uint4> summarise_mask(Launch& launch, int block_keys, const GpuQueu
   const auto power_of_two = [](int count, int least, int most) {
     return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp(count, least, most))));
   };
-  const Reading reading{.block_keys = block_keys,
-                        .columns = power_of_two(ceil_div(keys.tokens, kChunkElements), kWarpSize, kMostThreads),
-                        .is_aligned = lies_in_groups(mask),
-                        .lowest = mask.bias_type ? -element_traits(*mask.bias_type).largest : 0,
-                        .lowest_can_hide = window.left < 0 && window.right < 0 && keys.lengths == nullptr};
-  const int threads = power_of_two(reading.columns * ceil_div(summary.rows, kRowsInFlight), kWarpSize, kMostThreads);
+  const Reading reading{
+      .block_keys = block_keys,
+      .columns = power_of_two(ceil_div(keys.tokens, kChunkElements), kWarpSize, kMostThreads),
+      .is_aligned = lies_in_groups(mask),
+      .lowest = mask.bias_type ? -element_traits(*mask.bias_type).largest : 0,
+      .lowest_can_hide = window.left < 0 && window.right < 0 && keys.lengths == nullptr};
+  const int threads =
+      power_of_two(reading.columns * ceil_div(summary.rows, kRowsInFlight), kWarpSize, kMostThreads);
   kernel_for(mask)<<<strips, threads, 0, cuda::stream_of(queue)>>>(launch, reading);
   cuda::check_launch("reading the attention mask");
   return memory;

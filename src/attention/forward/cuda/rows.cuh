@@ -7,12 +7,12 @@
 
 namespace headroom::attention::gpu {
 
-/// A weight of 0 does not hide a NaN in a neighbouring sequence's values, or in padding. So a row whose weights
-/// are finite, and whose output is not, is worked out again, slowly, from its own keys alone. Each lane takes
-/// every 32nd column, and hands it to `store`.
+/// A weight of 0 does not hide a NaN in a neighbouring sequence's values, or in padding. So a row whose
+/// weights are finite, and whose output is not, is worked out again, slowly, from its own keys alone. Each
+/// lane takes every 32nd column, and hands it to `store`.
 template <class Element, int kValueDim>
-__device__ __forceinline__ void redo_row(const Launch& launch, const Tile& tile, int index, Span keys, float row_max,
-                                         auto store) {
+__device__ __forceinline__ void redo_row(const Launch& launch, const Tile& tile, int index, Span keys,
+                                         float row_max, auto store) {
   const Job& job = launch.job;
   const Row row = row_of_tile(launch, tile, index);
   const auto start_of = [](const Heads& view, EntryToken at, int head) {
@@ -36,9 +36,11 @@ __device__ __forceinline__ void redo_row(const Launch& launch, const Tile& tile,
     float product = 0;
 #pragma unroll 1
     for (int column = lane_id(); column < job.q.dim; column += kWarpSize)
-      product += static_cast<float>(query[column]) * static_cast<float>(start_of(job.k, at, tile.key_head)[column]);
+      product +=
+          static_cast<float>(query[column]) * static_cast<float>(start_of(job.k, at, tile.key_head)[column]);
     product = warp_sum(product);
-    float score = fmaf(job.scores.is_capped() ? job.scores.capped(product) : product, job.scores.factor(), bias);
+    float score =
+        fmaf(job.scores.is_capped() ? job.scores.capped(product) : product, job.scores.factor(), bias);
     if (job.alibi_slopes != nullptr) {
       const std::int64_t distance = tokens_of(job.schedule, tile.sequence).place_of(row.token) - key;
       score -= alibi_slope(job, tile, row) * fabsf(static_cast<float>(distance));
@@ -47,7 +49,8 @@ __device__ __forceinline__ void redo_row(const Launch& launch, const Tile& tile,
 #pragma unroll
     for (int i = 0; i < kValueDim / kWarpSize; ++i) {
       const int column = i * kWarpSize + lane_id();
-      if (column < job.v.dim) out[i] += weight * static_cast<float>(start_of(job.v, at, tile.key_head)[column]);
+      if (column < job.v.dim)
+        out[i] += weight * static_cast<float>(start_of(job.v, at, tile.key_head)[column]);
     }
   }
 #pragma unroll
@@ -56,8 +59,8 @@ __device__ __forceinline__ void redo_row(const Launch& launch, const Tile& tile,
   }
 }
 
-/// `keys_of(row)` gives the keys that a row of the tile sees. It is called only where a block's edge is near, so
-/// that those need no registers.
+/// `keys_of(row)` gives the keys that a row of the tile sees. It is called only where a block's edge is near,
+/// so that those need no registers.
 template <class Element, int kValueDim, bool kGeneral>
 struct WarpRows {
   float out[kValueDim / 2] = {};
@@ -68,7 +71,8 @@ struct WarpRows {
   /// The keys that every row sees which sees any. The others' outputs are not used.
   __device__ __forceinline__ static Span keys_in_common(int warp_row, auto keys_of) {
     const Span own = keys_of(warp_row + lane_id() % kWarpRows);
-    return {__reduce_max_sync(kFullMask, own.begin), __reduce_min_sync(kFullMask, own.end > 0 ? own.end : INT_MAX)};
+    return {__reduce_max_sync(kFullMask, own.begin),
+            __reduce_min_sync(kFullMask, own.end > 0 ? own.end : INT_MAX)};
   }
 
   __device__ static bool reaches_an_edge(KeyBlock block, int block_keys, Span in_common) {
@@ -76,7 +80,8 @@ struct WarpRows {
   }
 
   template <int kScores>
-  __device__ __forceinline__ static void mask_edges(KeyBlock block, int warp_row, auto keys_of, float (&scores)[kScores]) {
+  __device__ __forceinline__ static void mask_edges(KeyBlock block, int warp_row, auto keys_of,
+                                                    float (&scores)[kScores]) {
     using Bits = std::conditional_t<(kScores > 64), std::uint64_t, std::uint32_t>;
     const auto seen = [&](int which) {
       return static_cast<Bits>(entries_seen(keys_of(thread_row(warp_row, which)), block, lane_id()));
@@ -84,8 +89,8 @@ struct WarpRows {
     hide_entries(seen(0), seen(1), scores);
   }
 
-  __device__ __forceinline__ void store(const Launch& launch, const Tile& tile, const KeyWalk& walk, int warp_row,
-                                        auto keys_of) {
+  __device__ __forceinline__ void store(const Launch& launch, const Tile& tile, const KeyWalk& walk,
+                                        int warp_row, auto keys_of) {
     const Job& job = launch.job;
     const auto dim = static_cast<int>(job.out.dim);
     const auto place_of = [&](Row row) { return locate(job.schedule.queries, tile.sequence, row.token); };
@@ -94,8 +99,10 @@ struct WarpRows {
       return static_cast<Element*>(job.out.data) + element_offset(job.out, place_of(row), row.head);
     };
     RowSum totals[2] = {{softmax.natural_max(0), softmax.sum(0)}, {softmax.natural_max(1), softmax.sum(1)}};
-    const Row rows[2] = {row_of_tile(launch, tile, thread_row(warp_row, 0)), row_of_tile(launch, tile, thread_row(warp_row, 1))};
-    const bool is_keyless[2] = {keys_of(thread_row(warp_row, 0)).end == 0, keys_of(thread_row(warp_row, 1)).end == 0};
+    const Row rows[2] = {row_of_tile(launch, tile, thread_row(warp_row, 0)),
+                         row_of_tile(launch, tile, thread_row(warp_row, 1))};
+    const bool is_keyless[2] = {keys_of(thread_row(warp_row, 0)).end == 0,
+                                keys_of(thread_row(warp_row, 1)).end == 0};
     // A value that is not finite spoils its column in every row, so half of the rows tell.
     const bool may_be_spoilt = any_lane(!is_finite(0));
     if (any_lane((is_keyless[0] && rows[0].exists) || (is_keyless[1] && rows[1].exists))) {
@@ -111,9 +118,11 @@ struct WarpRows {
 #pragma unroll
       for (int which = 0; which < 2; ++which) {
         const Row row = rows[which];
-        const RowEnd end = finish_row(totals[which], job.sinks != nullptr && row.exists ? job.sinks[row.head] : -INFINITY);
+        const RowEnd end =
+            finish_row(totals[which], job.sinks != nullptr && row.exists ? job.sinks[row.head] : -INFINITY);
         factors.of[which] = end.factor;
-        if (job.lse != nullptr && row.exists && lane_id() % 4 == 0) job.lse[row_index(job, place_of(row), row.head)] = end.lse;
+        if (job.lse != nullptr && row.exists && lane_id() % 4 == 0)
+          job.lse[row_index(job, place_of(row), row.head)] = end.lse;
         store_row(which, end.factor, out_of(row), row.exists ? dim : 0);
       }
     } else {
@@ -163,7 +172,8 @@ struct WarpRows {
 #pragma unroll
     for (int column = 0; column < kValueDim; column += 8) {
       const float* pair = out + column / 2 + 2 * which;
-      if (column < dim) __stcg(reinterpret_cast<float2*>(row + column + column_of_entry(0)), {pair[0], pair[1]});
+      if (column < dim)
+        __stcg(reinterpret_cast<float2*>(row + column + column_of_entry(0)), {pair[0], pair[1]});
     }
   }
 

@@ -1,6 +1,6 @@
-// FlashAttention-2 (Dao, 2023) on mma.sync. A thread block owns one tile, and each warp one or two slices of 16 of
-// its rows. V arrives while K is multiplied, and the next K while V is. Every output has one owner and a fixed order
-// of additions, so results repeat bit for bit.
+// FlashAttention-2 (Dao, 2023) on mma.sync. A thread block owns one tile, and each warp one or two slices of
+// 16 of its rows. V arrives while K is multiplied, and the next K while V is. Every output has one owner and
+// a fixed order of additions, so results repeat bit for bit.
 #pragma once
 
 #include "attention/forward/cuda/sm80/loader.cuh"
@@ -16,8 +16,11 @@ struct Shape {
   int block_keys;
   int blocks_per_sm;  ///< That the registers allow.
   bool is_general = false;
-  bool keeps_queries = false;  ///< In registers.
-  int spread = 0;
+  /// Copies are started between the products, and not before them, where they would hold up a wide head's
+  /// warps.
+  bool spreads_copies = false;
+  int kept_columns = 0;  ///< Of Q, in registers, to spare shared memory's bandwidth.
+  bool streams = false;
 
   [[nodiscard]] constexpr int rows() const { return warps * slices * kWarpRows; }
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
@@ -29,9 +32,9 @@ class TileRun {
   static constexpr int kSlices = kShape.slices;
   using Rows = WarpRows<Element, kShape.value_dim, kShape.is_general>;
   using Bias = std::conditional_t<kShape.is_general, WarpBias<Element, kKeys>, NoBias>;
-  using Queries = Fragment[kShape.keeps_queries ? kShape.dim / 16 : 1][kSlices];
+  using Queries = Fragment[kShape.kept_columns > 0 ? kShape.kept_columns / 16 : 1][kSlices];
   template <int kDim>
-  using Loader = RowLoader<Element, kDim, kShape.threads()>;
+  using Loader = RowLoader<Element, kDim, kShape.threads(), kShape.streams>;
   using Scores = float[kSlices][kKeys / 2];
 
   static constexpr int kKeysAt = offset_of<kShape.dim>(kShape.rows(), 0);
@@ -39,6 +42,7 @@ class TileRun {
   static constexpr int kBiasAt = kValuesAt + offset_of<kShape.value_dim>(kKeys, 0);
 
   static_assert(!kShape.is_general || kSlices == 1, "a bias needs the second slice's registers");
+  static_assert(!kShape.is_general || !kShape.spreads_copies, "pages are copied all at once");
 
  public:
   static constexpr int kSharedBytes = kBiasAt + kShape.warps * Bias::kStagingBytes;
@@ -57,7 +61,8 @@ class TileRun {
     if (walk_.blocks > 0) walk(rows);
     if (any_lane(first_row(0) >> launch_.tiling.pack_shift >= tile_.tokens.size())) return;
 #pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) rows[slice].store(launch_, tile_, walk_, first_row(slice), keys_of());
+    for (int slice = 0; slice < kSlices; ++slice)
+      rows[slice].store(launch_, tile_, walk_, first_row(slice), keys_of());
   }
 
  private:
@@ -86,15 +91,17 @@ class TileRun {
     load_block<kShape.value_dim>(job.v, values, kValuesAt, block);
     const Span own_blocks = walk_.blocks_of(keys_of_rows(first_row(0), first_row(kSlices)), kKeys);
     Span in_common = Rows::keys_in_common(first_row(0), keys_of());
-    if constexpr (kSlices == 2) in_common = intersection(in_common, Rows::keys_in_common(first_row(1), keys_of()));
+    if constexpr (kSlices == 2)
+      in_common = intersection(in_common, Rows::keys_in_common(first_row(1), keys_of()));
     Bias bias(launch_, tile_, first_row(0), shared_ + kBiasAt + warp_ * Bias::kStagingBytes);
     if (own_blocks.size() > 0) bias.prefetch(block);
     const float scale = job.scores.scale * kLog2E;
     Queries queries;
-    if constexpr (kShape.keeps_queries) {
+    if constexpr (kShape.kept_columns > 0) {
       await_copies();
 #pragma unroll
-      for (int i = 0; i < kShape.dim / 16 * kSlices; ++i) queries[i / kSlices][i % kSlices] = read_queries(i % kSlices, i / kSlices * 2);
+      for (int i = 0; i < kShape.kept_columns / 16 * kSlices; ++i)
+        queries[i / kSlices][i % kSlices] = read_queries(i % kSlices, i / kSlices * 2);
     }
 #pragma unroll 1
     for (int index = 0; index < walk_.blocks; ++index) {
@@ -108,18 +115,19 @@ class TileRun {
         if (index + 1 < walk_.blocks) load_block<kShape.dim>(job.k, keys, kKeysAt, next, step, steps);
       };
       Scores scores;
-      if (!kShape.spread || !takes_part) load_values(0, 1);
+      if (!kShape.spreads_copies || !takes_part) load_values(0, 1);
       if (takes_part) {
         multiply_keys(queries, scores, load_values);
         bias.apply(block, scores[0]);
       }
       await_copies();
-      if (!kShape.spread || !takes_part) load_keys(0, 1);
+      if (!kShape.spreads_copies || !takes_part) load_keys(0, 1);
       if (takes_part) {
         if (index + 1 < walk_.blocks) bias.prefetch(next);
         if (any_lane(Rows::reaches_an_edge(block, kKeys, in_common))) {
 #pragma unroll
-          for (int slice = 0; slice < kSlices; ++slice) Rows::mask_edges(block, first_row(slice), keys_of(), scores[slice]);
+          for (int slice = 0; slice < kSlices; ++slice)
+            Rows::mask_edges(block, first_row(slice), keys_of(), scores[slice]);
         }
         raise_max(rows, scores, scale);
         multiply_values(rows, scores, scale, load_keys);
@@ -158,7 +166,8 @@ class TileRun {
   }
 
   template <int kDim>
-  __device__ __forceinline__ void load_block(const Heads& view, const char* first, int place, KeyBlock block, int part = 0, int parts = 1) const {
+  __device__ __forceinline__ void load_block(const Heads& view, const char* first, int place, KeyBlock block,
+                                             int part = 0, int parts = 1) const {
     if (part >= parts) return;
     constexpr int kPieces = Loader<kDim>::pieces_of(kKeys);
     const Job& job = launch_.job;
@@ -166,11 +175,15 @@ class TileRun {
     if (kShape.is_general && job.pages.pages != nullptr) {
       Loader<kDim>::template copy<kKeys>(view, shared_ + place, existing, [&](int step, bool exists) {
         const int key = exists ? block.begin + Loader<kDim>::first_row() + step : walk_.keys.begin;
-        return Loader<kDim>::start_of(view, element_offset(view, locate(job.schedule.keys, tile_.sequence, key, job.pages), tile_.key_head));
+        return Loader<kDim>::start_of(
+            view,
+            element_offset(view, locate(job.schedule.keys, tile_.sequence, key, job.pages), tile_.key_head));
       });
     } else {
-      Loader<kDim>::template copy<kKeys>(view, shared_ + place, existing,
-                                         [&](int step, bool /*exists*/) { return first + bytes_to(view, block.begin + step); }, {ceil_div(kPieces * part, parts), ceil_div(kPieces * (part + 1), parts)});
+      Loader<kDim>::template copy<kKeys>(
+          view, shared_ + place, existing,
+          [&](int step, bool /*exists*/) { return first + bytes_to(view, block.begin + step); },
+          {ceil_div(kPieces * part, parts), ceil_div(kPieces * (part + 1), parts)});
     }
   }
 
@@ -183,12 +196,15 @@ class TileRun {
     const int lane = lane_id();
 #pragma unroll
     for (int i = 0; i < kSlices * kKeys / 2; ++i) scores[i / (kKeys / 2)][i % (kKeys / 2)] = 0;
-    const std::uint32_t keys = shared_ + kKeysAt + offset_of<kShape.dim>(lane % 8 + lane / 16 * 8, lane / 8 % 2);
+    const std::uint32_t keys =
+        shared_ + kKeysAt + offset_of<kShape.dim>(lane % 8 + lane / 16 * 8, lane / 8 % 2);
 #pragma unroll
     for (int chunk = 0; chunk < kShape.dim / kChunkElements; chunk += 2) {
       Fragment q[kSlices];
 #pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice) q[slice] = kShape.keeps_queries ? queries[kShape.keeps_queries ? chunk / 2 : 0][slice] : read_queries(slice, chunk);
+      for (int slice = 0; slice < kSlices; ++slice)
+        q[slice] = chunk * kChunkElements < kShape.kept_columns ? queries[chunk / 2][slice]
+                                                                : read_queries(slice, chunk);
 #pragma unroll
       for (int key = 0; key < kKeys; key += 16) {
         const Fragment k = ldmatrix(keys + offset_of<kShape.dim>(key, chunk));
@@ -197,7 +213,8 @@ class TileRun {
           mma_m16n8k16<Element>(scores[slice] + key / 2, q[slice], k.part[0], k.part[1]);
           mma_m16n8k16<Element>(scores[slice] + key / 2 + 4, q[slice], k.part[2], k.part[3]);
         }
-        if constexpr (kShape.spread > 0) load(chunk / 2 * (kKeys / 16) + key / 16, kShape.dim / 16 * (kKeys / 16) / kShape.spread);
+        if constexpr (kShape.spreads_copies)
+          load(chunk / 2 * (kKeys / 16) + key / 16, kShape.dim / 16 * (kKeys / 16) / 2);
       }
     }
   }
@@ -212,12 +229,15 @@ class TileRun {
     }
     if (!any_lane(rises)) return;
 #pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) scale_rows(rows[slice].out, rows[slice].softmax.raise_to(row_max[slice]));
+    for (int slice = 0; slice < kSlices; ++slice)
+      scale_rows(rows[slice].out, rows[slice].softmax.raise_to(row_max[slice]));
   }
 
   /// The exponentials of 16 keys run beside the products of the 16 before.
-  __device__ __forceinline__ void multiply_values(Rows (&rows)[kSlices], Scores& scores, float scale, auto load) const {
-    const std::uint32_t values = shared_ + kValuesAt + offset_of<kShape.value_dim>(lane_id() % 16, lane_id() / 16);
+  __device__ __forceinline__ void multiply_values(Rows (&rows)[kSlices], Scores& scores, float scale,
+                                                  auto load) const {
+    const std::uint32_t values =
+        shared_ + kValuesAt + offset_of<kShape.value_dim>(lane_id() % 16, lane_id() / 16);
 #pragma unroll
     for (int key = 0; key < kKeys; key += 16) {
       Fragment p[kSlices];
@@ -234,7 +254,8 @@ class TileRun {
           mma_m16n8k16<Element>(rows[slice].out + 4 * chunk, p[slice], v.part[0], v.part[1]);
           mma_m16n8k16<Element>(rows[slice].out + 4 * chunk + 4, p[slice], v.part[2], v.part[3]);
         }
-        if constexpr (kShape.spread > 0) load(key / 16 * (kShape.value_dim / 16) + chunk / 2, kShape.value_dim / 16 * (kKeys / 16) / kShape.spread);
+        if constexpr (kShape.spreads_copies)
+          load(key / 16 * (kShape.value_dim / 16) + chunk / 2, kShape.value_dim / 16 * (kKeys / 16) / 2);
       }
     }
   }
@@ -266,12 +287,17 @@ template <class Element, class Instance>
 Variant variant_of(const GpuInfo& gpu) {
   constexpr Shape kShape = Instance::kShape;
   constexpr int kBytes = TileRun<Element, kShape>::kSharedBytes;
-  const int resident = clamped(static_cast<int>(gpu.shared_bytes_per_block / kBytes), 1, kShape.blocks_per_sm);
+  static_assert(kBytes <= 99 * 1024, "the smallest cards give a block no more");
+  const int resident =
+      clamped(static_cast<int>(gpu.shared_bytes_per_block / kBytes), 1, kShape.blocks_per_sm);
   return {.method = "mma.sync",
           .kernel = reinterpret_cast<const void*>(attend_tile<Element, Instance>),
           .threads = kShape.threads(),
           .shared_bytes = kBytes,
-          .shape = {.rows = kShape.rows(), .block_keys = kShape.block_keys, .largest_pack = 16, .blocks_per_sm = resident},
+          .shape = {.rows = kShape.rows(),
+                    .block_keys = kShape.block_keys,
+                    .largest_pack = 16,
+                    .blocks_per_sm = resident},
           .start = start};
 }
 

@@ -15,9 +15,9 @@ __host__ __device__ constexpr std::uint32_t offset_of(int row, int chunk) {
   return (row * (kDim / kChunkElements + 1) + chunk) * kChunkBytes;
 }
 
-/// One thread's share in copying rows of a head. Missing rows, and columns past the head, become zeros, so that
-/// nothing outside the sequence, a NaN least of all, reaches a product.
-template <class Element, int kDim, int kThreads>
+/// One thread's share in copying rows of a head. Missing rows, and columns past the head, become zeros, so
+/// that nothing outside the sequence, a NaN least of all, reaches a product.
+template <class Element, int kDim, int kThreads, bool kStreams>
 class RowLoader {
   static constexpr int kRowChunks = kDim / kChunkElements;
   static constexpr int kRowThreads = kRowChunks % 8 == 0 ? 8 : 4;
@@ -30,27 +30,31 @@ class RowLoader {
 
   /// Where the thread's first chunk lies in the row that starts at this offset.
   __device__ static const char* start_of(const Heads& view, std::int64_t offset) {
-    return reinterpret_cast<const char*>(static_cast<const Element*>(view.data) + offset + first_chunk() * kChunkElements);
+    return reinterpret_cast<const char*>(static_cast<const Element*>(view.data) + offset +
+                                         first_chunk() * kChunkElements);
   }
 
   __device__ static constexpr int pieces_of(int rows) { return rows / kRowsAtOnce * kRowPieces; }
 
-  /// Starts some of the thread's pieces, each one chunk. `source_of(step, exists)` is start_of() for the row `step`
-  /// below the thread's first.
+  /// Starts some of the thread's pieces, each one chunk. `source_of(step, exists)` is start_of() for the row
+  /// `step` below the thread's first.
   template <int kRows>
-  __device__ __forceinline__ static void copy(const Heads& view, std::uint32_t shared, Span existing, auto source_of,
-                                              Span pieces = {0, pieces_of(kRows)}) {
+  __device__ __forceinline__ static void copy(const Heads& view, std::uint32_t shared, Span existing,
+                                              auto source_of, Span pieces = {0, pieces_of(kRows)}) {
     static_assert(kRows % kRowsAtOnce == 0);
     const int room = static_cast<int>(view.dim) - first_chunk() * kChunkElements;
     shared += offset_of<kDim>(first_row(), first_chunk());
 #pragma unroll
     for (int step = 0; step < kRows; step += kRowsAtOnce) {
-      const bool exists = static_cast<unsigned>(first_row() + step - existing.begin) < static_cast<unsigned>(existing.size());
+      const bool exists =
+          static_cast<unsigned>(first_row() + step - existing.begin) < static_cast<unsigned>(existing.size());
       const char* source = source_of(step, exists);
 #pragma unroll
       for (int chunk = 0; chunk < kRowChunks; chunk += kRowThreads) {
-        if (const int piece = pieces_of(step) + chunk / kRowThreads; piece >= pieces.begin && piece < pieces.end)
-          cp_async(shared + offset_of<kDim>(step, chunk), source + chunk * kChunkBytes, exists && chunk * kChunkElements < room);
+        if (const int piece = pieces_of(step) + chunk / kRowThreads;
+            piece >= pieces.begin && piece < pieces.end)
+          cp_async<kStreams>(shared + offset_of<kDim>(step, chunk), source + chunk * kChunkBytes,
+                             exists && chunk * kChunkElements < room);
       }
     }
   }

@@ -1,5 +1,6 @@
-// A consumer warpgroup of the Hopper kernel, which owns 64 rows of each tile. The warpgroups share the keys and
-// values and nothing else, so the tensor cores serve one while the others take their softmax or store their rows.
+// A consumer warpgroup of the Hopper kernel, which owns 64 rows of each tile. The warpgroups share the keys
+// and values and nothing else, so the tensor cores serve one while the others take their softmax or store
+// their rows.
 #pragma once
 
 #include "attention/forward/cuda/sm90/shared.cuh"
@@ -21,18 +22,22 @@ class Consumer {
       : launch_(launch), shared_(shared), warp_(warp), group_(warp / kGroupWarps) {}
 
   __device__ __forceinline__ void take(const Plan& plan) {
-    // The shuffles tell the compiler that these are the same in every lane.
-    const Span blocks{__shfl_sync(kFullMask, plan.blocks[group_].begin, 0), __shfl_sync(kFullMask, plan.blocks[group_].end, 0)};
+    const Span blocks = uniform(plan.blocks[group_]);
     find_row_keys(plan);
     Rows rows;
     skip(blocks.begin);
-    if (blocks.size() > 0) walk(plan, blocks, rows);
+    if (blocks.size() > 0) walk_keys(plan, blocks, rows);
     if (any_lane(warp_row() >> launch_.tiling.pack_shift < plan.tile.tokens.size()))
       rows.store(launch_, plan.tile, plan.walk, warp_row(), keys_of());
     skip(__shfl_sync(kFullMask, plan.walk.blocks, 0) - blocks.end);
   }
 
  private:
+  /// Tells the compiler that it is the same in every lane.
+  __device__ static Span uniform(Span span) {
+    return {__shfl_sync(kFullMask, span.begin, 0), __shfl_sync(kFullMask, span.end, 0)};
+  }
+
   [[nodiscard]] __device__ int warp_row() const { return warp_ * kWarpRows; }
   [[nodiscard]] __device__ auto keys_of() const {
     return [this](int row) { return shared_.row_keys[row]; };
@@ -47,7 +52,8 @@ class Consumer {
     if (launch_.tiling.spans_sequences && exists && token >= sequence.queries.end)
       sequence = tokens_of(schedule, sequence_of(schedule.queries, token, plan.sequences[group_]));
     __syncwarp();
-    if (lane_id() < kWarpRows) shared_.row_keys[row] = exists ? sequence.keys_seen(schedule.window, token) : Span{};
+    if (lane_id() < kWarpRows)
+      shared_.row_keys[row] = exists ? sequence.keys_seen(schedule.window, token) : Span{};
     __syncwarp();
   }
 
@@ -62,92 +68,126 @@ class Consumer {
     }
   }
 
-  __device__ __forceinline__ void walk(const Plan& plan, Span blocks, Rows& rows) {
-    const auto block_at = [&](int index) { return plan.walk.template block<kShape.is_general>(index, kKeys); };
-    const Span in_common = Rows::keys_in_common(warp_row(), keys_of());
-    Span inner = plan.walk.blocks_inside(in_common, kKeys);
-    inner = {__shfl_sync(kFullMask, inner.begin, 0), __shfl_sync(kFullMask, inner.end, 0)};
-    const float scale = launch_.job.scores.scale * kLog2E;
-    BiasOf<Element, kShape> bias(launch_, plan.tile, warp_row(), shared_address(shared_.bias[warp_]));
-    KeyBlock next = block_at(blocks.begin);
-    bias.prefetch(next);
+  /// What a warp keeps while it walks a tile's keys.
+  struct Walk {
+    const Plan& plan;
+    Span blocks;
+    Span in_common;  ///< The keys that all its rows see.
+    Span inner;      ///< The blocks among those keys.
+    BiasOf<Element, kShape> bias;
+    KeyBlock next;
     bool has_max = false;
-    // Turns products into weights and calls `use`, and before that `rescale` if the output so far must shrink.
-    const auto softmax_step = [&](int index, Scores& scores, auto rescale, auto use) {
-      fence_operands(scores);
-      const bool is_inner = !kShape.is_general && index >= inner.begin && index < inner.end;
-      const auto release_operands = [&] {
-        release(shared_.key_pipeline, keys_);
-        if (index + 1 == blocks.end) release(shared_.query_pipelines[group_], queries_);
-      };
-      if constexpr (!kShape.is_optimistic) release_operands();
-      bool is_exact = !kShape.is_optimistic || !is_inner || !has_max;
-      for (;;) {
-        if (is_exact) {
-          if constexpr (kShape.is_general) {
-            const KeyBlock block = next;
-            if (index + 1 < blocks.end) next = block_at(index + 1);
-            bias.apply(block, scores);
-            if (Rows::reaches_an_edge(block, kKeys, in_common)) Rows::mask_edges(block, warp_row(), keys_of(), scores);
-            if (index + 1 < blocks.end) bias.prefetch(next);
-          } else if (!is_inner) {
-            Rows::mask_edges(block_at(index), warp_row(), keys_of(), scores);
-          }
-          const RowPair row_max = rows.softmax.max_of(scores, scale);
-          if (any_lane(rows.softmax.is_below(row_max))) rescale(rows.softmax.raise_to(row_max));
-          if constexpr (kShape.is_optimistic) has_max = rows.softmax.has_max();
-        }
-        if (rows.softmax.template try_to_exponentiate<Element>(scores, scale, is_exact, use)) break;
-        redo_qk(scores);
-        is_exact = true;
-      }
-      if constexpr (kShape.is_optimistic) release_operands();
-    };
+
+    [[nodiscard]] __device__ KeyBlock block(int index) const {
+      return plan.walk.template block<kShape.is_general>(index, kKeys);
+    }
+  };
+
+  __device__ __forceinline__ void walk_keys(const Plan& plan, Span blocks, Rows& rows) {
+    const Span in_common = Rows::keys_in_common(warp_row(), keys_of());
+    Walk walk{plan,
+              blocks,
+              in_common,
+              uniform(plan.walk.blocks_inside(in_common, kKeys)),
+              {launch_, plan.tile, warp_row(), shared_address(shared_.bias[warp_])}};
+    walk.bias.prefetch(walk.next = walk.block(blocks.begin));
     shared_.query_pipelines[group_].consumer_wait(queries_);
     if constexpr (kShape.overlaps) {
-      Weights weights;
-      {
-        Scores scores;
-        issue_qk(scores);
-        wgmma_wait<0>();
-        softmax_step(blocks.begin, scores, [](RowPair) {}, [&] { convert(scores, weights); });
-      }
-#pragma unroll 1
-      for (int index = blocks.begin + 1; index < blocks.end; ++index) {
-        Scores scores;
-        issue_qk(scores);
-        issue_pv(weights, rows);
-        wgmma_wait<1>();
-        bool rises = false;
-        RowPair factors{};
-        softmax_step(index, scores, [&](RowPair found) { rises = true, factors = found; }, [&] { fence_operands(scores); });
-        // Without a branch here, the assembler waits for P V before the exponentials.
-        if (!kShape.is_optimistic && index + 1 < blocks.end) shared_.key_pipeline.consumer_wait(keys_);
-        finish_pv(weights, rows);
-        if (rises) scale_rows(rows.out, factors);
-        convert(scores, weights);
-      }
-      issue_pv(weights, rows);
-      finish_pv(weights, rows);
+      walk_with_overlap(walk, rows);
     } else {
 #pragma unroll 1
       for (int index = blocks.begin; index < blocks.end; ++index) {
-        Scores scores;
         Weights weights;
-        issue_qk(scores);
-        wgmma_wait<0>();
-        softmax_step(index, scores, [&](RowPair factors) { if (index > blocks.begin) scale_rows(rows.out, factors); },
-                     [&] { convert(scores, weights); });
+        weigh_block(walk, index, rows, weights);
         issue_pv(weights, rows);
         finish_pv(weights, rows);
       }
     }
   }
 
+  /// Q K' and the softmax, while nothing else of this warpgroup runs.
+  __device__ __forceinline__ void weigh_block(Walk& walk, int index, Rows& rows, Weights& weights) {
+    Scores scores;
+    issue_qk(scores);
+    wgmma_wait<0>();
+    const auto rescale = [&](RowPair factors) {
+      if (index > walk.blocks.begin) scale_rows(rows.out, factors);
+    };
+    softmax_step(walk, index, rows, scores, rescale, [&] { convert(scores, weights); });
+  }
+
+  __device__ __forceinline__ void walk_with_overlap(Walk& walk, Rows& rows) {
+    Weights weights;
+    weigh_block(walk, walk.blocks.begin, rows, weights);
+#pragma unroll 1
+    for (int index = walk.blocks.begin + 1; index < walk.blocks.end; ++index) {
+      Scores scores;
+      issue_qk(scores);
+      issue_pv(weights, rows);
+      wgmma_wait<1>();
+      bool has_risen = false;
+      RowPair factors{};
+      const auto rescale_later = [&](RowPair found) {
+        has_risen = true;
+        factors = found;
+      };
+      softmax_step(walk, index, rows, scores, rescale_later, [&] { fence_operands(scores); });
+      finish_pv(weights, rows);
+      if (has_risen) scale_rows(rows.out, factors);
+      convert(scores, weights);
+    }
+    issue_pv(weights, rows);
+    finish_pv(weights, rows);
+  }
+
+  /// Turns products into weights and calls `use`, and before that `rescale` if the row max has risen. An
+  /// inner block does not look for a higher max, since there seldom is one: it is multiplied again if its
+  /// weights show one.
+  __device__ __forceinline__ void softmax_step(Walk& walk, int index, Rows& rows, Scores& scores,
+                                               auto rescale, auto use) {
+    const float scale = launch_.job.scores.scale * kLog2E;
+    const bool is_inner = !kShape.is_general && index >= walk.inner.begin && index < walk.inner.end;
+    const auto release_operands = [&] {
+      release(shared_.key_pipeline, keys_);
+      if (index + 1 == walk.blocks.end) release(shared_.query_pipelines[group_], queries_);
+    };
+    fence_operands(scores);
+    if constexpr (kShape.is_general) release_operands();
+    for (bool seeks_max = !is_inner || !walk.has_max;; seeks_max = true) {
+      if (seeks_max) {
+        if (!is_inner) apply_masks(walk, index, scores);
+        const RowPair row_max = rows.softmax.max_of(scores, scale);
+        if (any_lane(rows.softmax.is_below(row_max))) rescale(rows.softmax.raise_to(row_max));
+        walk.has_max = !kShape.is_general && rows.softmax.has_max();
+      }
+      if constexpr (kShape.is_general) {
+        rows.softmax.template exponentiate<kKeys / 2>(scores, scale);
+        return use();
+      }
+      if (rows.softmax.template try_to_exponentiate<Element>(scores, scale, seeks_max, use)) break;
+      redo_qk(scores);
+    }
+    release_operands();
+  }
+
+  __device__ __forceinline__ void apply_masks(Walk& walk, int index, Scores& scores) const {
+    if constexpr (kShape.is_general) {
+      const KeyBlock block = walk.next;
+      if (index + 1 < walk.blocks.end) walk.next = walk.block(index + 1);
+      walk.bias.apply(block, scores);
+      if (Rows::reaches_an_edge(block, kKeys, walk.in_common))
+        Rows::mask_edges(block, warp_row(), keys_of(), scores);
+      if (index + 1 < walk.blocks.end) walk.bias.prefetch(walk.next);
+    } else {
+      Rows::mask_edges(walk.block(index), warp_row(), keys_of(), scores);
+    }
+  }
+
   __device__ __forceinline__ void issue_qk(Scores& scores) const {
     constexpr int kStepsPerBox = kBoxColumns / 16;
     const std::uint64_t queries = matrix_descriptor(shared_address(shared_.queries[group_][queries_.stage]));
-    const std::uint64_t keys = advanced(matrix_descriptor(shared_address(shared_.keys)), keys_.stage * sizeof(shared_.keys[0]));
+    const std::uint64_t keys =
+        advanced(matrix_descriptor(shared_address(shared_.keys)), keys_.stage * sizeof(shared_.keys[0]));
     shared_.key_pipeline.consumer_wait(keys_);
     wgmma_fence();
     wgmma_ss<Element, kKeys, false>(scores, queries, keys);
@@ -171,8 +211,10 @@ class Consumer {
     for (int i = 0; i < kKeys / 2; ++i) scores[i] = 0;
 #pragma unroll 1
     for (int chunk = 0; chunk < kShape.dim / kChunkElements; chunk += 2) {
-      const Fragment q = ldmatrix(place_of(shared_.queries[group_][queries_.stage], warp_row() % kGroupRows + lane % 16, chunk + lane / 16));
-      const std::uint32_t keys = place_of(shared_.keys[keys_.stage], lane % 8 + lane / 16 * 8, chunk + lane / 8 % 2);
+      const Fragment q = ldmatrix(place_of(shared_.queries[group_][queries_.stage],
+                                           warp_row() % kGroupRows + lane % 16, chunk + lane / 16));
+      const std::uint32_t keys =
+          place_of(shared_.keys[keys_.stage], lane % 8 + lane / 16 * 8, chunk + lane / 8 % 2);
 #pragma unroll
       for (int key = 0; key < kKeys; key += 16) {
         const Fragment k = ldmatrix(keys + key * kRowBytes);
@@ -186,8 +228,8 @@ class Consumer {
   __device__ __forceinline__ void issue_pv(Weights& weights, Rows& rows) const {
     constexpr int kWidth = kShape.value_dim < 128 ? kShape.value_dim : 128;
     constexpr int kBoxBytes = kKeys * kRowBytes;
-    const std::uint64_t values =
-        advanced(matrix_descriptor(shared_address(shared_.values), kBoxBytes), values_.stage * sizeof(shared_.values[0]));
+    const std::uint64_t values = advanced(matrix_descriptor(shared_address(shared_.values), kBoxBytes),
+                                          values_.stage * sizeof(shared_.values[0]));
     shared_.value_pipeline.consumer_wait(values_);
     fence_operands(rows.out);
     wgmma_fence();

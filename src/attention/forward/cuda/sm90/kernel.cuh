@@ -1,6 +1,6 @@
-// Attention on TMA and wgmma, with the warp specialisation of FlashAttention-3 (Shah et al., 2024). The kernel is
-// persistent: one block stays on each SM and draws tiles until none is left. Every output has one owner and a
-// fixed order of additions, so results repeat bit for bit whichever SM draws it.
+// Attention on TMA and wgmma, with the warp specialisation of FlashAttention-3 (Shah et al., 2024). The
+// kernel is persistent: one block stays on each SM and draws tiles until none is left. Every output has one
+// owner and a fixed order of additions, so results repeat bit for bit whichever SM draws it.
 #pragma once
 
 #include <algorithm>
@@ -13,8 +13,8 @@ namespace headroom::attention::sm90 {
 
 [[maybe_unused]] static __device__ unsigned counters[kCounters];
 
-/// The planner would miss each line of its arguments in turn, for a microsecond or two in all. So each of the other
-/// warps reads one first.
+/// The planner would miss each line of its arguments in turn, for a microsecond or two in all. So each of the
+/// other warps reads one first.
 __device__ inline void warm_constant_cache(const Launch& launch, int& unused) {
   constexpr int kLineWords = 16;
   const int word = (warp_id() - 1) * kLineWords;
@@ -61,8 +61,8 @@ __global__ void __launch_bounds__(HEADROOM_HAS_WGMMA ? Instance::kShape.threads(
 inline void start(const Variant& variant, const Launch& launch, const GpuQueue& queue) {
   Task task = make_task(launch, variant.shape.block_keys, queue);
   void* arguments[] = {&task};
-  cuda::check(cudaLaunchKernel(variant.kernel, std::min(launch.tiling.work_items(), queue.sm_count), variant.threads,
-                               arguments, variant.shared_bytes, cuda::stream_of(queue)),
+  cuda::check(cudaLaunchKernel(variant.kernel, std::min(launch.tiling.work_items(), queue.sm_count),
+                               variant.threads, arguments, variant.shared_bytes, cuda::stream_of(queue)),
               "attention");
 }
 
@@ -74,7 +74,10 @@ Variant variant_of() {
           .kernel = reinterpret_cast<const void*>(attend_tiles<Element, Instance>),
           .threads = kShape.threads(),
           .shared_bytes = sizeof(Shared<kShape>),
-          .shape = {.rows = kShape.rows(), .block_keys = kShape.block_keys, .largest_pack = kGroupRows, .can_span = true},
+          .shape = {.rows = kShape.rows(),
+                    .block_keys = kShape.block_keys,
+                    .largest_pack = kGroupRows,
+                    .can_span = true},
           .start = start};
 }
 

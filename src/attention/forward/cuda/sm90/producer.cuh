@@ -1,5 +1,5 @@
-// The four producer warps of the Hopper kernel, which run ahead of its arithmetic. One plans tiles, and the others
-// load their queries, keys and values.
+// The four producer warps of the Hopper kernel, which run ahead of its arithmetic. One plans tiles, and the
+// others load their queries, keys and values.
 #pragma once
 
 #include <climits>
@@ -8,8 +8,8 @@
 
 namespace headroom::attention::sm90 {
 
-/// The next tile is drawn this many blocks before the last is loaded. Any sooner, and an SM would hold on to work
-/// that an idle one could do.
+/// The next tile is drawn this many blocks before the last is loaded. Any sooner, and an SM would hold on to
+/// work that an idle one could do.
 inline constexpr int kDrawAhead = 3;
 
 /// Lane g finds the keys of warpgroup g.
@@ -42,7 +42,8 @@ __device__ __forceinline__ void plan_tile(const Launch& launch, int work, TilePl
 /// Every block draws until it gets no work, so the counter makes one whole turn and is 0 for the next launch.
 __device__ inline int draw_work(const Task& task, unsigned* counters, int previous) {
   if (task.counter == kCounters) return previous + static_cast<int>(gridDim.x);
-  const unsigned drawn = lane_id() == 0 ? atomicInc(counters + task.counter, task.launch.tiling.work_items() - 1) : 0;
+  const unsigned drawn =
+      lane_id() == 0 ? atomicInc(counters + task.counter, task.launch.tiling.work_items() - 1) : 0;
   return static_cast<int>(gridDim.x + __shfl_sync(kFullMask, drawn, 0));
 }
 
@@ -84,7 +85,8 @@ __device__ __forceinline__ void load_queries(const Task& task, Shared<kShape>& s
       state.advance();
       full.arrive_expect_tx(sizeof(stage));
       for (int column = 0; column < kShape.dim; column += kBoxColumns)
-        tma_load(task.q, {column, tile.first_in_group, tile.key_head, token, entry}, stage[column / kBoxColumns], full);
+        tma_load(task.q, {column, tile.first_in_group, tile.key_head, token, entry},
+                 stage[column / kBoxColumns], full);
     }
     __syncwarp();
   });
@@ -92,8 +94,9 @@ __device__ __forceinline__ void load_queries(const Task& task, Shared<kShape>& s
 
 /// Each lane loads the part of the block that lies in one page. Keys that are not paged are all lane 0's.
 template <Shape kShape, int kBoxes>
-__device__ __forceinline__ void load_block(const Task& task, const CUtensorMap& map, const TilePlan<kShape>& plan,
-                                           int first_key, std::byte (&stage)[kBoxes][kShape.block_keys][kRowBytes],
+__device__ __forceinline__ void load_block(const Task& task, const CUtensorMap& map,
+                                           const TilePlan<kShape>& plan, int first_key,
+                                           std::byte (&stage)[kBoxes][kShape.block_keys][kRowBytes],
                                            Mbarrier& full) {
   const Job& job = task.launch.job;
   if (lane_id() == 0) full.arrive_expect_tx(sizeof(stage));
@@ -101,13 +104,17 @@ __device__ __forceinline__ void load_block(const Task& task, const CUtensorMap& 
   if (row < kShape.block_keys) {
     EntryToken at = locate(job.schedule.keys, plan.tile.sequence, first_key);
     if (kShape.is_general && job.pages.pages != nullptr) {
-      // A box outside the keys would name a page that the sequence may not have, so it is taken from outside k.
-      const bool is_seen = intersection({first_key + row, first_key + row + task.box_keys}, plan.walk.keys).size() > 0;
-      at = is_seen ? locate(job.schedule.keys, plan.tile.sequence, first_key + row, job.pages) : EntryToken{-1, 0};
+      // A box outside the keys would name a page that the sequence may not have, so it is taken from outside
+      // k.
+      const bool is_seen =
+          intersection({first_key + row, first_key + row + task.box_keys}, plan.walk.keys).size() > 0;
+      at = is_seen ? locate(job.schedule.keys, plan.tile.sequence, first_key + row, job.pages)
+                   : EntryToken{-1, 0};
     }
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box)
-      tma_load(map, {box * kBoxColumns, plan.tile.key_head, at.token, at.entry}, stage[box][row], full, l2_policy(task.streams_keys));
+      tma_load(map, {box * kBoxColumns, plan.tile.key_head, at.token, at.entry}, stage[box][row], full,
+               l2_policy(task.streams_keys));
   }
   __syncwarp();
 }
@@ -129,8 +136,8 @@ __device__ __forceinline__ void load_keys(const Task& task, Shared<kShape>& shar
   });
 }
 
-/// An aligned block may reach into a cache's unused slots, which can hold NaN. Those rows are cleared, to spare
-/// the consumers their slow way of dealing with that.
+/// An aligned block may reach into a cache's unused slots, which can hold NaN. Those rows are cleared, to
+/// spare the consumers their slow way of dealing with that.
 template <Shape kShape>
 __device__ __forceinline__ void load_values(const Task& task, Shared<kShape>& shared) {
   PipelineState<kShape.value_stages> state;

@@ -22,15 +22,17 @@ struct Shape {
   int query_stages;
   int key_stages;
   int value_stages;
-  /// A warpgroup takes the softmax of one block while its own last P V runs, for which it needs more registers.
+  /// A warpgroup takes the softmax of one block while its own last P V runs, for which it needs more
+  /// registers.
   bool overlaps = false;
   bool is_general = false;
-  bool is_optimistic = false;
 
   [[nodiscard]] constexpr int rows() const { return groups * kGroupRows; }
   [[nodiscard]] constexpr int threads() const { return (groups + 1) * kGroupThreads; }
   [[nodiscard]] constexpr int producer_registers() const { return groups == 2 ? 40 : 32; }
-  [[nodiscard]] constexpr int consumer_registers() const { return groups == 2 ? 232 : groups == 3 ? 160 : 112; }
+  [[nodiscard]] constexpr int consumer_registers() const {
+    return groups == 2 ? 232 : groups == 3 ? 160 : 112;
+  }
 };
 
 template <class Element, Shape kShape>

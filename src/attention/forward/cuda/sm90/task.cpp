@@ -39,7 +39,8 @@ bool has_usable_strides(const Heads& view) {
 /// The axes come innermost first, after that of a head's elements.
 template <std::size_t kAxes>
 CUtensorMap map_of(const Heads& view, const std::array<Axis, kAxes>& axes) {
-  static auto* const encode = cuda::find_in_driver<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled", 12000);
+  static auto* const encode =
+      cuda::find_in_driver<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled", 12000);
   std::array<cuuint64_t, kAxes + 1> sizes{static_cast<cuuint64_t>(view.dim)};
   std::array<cuuint64_t, kAxes> strides{};
   std::array<cuuint32_t, kAxes + 1> box{kBoxColumns};
@@ -51,18 +52,20 @@ CUtensorMap map_of(const Heads& view, const std::array<Axis, kAxes>& axes) {
     box[i + 1] = axes[i].box;
   }
   CUtensorMap map;
-  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kAxes + 1, const_cast<void*>(view.data),
-                                 sizes.data(), strides.data(), box.data(), steps.data(),
-                                 CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kAxes + 1,
+                                 const_cast<void*>(view.data), sizes.data(), strides.data(), box.data(),
+                                 steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
-    throw MachineError(fmt::format("describing a tensor failed on the GPU: error {}", static_cast<int>(status)));
+    throw MachineError(
+        fmt::format("describing a tensor failed on the GPU: error {}", static_cast<int>(status)));
   return map;
 }
 
 CUtensorMap map_of_keys(const Heads& view, int box_keys) {
-  return map_of(view, std::array{Axis{view.heads, view.head_stride}, Axis{view.tokens, view.token_stride, box_keys},
-                                 Axis{view.entries, view.entry_stride}});
+  return map_of(view,
+                std::array{Axis{view.heads, view.head_stride}, Axis{view.tokens, view.token_stride, box_keys},
+                           Axis{view.entries, view.entry_stride}});
 }
 
 CUtensorMap map_of_queries(const Heads& view, int group, int pack_shift) {

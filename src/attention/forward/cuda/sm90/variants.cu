@@ -7,16 +7,24 @@ namespace headroom::attention::sm90 {
 namespace {
 
 // clang-format off
-//                                               dim  value groups keys  stages of q, k, v   overlaps general
-struct Plain64 {    static constexpr Shape kShape{ 64,   64,   3,  128,          2, 4, 4,   false}; };
-struct Plain96 {    static constexpr Shape kShape{ 96,   96,   3,  128,          1, 3, 2,   false}; };
-struct Plain128 {   static constexpr Shape kShape{128,  128,   3,  128,          1, 3, 2,   false}; };
-struct Plain192 {   static constexpr Shape kShape{192,  128,   2,  128,          1, 2, 2,   true}; };
-struct Plain256 {   static constexpr Shape kShape{256,  256,   2,   64,          1, 2, 2,   true}; };
-struct General64 {  static constexpr Shape kShape{ 64,   64,   3,  128,          1, 4, 4,   false,   true}; };
-struct General128 { static constexpr Shape kShape{128,  128,   3,   96,          1, 3, 2,   false,   true}; };
-struct General256 { static constexpr Shape kShape{256,  256,   2,   64,          1, 2, 2,   false,   true}; };
+//                                               dim  value groups keys  q, k, v stages  overlaps general
+struct Plain64 {    static constexpr Shape kShape{ 64,   64,   4,   80,   2, 6, 6,       false}; };
+struct Plain96 {    static constexpr Shape kShape{ 96,   96,   3,   96,   1, 3, 4,       true}; };
+struct Plain128 {   static constexpr Shape kShape{128,  128,   3,   64,   2, 4, 4,       true}; };
+struct Few128 {     static constexpr Shape kShape{128,  128,   2,  128,   1, 3, 3,       true}; };
+struct Plain192 {   static constexpr Shape kShape{192,  128,   2,  128,   1, 2, 2,       true}; };
+struct Plain256 {   static constexpr Shape kShape{256,  256,   2,   80,   1, 2, 2,       true}; };
+struct General64 {  static constexpr Shape kShape{ 64,   64,   4,   64,   2, 4, 4,       false,   true}; };
+struct General128 { static constexpr Shape kShape{128,  128,   3,   96,   1, 3, 2,       false,   true}; };
+struct General256 { static constexpr Shape kShape{256,  256,   2,   64,   1, 2, 2,       false,   true}; };
 // clang-format on
+
+/// Few queries on many keys leave most of a taller tile idle, and need the deeper pipeline more.
+bool fills_short_tiles_better(const Job& job) {
+  const std::int64_t rows = rows_per_key_head(job);
+  return has_many_keys(job) && rows <= 2 * std::int64_t{Few128::kShape.rows()} &&
+         round_up(rows, Few128::kShape.rows()) < round_up(rows, Plain128::kShape.rows());
+}
 
 template <class Element>
 Variant choose(const Job& job) {
@@ -27,7 +35,8 @@ Variant choose(const Job& job) {
   }
   if (dim <= 64) return variant_of<Element, Plain64>();
   if (dim <= 96) return variant_of<Element, Plain96>();
-  if (dim <= 128) return variant_of<Element, Plain128>();
+  if (dim <= 128)
+    return fills_short_tiles_better(job) ? variant_of<Element, Few128>() : variant_of<Element, Plain128>();
   return dim <= 192 && job.v.dim <= 128 ? variant_of<Element, Plain192>() : variant_of<Element, Plain256>();
 }
 

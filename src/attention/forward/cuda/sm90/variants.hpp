@@ -7,8 +7,8 @@
 
 namespace headroom::attention::sm90 {
 
-/// The instance that suits the job. There is none unless the device and the build have this kernel, and TMA can
-/// describe the tensors.
+/// The instance that suits the job. There is none unless the device and the build have this kernel, and TMA
+/// can describe the tensors.
 std::optional<gpu::Variant> variant_for(const Job& job, int device);
 
 }  // namespace headroom::attention::sm90
