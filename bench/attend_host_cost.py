@@ -35,13 +35,19 @@ def main() -> None:
     device, tokens = ("cuda", 128) if on_gpu else ("cpu", 1)
     q, k, v = torch.randn(3, tokens, 1, 64, dtype=torch.bfloat16, device=device)
     offsets = torch.tensor([0, tokens], dtype=torch.int32, device=device)
-    padded = [tensor.transpose(0, 1)[None] for tensor in (q, k, v)]
+    batch = [tensor[None] for tensor in (q, k, v)]
+    heads_first = [tensor.transpose(1, 2) for tensor in batch]
+    mask = torch.ones(tokens, tokens, dtype=torch.bool, device=device).tril()
     headroom.attend(q, k, v, offsets, check=True)
     calls: dict[str, Callable[[], object]] = {
         "headroom.attend": lambda: headroom.attend(q, k, v, offsets, offsets),
         "  with return_lse": lambda: headroom.attend(q, k, v, offsets, offsets, return_lse=True),
         "torch.ops.headroom.attend": lambda: torch.ops.headroom.attend(q, k, v, offsets, offsets),
-        "scaled_dot_product_attention": lambda: scaled_dot_product_attention(*padded),
+        "headroom.flash_attn_func": lambda: headroom.flash_attn_func(*batch),
+        "headroom's SDPA": lambda: headroom.scaled_dot_product_attention(*heads_first),
+        "  with a mask": lambda: headroom.scaled_dot_product_attention(*heads_first, mask),
+        "PyTorch's SDPA": lambda: scaled_dot_product_attention(*heads_first),
+        "  with that mask": lambda: scaled_dot_product_attention(*heads_first, mask),
     }
     if on_gpu:
         calls["FlashAttention-2, packed"] = lambda: torch.ops.aten._flash_attention_forward(

@@ -1,9 +1,20 @@
 """Fast, checked linear solves, backtest sweeps and attention, on CPUs and NVIDIA GPUs."""
 
 from headroom import _native
+from headroom._accelerate.block import Acceleration, accelerate
 from headroom._attention.attend import attend
 from headroom._attention.decode import flash_attn_with_kvcache
-from headroom._attention.drop_ins import flash_attn_func, flash_attn_varlen_func, scaled_dot_product_attention
+from headroom._attention.flash import (
+    flash_attn_func,
+    flash_attn_kvpacked_func,
+    flash_attn_qkvpacked_func,
+    flash_attn_varlen_func,
+    flash_attn_varlen_kvpacked_func,
+    flash_attn_varlen_qkvpacked_func,
+    pad_input,
+    unpad_input,
+)
+from headroom._attention.sdpa import scaled_dot_product_attention
 from headroom._backtest.prices import read_prices
 from headroom._backtest.shards import merge, sweep_shard
 from headroom._backtest.sweep import sweep
@@ -20,6 +31,7 @@ from headroom._report import Report, report
 __version__ = _native.version()
 
 __all__ = [
+    "Acceleration",
     "Attempt",
     "Error",
     "Factorization",
@@ -35,14 +47,20 @@ __all__ = [
     "SolveInfo",
     "Trace",
     "WalkForward",
+    "accelerate",
     "attend",
     "compare_probes",
     "factorize",
     "flash_attn_func",
+    "flash_attn_kvpacked_func",
+    "flash_attn_qkvpacked_func",
     "flash_attn_varlen_func",
+    "flash_attn_varlen_kvpacked_func",
+    "flash_attn_varlen_qkvpacked_func",
     "flash_attn_with_kvcache",
     "gpu_count",
     "merge",
+    "pad_input",
     "payoff",
     "probe",
     "read_prices",
@@ -55,6 +73,7 @@ __all__ = [
     "sweep",
     "sweep_shard",
     "trace",
+    "unpad_input",
     "walk_forward",
     "write_probe",
 ]

@@ -9,8 +9,8 @@ import numpy as np
 
 from headroom import _native
 from headroom._arrays.frameworks import Array, framework_of, leading
-from headroom._attention.arrays import _export_heads
-from headroom._attention.attend import packed_batch
+from headroom._attention.arrays import exported, with_whole_rows
+from headroom._attention.batch import key_bounds
 from headroom._attention.options import options_of
 from headroom._backtest.backtests import Setup
 from headroom._backtest.bars import Bars
@@ -167,15 +167,26 @@ def _attend(
     if q is not None:
         if k is None or v is None:
             raise InputError("q needs k and v")
-        batch = packed_batch(q, k, v, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k)
         framework = framework_of(q)
-        tensors = [_export_heads(framework, framework.adopt(tensor, q)) for tensor in batch[:3]]
-        indices = [_integers(vector) for vector in batch[3:]]
+        q, k, v = (with_whole_rows(framework.adopt(tensor, q)) for tensor in (q, k, v))
+        cu_seqlens_k, seqlens_k = key_bounds(q, k, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k)
+        if cu_seqlens_q is None:
+            (q, cu_seqlens_q), (k, cu_seqlens_k), (v, _) = map(_packed, (q, k, v))
+        tensors = exported(q, k, v)
+        indices = [_integers(vector) for vector in (cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k)]
     where = {name: options.pop(name) for name in ("device", "lane", "threads", "progress") if name in options}
     if "check" in options:
         raise TypeError("payoff takes no check: it checks every answer")
     with _timing(**where) as request:
         return _native.payoff_attend(tensors, indices, request, study, options_of(**options))
+
+
+def _packed(padded: Array) -> tuple[Array, Array]:
+    """A study cuts a batch at its offsets, so a padded one gets evenly spaced ones."""
+    if padded.ndim != 4:
+        raise InputError("without offsets, q, k and v must be [batch, length, heads, dim]")
+    sequences, length, *heads = padded.shape
+    return padded.reshape((sequences * length, *heads)), np.arange(sequences + 1) * length
 
 
 def _integers(vector: Array | None) -> list[int]:

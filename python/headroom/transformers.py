@@ -1,87 +1,54 @@
 """Importing this module registers `attn_implementation="headroom"` with Hugging Face transformers."""
 
-from dataclasses import dataclass
-from typing import Any, NoReturn
+import functools
+import sys
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from headroom._arrays.tracers import is_intercepted, is_virtual
-from headroom._attention.drop_ins import refuse_options
-from headroom._attention.masks import Band, bands_of, outline
-from headroom._attention.padded import Scoring, attend_bands, autocast, refuse_captured_mask
+from headroom._attention.attend import attend
+from headroom._attention.heads_first import autocast_type, broadcast, lowered
+from headroom._attention.model_masks import CAUSAL, Rule, make_mask, rule_of
+from headroom._attention.refusals import refuse_options
 from headroom._errors import InputError
 from headroom._extras import require
-from headroom.torch import _attend_heads_first
 
 __all__: list[str] = []
 
 _transformers = require("transformers", 'attn_implementation="headroom"', "transformers")
-_masking = require("transformers.masking_utils", 'attn_implementation="headroom"', "transformers")
 
-_MASK_ELEMENTS_AT_ONCE = 2**24
-# What models pass to an attention function to change its answer: biases, sinks, sparsity, packing and paging.
-_UNSUPPORTED = (
-    "alibi", "block_indices", "block_table", "cache", "cu_seq_lens_k", "cu_seq_lens_q", "head_mask",
-    "indices", "position_bias", "s_aux", "sinks",
-)  # fmt: skip
+# What models pass to an attention function to change its answer, and Headroom does not follow.
+_UNSUPPORTED = ("alibi", "block_table", "cache", "head_mask")
+# Sparse attention's choice of keys. A model that passes a mask too has put the choice into it.
+_SELECTIONS = ("block_indices", "indices")
 
 
-@dataclass
-class _Mask:
-    """Stands for a 4-D mask. A model with attention of its own would misread a tensor or None."""
-
-    content: list[Band] | Tensor
-    """Dense where it cannot be read yet, as in a trace."""
-    shape: tuple[int, int, int, int]
-    ndim = 4
-
-    def contiguous(self) -> "_Mask":
-        return self
-
-    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise InputError(
-            'this model computes with its attention mask, so attn_implementation="headroom" cannot serve it'
-        )
-
-    __getitem__ = __add__ = __radd__ = __invert__ = to = bool = size = _refuse
-
-    @classmethod
-    def __torch_function__(cls, *arguments: Any, **options: Any) -> NoReturn:
-        cls([], (0, 0, 0, 0))._refuse()
+def _rule_for(mask: Tensor | None, causal: bool, queries: int, keys: int) -> Rule:
+    if mask is not None:
+        return rule_of(mask)
+    if not causal or queries == 1:
+        return Rule(None)
+    # As in transformers' SDPA, query i sees the keys up to i.
+    return Rule(None, CAUSAL, queries) if queries <= keys else Rule(None, (-1, queries - keys))
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator, unused-ignore]
-def _describe_mask(
-    batch_size: int,
-    q_length: int,
-    kv_length: int,
-    q_offset: int | Tensor = 0,
-    attention_mask: Tensor | _Mask | None = None,
-    **options: Any,
-) -> _Mask:
-    """Called once in a forward pass. It evaluates the model's own rule, a few rows at a time."""
-    if isinstance(attention_mask, _Mask):  # With a static cache, generate() has made it already.
-        return attention_mask
-    options.update(
-        batch_size=batch_size,
-        kv_length=kv_length,
-        attention_mask=attention_mask,
-        allow_is_causal_skip=False,
-        allow_is_bidirectional_skip=False,
-    )
-    shape = batch_size, 1, q_length, kv_length
-    probe = torch.empty(0, device=options.get("device"))
-    if is_intercepted(torch) or any(is_virtual(torch, x) for x in (probe, attention_mask) if x is not None):
-        return _Mask(_masking.sdpa_mask(q_length=q_length, q_offset=q_offset, **options), shape)
-    refuse_captured_mask(probe)
-    step = max(1, _MASK_ELEMENTS_AT_ONCE // (batch_size * kv_length))
-    parts = (
-        _masking.sdpa_mask(q_length=min(step, q_length - row), q_offset=q_offset + row, **options)
-        for row in range(0, q_length, step)
-    )
-    outlined = torch.cat([outline(part[:, 0]) for part in parts], -1)
-    return _Mask(bands_of(outlined, "the attention mask"), shape)
+def _both(mask: Tensor | None, other: Tensor) -> Tensor:
+    """Each is boolean or additive."""
+    if mask is None:
+        return other
+    if mask.dtype is torch.bool and other.dtype is torch.bool:
+        return mask & other
+    if mask.dtype is torch.bool or other.dtype is torch.bool:
+        seen, bias = (mask, other) if mask.dtype is torch.bool else (other, mask)
+        return torch.where(seen, bias, -torch.inf)
+    return mask + other
+
+
+def _sequence_of_each_token(heads: Tensor, offsets: Tensor) -> Tensor:
+    batch, length = heads.shape[:2]
+    tokens = torch.arange(batch * length, device=heads.device).view(batch, 1, length)
+    return torch.bucketize(tokens, offsets.to(heads.device), right=True)
 
 
 def _attention(
@@ -89,36 +56,90 @@ def _attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: Tensor | _Mask | None,
+    attention_mask: Tensor | None,
     dropout: float = 0.0,
     scaling: float | None = None,
     is_causal: bool | None = None,
     softcap: float | None = None,
+    position_bias: Tensor | None = None,
+    s_aux: Tensor | None = None,
+    sinks: Tensor | None = None,
+    cu_seq_lens_q: Tensor | None = None,
+    cu_seq_lens_k: Tensor | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
     """Takes [batch, heads, length, dim] and returns [batch, length, heads, dim]."""
     refuse_options(dropout=dropout, output_attentions=options.get("output_attentions"))
-    refuse_options(**{name: True for name in _UNSUPPORTED if options.get(name) is not None})
-    query, key, value = autocast(query, key, value)
-    mask: list[Band] | Tensor | None
-    if isinstance(attention_mask, _Mask):
-        shape = *query.shape[:3], key.shape[2]
-        if attention_mask.shape != (shape[0], 1, *shape[2:]):
-            raise InputError(
-                f"the attention mask is {list(attention_mask.shape)}, but the scores are {list(shape)}"
+    unsupported = _UNSUPPORTED + _SELECTIONS if attention_mask is None else _UNSUPPORTED
+    refuse_options(**{name: True for name in unsupported if options.get(name) is not None})
+    if not query.ndim == key.ndim == value.ndim == 4:
+        raise InputError("the model's query, key and value must be [batch, heads, length, dim]")
+    if (dtype := autocast_type(query)) is not None:
+        query, key, value = (lowered(x, dtype) for x in (query, key, value))
+    if query.size(0) != key.size(0):
+        query, key, value = broadcast(query, key, value, enable_gqa=True)
+    q, k, v = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
+
+    causal = getattr(module, "is_causal", False) if is_causal is None else is_causal
+    mask, window, keys = _rule_for(attention_mask, causal, q.size(1), k.size(1))
+    if keys is not None and keys != k.size(1):
+        k, v = k[:, :keys], v[:, :keys]
+    if position_bias is not None:
+        mask = _both(mask, position_bias[..., :keys].contiguous())
+    sinks = s_aux if sinks is None else sinks
+    row_sinks = sinks if sinks is not None and sinks.ndim > 1 else None
+    shape = *q.shape[:-1], v.size(-1)
+    offsets: tuple[Tensor | None, Tensor | None] = None, None
+    if cu_seq_lens_q is not None and cu_seq_lens_k is not None:
+        if mask is None and row_sinks is None:
+            q, k, v, offsets = (
+                q.flatten(0, 1),
+                k.flatten(0, 1),
+                v.flatten(0, 1),
+                (cu_seq_lens_q, cu_seq_lens_k),
             )
-        mask = attention_mask.content
-    else:
-        mask = attention_mask
-    if isinstance(mask, list):
-        q, k, v = (x.transpose(1, 2) for x in (query, key, value))
-        return attend_bands(q, k, v, mask, Scoring(scale=scaling, softcap=softcap)), None
-    # As in transformers' SDPA: a window comes only through the mask, and one query sees every key.
-    causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
-    causal = bool(mask is None and causal and query.shape[2] > 1)
-    out = _attend_heads_first(query, key, value, mask, causal, scaling, softcap, enable_gqa=True)
-    return out.transpose(1, 2).contiguous(), None
+        else:
+            rows, columns = (
+                _sequence_of_each_token(q, cu_seq_lens_q),
+                _sequence_of_each_token(k, cu_seq_lens_k),
+            )
+            mask = _both(mask, rows[..., None] == columns[:, :, None])
+    out = attend(  # type: ignore[call-overload, misc]
+        q,
+        k,
+        v,
+        *offsets,
+        mask=mask,
+        sinks=sinks if row_sinks is None else None,
+        scale=scaling,
+        window=window,
+        softcap=softcap,
+        return_lse=row_sinks is not None,
+        device="auto" if q.is_cuda else "cpu",
+        progress=False,
+    )
+    if row_sinks is not None:  # [batch, heads, queries, 1]. A sink takes its share of the row's weight.
+        out, lse = out
+        out = (out * (lse[..., None] - row_sinks).sigmoid().transpose(1, 2)).to(out.dtype).contiguous()
+    return out if offsets[0] is None else out.view(shape), None
+
+
+def _with_eager_classes(choose: Any) -> Any:
+    """A few models look up a layer's class by the implementation's name. Those layers stay eager."""
+
+    @functools.wraps(choose)
+    def chosen(model: object, *arguments: Any, **options: Any) -> Any:
+        name = choose(model, *arguments, **options)
+        for kind in type(model).__mro__ if name == "headroom" else ():
+            for label, classes in getattr(sys.modules.get(kind.__module__), "__dict__", {}).items():
+                if label.endswith("ATTENTION_CLASSES") and isinstance(classes, dict) and "eager" in classes:
+                    classes.setdefault(name, classes["eager"])
+        return name
+
+    return chosen
 
 
 _transformers.AttentionInterface.register("headroom", _attention)
-_transformers.AttentionMaskInterface.register("headroom", _describe_mask)
+_transformers.AttentionMaskInterface.register("headroom", make_mask)
+_Model = _transformers.PreTrainedModel
+_Model.get_correct_attn_implementation = _with_eager_classes(_Model.get_correct_attn_implementation)

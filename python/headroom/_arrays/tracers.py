@@ -114,16 +114,23 @@ def _is_differentiated_outside(torch: Any, tensor: Any) -> bool:
     return False
 
 
-def refuse_gradients(torch: Any, *tensors: Any) -> None:
+def needs_gradients(torch: Any, *tensors: Any) -> bool:
+    """Some of the tensors may be None."""
     forward = torch.autograd.forward_ad
     nested = torch._C._are_functorch_transforms_active() and not torch.compiler.is_dynamo_compiling()
     for tensor in tensors:
-        if (
+        if tensor is not None and (
             (tensor.requires_grad and torch.is_grad_enabled())
             or (nested and _is_differentiated_outside(torch, tensor))
             or (forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None)
         ):
-            raise InputError(
-                "an input needs a gradient, and Headroom computes none: "
-                "call it under torch.no_grad(), or pass tensor.detach()"
-            )
+            return True
+    return False
+
+
+def refuse_gradients(torch: Any, *tensors: Any) -> None:
+    if needs_gradients(torch, *tensors):
+        raise InputError(
+            "an input needs a gradient, and Headroom computes none: "
+            "call it under torch.no_grad(), or pass tensor.detach()"
+        )

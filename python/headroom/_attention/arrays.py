@@ -1,7 +1,5 @@
 """Attention on the arrays of every library but PyTorch, which has `headroom.torch`."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from headroom import _native
@@ -10,46 +8,65 @@ from headroom._arrays.frameworks import (
     Framework,
     adopt_indices,
     framework_of,
+    is_reversed,
     refuse_capture,
     refuse_captured_check,
 )
 from headroom._arrays.tracers import eagerly
+from headroom._attention.batch import Batch, lse_shape
 from headroom._attention.options import Options
 from headroom._errors import InputError
 from headroom._request import Progress, requesting
 
 
-class Batch(NamedTuple):
-    q: Array
-    k: Array
-    v: Array
-    cu_seqlens_q: Array
-    cu_seqlens_k: Array
-    seqlens_q: Array | None
-    seqlens_k: Array | None
+def contiguous(array: Array) -> Array:
+    if hasattr(array, "contiguous"):
+        return array.contiguous()
+    return array.copy() if hasattr(array, "flags") and not array.flags.c_contiguous else array
 
 
-def _export_offsets(offsets: Array | None, q: Array) -> Any:
-    if offsets is None:
+def with_whole_rows(array: Array) -> Array:
+    """With a contiguous last axis and no negative stride, which most arrays need no copy for."""
+    if isinstance(array, np.ndarray) and not (array.dtype.kind == "f" and array.dtype.isnative):
+        raise InputError(f"NumPy arrays must be float16 or float32, not {array.dtype}")
+    if hasattr(array, "stride"):
+        return array if array.stride()[-1:] == (1,) else array.contiguous()
+    is_fit = hasattr(array, "strides") and array.strides[-1:] == (array.itemsize,) and not is_reversed(array)
+    return array if is_fit else contiguous(array)
+
+
+def adopt_factors(framework: Framework, values: Array | None, q: Array) -> Array | None:
+    """Slopes or sinks, as contiguous float32."""
+    return None if values is None else contiguous(framework.cast(framework.adopt(values, q), "float32"))
+
+
+def _adopt_mask(framework: Framework, mask: Array | None, q: Array) -> Array | None:
+    if mask is None:
         return None
-    framework, offsets = adopt_indices(offsets, q)
-    if not framework.is_on_gpu(offsets):
-        refuse_capture(q, "offsets and lengths must be arrays on the GPU")
-    type_name = framework.type_name(offsets)
+    mask = framework.adopt(mask, q)
+    type_name = framework.type_name(mask)
+    if type_name not in ("bool", "bool_", "bfloat16", "float16", "float32", "float64"):
+        raise InputError(f"the mask must be boolean or floating, not {mask.dtype}")
+    if type_name == "float64" or (isinstance(mask, np.ndarray) and not mask.dtype.isnative):
+        mask = framework.cast(mask, "float32")
+    return mask.copy() if is_reversed(mask) else mask
+
+
+def _adopt_indices(indices: Array | None, q: Array) -> Array | None:
+    if indices is None:
+        return None
+    framework, indices = adopt_indices(indices, q)
+    type_name = framework.type_name(indices)
     if "int" not in type_name:
-        raise InputError(f"offsets and lengths must be integers, not {offsets.dtype}")
-    if type_name != "int32":
-        offsets = framework.cast(offsets, "int32" if framework.is_on_gpu(offsets) else "int64")
-    return framework.export(offsets)
+        raise InputError(f"offsets, lengths and pages must be integers, not {indices.dtype}")
+    if framework.is_on_gpu(indices):
+        return contiguous(framework.cast(indices, "int32"))
+    refuse_capture(q, "offsets, lengths and pages must be arrays on the GPU")
+    return indices if type_name == "int32" else framework.cast(indices, "int64")
 
 
-def _export_heads(framework: Framework, array: Array) -> Any:
-    if isinstance(array, np.ndarray):
-        if array.dtype.kind != "f" or not array.dtype.isnative:
-            raise InputError(f"NumPy arrays must be float16 or float32, not {array.dtype}")
-        if array.ndim == 3 and (array.strides[2] != array.itemsize or min(array.strides) < 0):
-            array = array.copy()
-    return framework.export(array)
+def exported(*arrays: Array | None) -> list[Array]:
+    return [None if array is None else framework_of(array).export(array) for array in arrays]
 
 
 @eagerly
@@ -60,15 +77,26 @@ def attend_arrays(
     if options.check:
         refuse_captured_check(batch.q)
     with framework.scope(batch.q):
-        q, k, v = (framework.adopt(array, batch.q) for array in batch[:3])
-        inputs = Batch(
-            *(_export_heads(framework, array) for array in (q, k, v)),
-            *(_export_offsets(offsets, q) for offsets in batch[3:]),
-        )
-        out = framework.allocate(q.shape, framework.type_name(q), q)
-        lse = framework.allocate(q.shape[:2][::-1], "float32", q) if return_lse and q.ndim == 3 else None
-        outputs = framework.export(out), None if lse is None else framework.export(lse)
+        q, k, v = (with_whole_rows(framework.adopt(array, batch.q)) for array in batch[:3])
+        # The list holds what was made here until the GPU has been told of its use.
+        inputs = [
+            q,
+            k,
+            v,
+            *(_adopt_indices(indices, q) for indices in batch[3:8]),
+            _adopt_mask(framework, batch.mask, q),
+            adopt_factors(framework, batch.alibi_slopes, q),
+            adopt_factors(framework, batch.sinks, q),
+        ]
+
+        def even_offsets(sequences: int, length: int, _gpu: int) -> object:
+            inputs.append(framework.adopt(np.arange(sequences + 1, dtype=np.int32) * length, q))
+            return framework.export(inputs[-1])
+
+        out = framework.allocate((*q.shape[:-1], *v.shape[-1:]), framework.type_name(q), q)
+        lse = framework.allocate(lse_shape(q), "float32", q) if return_lse else None
         with requesting("attending", framework.place(q, device), threads, progress) as request:
-            _native.attend(*inputs, *outputs, request, options)
+            offsets = None if framework.is_capturing(q) else even_offsets
+            _native.attend(request, options, False, offsets, *exported(*inputs, out, lse))
         framework.hand_back(out)
         return framework.written(out), None if lse is None else framework.written(lse)

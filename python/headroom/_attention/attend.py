@@ -1,13 +1,11 @@
 import sys
 from typing import Any, Literal, TypeVar, overload
 
-import numpy as np
-
-from headroom._arrays.frameworks import Array, framework_of
+from headroom._arrays.frameworks import Array
 from headroom._arrays.tracers import refuse_symbols
-from headroom._attention.arrays import Batch, attend_arrays
-from headroom._attention.options import LARGEST_INT, Window, options_of
-from headroom._errors import InputError
+from headroom._attention.arrays import attend_arrays
+from headroom._attention.batch import Batch, key_bounds
+from headroom._attention.options import Window, options_of
 from headroom._lanes import Lane, visiting
 from headroom._request import Progress
 
@@ -25,6 +23,10 @@ def attend(
     seqlens_q: Array | None = ...,
     seqlens_k: Array | None = ...,
     pads_left: bool = ...,
+    block_table: Array | None = ...,
+    mask: Array | None = ...,
+    alibi_slopes: Array | None = ...,
+    sinks: Array | None = ...,
     causal: bool = ...,
     scale: float | None = ...,
     window: Window | None = ...,
@@ -48,6 +50,10 @@ def attend(
     seqlens_q: Array | None = ...,
     seqlens_k: Array | None = ...,
     pads_left: bool = ...,
+    block_table: Array | None = ...,
+    mask: Array | None = ...,
+    alibi_slopes: Array | None = ...,
+    sinks: Array | None = ...,
     causal: bool = ...,
     scale: float | None = ...,
     window: Window | None = ...,
@@ -70,6 +76,10 @@ def attend(
     seqlens_q: Array | None = None,
     seqlens_k: Array | None = None,
     pads_left: bool = False,
+    block_table: Array | None = None,
+    mask: Array | None = None,
+    alibi_slopes: Array | None = None,
+    sinks: Array | None = None,
     causal: bool = False,
     scale: float | None = None,
     window: Window | None = None,
@@ -84,17 +94,25 @@ def attend(
 ) -> Any:
     """softmax(scale * q @ k.T + mask) @ v on a packed or padded batch. There is no backward pass.
 
-    On a GPU the call queues one kernel on the current stream, and neither waits nor checks unless asked.
+    On a GPU the call queues its work on the current stream, and neither waits nor checks unless asked.
 
     Args:
         q: [tokens, heads, dim], in bfloat16 or float16; on the CPU also float32. Without offsets, q, k and v
             are padded: [batch, length, heads, dim].
         k, v: [key tokens, key heads, dim]. With fewer heads than q, neighbouring query heads share one.
+            The head size of v, which the output takes, may differ from that of q and k.
         cu_seqlens_q: Sequence i is the tokens from offset i up to offset i + 1. The first is 0.
         cu_seqlens_k: The same for k and v; by default `cu_seqlens_q`.
         seqlens_q: How many of each sequence's tokens are real; by default all. The others get zeros.
         seqlens_k: The same for k and v; by default `seqlens_q`.
         pads_left: The tokens that are not real come before each sequence, not after it.
+        block_table: [sequences, pages a sequence]: the pages that hold each sequence, in order. k and v
+            are then [pages, page size, key heads, dim], and `cu_seqlens_k` gives only the lengths.
+        mask: For padded input; it broadcasts to [batch, heads, length, key length]. A boolean one is True
+            where a query sees a key, and a floating one is added to the scaled and capped scores.
+        alibi_slopes: [heads] or [sequences, heads]. Query i's score for key j loses
+            slope * |i + keys - queries - j|.
+        sinks: [heads]: one more score in each row's softmax, with a value of zero.
         causal: Query i of a sequence sees the keys up to i + keys - queries.
         scale: By default 1 / sqrt(dim).
         window: How far (left, right) of key i + keys - queries query i sees. -1 or None is unbounded.
@@ -115,79 +133,16 @@ def attend(
     else:
         refuse_symbols(q, k, v)
         run = attend_arrays
-    batch = packed_batch(q, k, v, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k)
+    cu_seqlens_k, seqlens_k = key_bounds(q, k, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k)
+    batch = Batch(
+        q, k, v, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k, block_table, mask, alibi_slopes, sinks
+    )
     if lane is None:  # Even an idle context manager would add to a warm call's few microseconds.
         out, lse = run(batch, options, return_lse, device, threads, progress)
     else:
         with visiting(lane, device, *batch) as visit:
             out, lse = run(batch, options, return_lse, visit.device, threads, progress)
             visit.outputs.extend((out, lse))
-    if cu_seqlens_q is None:
-        out = out.reshape(q.shape)
-        lse = None if lse is None else lse.reshape((q.shape[2], *q.shape[:2])).swapaxes(0, 1)
-    return (out, lse) if return_lse else out
-
-
-def require_padded(q: Array, k: Array, v: Array) -> None:
-    for name, array in ("q", q), ("k", k), ("v", v):
-        if array.ndim != 4:
-            raise InputError(
-                f"without offsets, {name} must be [batch, length, heads, dim], but has {array.ndim} axes"
-            )
-    if k.shape != v.shape:
-        raise InputError(f"v is {list(v.shape)}, but k is {list(k.shape)}: their shapes must be equal")
-    if q.shape[0] != k.shape[0]:
-        raise InputError(f"q has {q.shape[0]} sequences, but k has {k.shape[0]}")
-
-
-def packed_batch(
-    q: Array,
-    k: Array,
-    v: Array,
-    cu_seqlens_q: Array | None,
-    cu_seqlens_k: Array | None,
-    seqlens_q: Array | None,
-    seqlens_k: Array | None,
-) -> Batch:
-    """The arguments of `attend`, with what they leave out filled in."""
-    if cu_seqlens_q is not None:
-        keys = cu_seqlens_q if cu_seqlens_k is None else cu_seqlens_k
-        return Batch(q, k, v, cu_seqlens_q, keys, seqlens_q, seqlens_q if seqlens_k is None else seqlens_k)
-    if cu_seqlens_k is not None:
-        raise InputError("cu_seqlens_k needs cu_seqlens_q")
-    return _flatten(q, k, v, seqlens_q, seqlens_k)
-
-
-def _flatten(q: Array, k: Array, v: Array, seqlens_q: Array | None, seqlens_k: Array | None) -> Batch:
-    """A padded batch is a packed one with evenly spaced offsets, which must lie where the lengths do."""
-    require_padded(q, k, v)
-    sequences, queries, keys = q.shape[0], q.shape[1], k.shape[1]
-    if seqlens_k is None:
-        if seqlens_q is not None and queries != keys:
-            raise InputError(f"q is padded to {queries} tokens and k to {keys}, so seqlens_k is needed too")
-        seqlens_k = seqlens_q
-    like = q if seqlens_k is None else seqlens_k
-    cu_seqlens_q = even_offsets(sequences, queries, like)
-    cu_seqlens_k = cu_seqlens_q if always_equal(keys, queries) else even_offsets(sequences, keys, like)
-    q, k, v = (x.reshape((x.shape[0] * x.shape[1], *x.shape[2:])) for x in (q, k, v))
-    return Batch(q, k, v, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k)
-
-
-def always_equal(size: int, other: int) -> bool:
-    """A tracer's symbolic sizes may be equal now, and differ when the trace is run."""
-    return isinstance(size, int) and isinstance(other, int) and size == other
-
-
-def even_offsets(sequences: int, length: int, like: Array) -> Array:
-    if sequences * length > LARGEST_INT:
-        raise InputError(f"{sequences} sequences of {length} tokens are more than int32 offsets can hold")
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(like, torch.Tensor):
-        if length == 0:
-            return like.new_zeros(sequences + 1, dtype=torch.int32)
-        return torch.arange(0, sequences * length + 1, length, dtype=torch.int32, device=like.device)
-    if isinstance(like, (list, tuple)):
-        return [index * length for index in range(sequences + 1)]
-    framework = framework_of(like)
-    with framework.scope(like):
-        return framework.adopt(np.arange(sequences + 1, dtype=np.int32) * length, like)
+    if return_lse:
+        return out, lse if lse is None or cu_seqlens_q is not None else lse.swapaxes(0, 1)
+    return out

@@ -16,6 +16,7 @@ from headroom._arrays.frameworks import (
     refuse_captured_check,
 )
 from headroom._arrays.tracers import eagerly, is_lazy
+from headroom._attention.arrays import adopt_factors, contiguous, exported, with_whole_rows
 from headroom._attention.options import options_of
 from headroom._errors import InputError
 from headroom._request import make_request
@@ -30,18 +31,18 @@ def flash_attn_with_kvcache(
     v_cache: Array,
     k: Array | None = None,
     v: Array | None = None,
-    rotary_cos: None = None,
-    rotary_sin: None = None,
+    rotary_cos: Array | None = None,
+    rotary_sin: Array | None = None,
     cache_seqlens: int | Array | None = None,
     cache_batch_idx: Array | None = None,
-    cache_leftpad: None = None,
+    cache_leftpad: Array | None = None,
     block_table: Array | None = None,
     softmax_scale: float | None = None,
     causal: bool = False,
     window_size: tuple[int, int] = (-1, -1),
     softcap: float = 0.0,
     rotary_interleaved: bool = True,
-    alibi_slopes: None = None,
+    alibi_slopes: Array | None = None,
     num_splits: int = 0,
     return_softmax_lse: bool = False,
     *,
@@ -53,57 +54,61 @@ def flash_attn_with_kvcache(
 
     Args:
         q: [batch, queries, heads, dim], in bfloat16 or float16; on the CPU also float32.
-        k_cache, v_cache: [batch, room, key heads, dim], or [pages, page size, key heads, dim].
+        k_cache, v_cache: [batch, room, key heads, dim], or [pages, page size, key heads, dim]. The
+            head size of the values may differ from that of the keys.
         k, v: [batch, new keys, key heads, dim], written into the cache at `cache_seqlens` and then seen.
+        rotary_cos, rotary_sin: [positions, rotary_dim / 2]: rotates the first rotary_dim elements of q and k.
+            New key i is at position cache_seqlens + i. So is query i under a causal mask or a window;
+            otherwise all queries are at cache_seqlens.
         cache_seqlens: Each sequence's cached keys, or one number for all; by default the cache is full. The
             caller advances them.
         cache_batch_idx: [batch]: the row of a contiguous cache that holds each sequence.
+        cache_leftpad: [batch]: how many of each sequence's first slots hold no key. The lengths include them.
         block_table: [batch, pages a sequence]: the pages that hold each sequence, in order.
         softmax_scale: By default 1 / sqrt(dim).
         causal: Query i sees the keys up to its own place, i + keys - queries.
         window_size: How far to the left and right of its place a query sees; -1 is unbounded.
         softcap: Unless it is 0, a scaled score s becomes softcap * tanh(s / softcap).
+        rotary_interleaved: Rotate elements 2i and 2i + 1 together, or else i and i + rotary_dim / 2.
+        alibi_slopes: [heads] or [batch, heads]. Query i's score for key j loses
+            slope * |i + keys - queries - j|.
         num_splits: A hint for speed, which has no effect: keys are always split to fill the device.
         return_softmax_lse: Also return the logarithm of each softmax denominator, [batch, heads, queries].
         check: Wait, compare sampled rows with FP64, and raise `NoAnswerError` if they differ.
-        rotary_cos, rotary_sin, rotary_interleaved, cache_leftpad, alibi_slopes: Not supported.
     """
-    _refuse(
-        rotary_cos=rotary_cos, rotary_sin=rotary_sin, cache_leftpad=cache_leftpad, alibi_slopes=alibi_slopes
-    )
     framework = framework_of(q)
     _require_caches(framework, q, k_cache, v_cache)
     if k is not None or v is not None:
         _require_appendable(k_cache, v_cache, k, v, cache_seqlens)
+    elif rotary_cos is not None or rotary_sin is not None:
+        raise InputError("rotary_cos and rotary_sin need k and v, the new keys that they rotate")
     if check:
         refuse_captured_check(q)
     left, right = (max(-1, operator.index(reach)) for reach in window_size)
     options = options_of(causal, softmax_scale, (left, right), softcap, check=check)
     with framework.scope(q):
-        q = _with_whole_rows(framework.adopt(q, q))
+        q = with_whole_rows(framework.adopt(q, q))
         k_cache, v_cache = (framework.adopt(cache, q) for cache in (k_cache, v_cache))
-        k, v = (None if rows is None else _with_whole_rows(framework.adopt(rows, q)) for rows in (k, v))
+        k, v, rotary_cos, rotary_sin = (
+            None if rows is None else with_whole_rows(framework.adopt(rows, q))
+            for rows in (k, v, rotary_cos, rotary_sin)
+        )
+        slopes = adopt_factors(framework, alibi_slopes, q)
         table = _table(q, block_table, cache_batch_idx)
         room = k_cache.shape[1] * (1 if table is None else table.shape[1])
         lengths = _lengths(q, cache_seqlens, room, k.shape[1] if k is not None and k.ndim == 4 else 0)
-        out = framework.allocate(q.shape, framework.type_name(q), q)
+        leftpad = None if cache_leftpad is None else _indices("cache_leftpad", cache_leftpad, q, 1)
+        if leftpad is not None and isinstance(leftpad, np.ndarray) != isinstance(lengths, np.ndarray):
+            lengths, leftpad = framework.adopt(lengths, q), framework.adopt(leftpad, q)
+        out = framework.allocate((*q.shape[:3], v_cache.shape[3]), framework.type_name(q), q)
         batch, queries, heads, _ = q.shape
         lse = framework.allocate((batch, heads, queries), "float32", q) if return_softmax_lse else None
-        arrays = q, k_cache, v_cache, k, v, lengths, table, out, lse
-        exported: list[Any] = [
-            None if array is None else framework_of(array).export(array) for array in arrays
-        ]
+        arrays = q, k_cache, v_cache, k, v, lengths, table, leftpad, rotary_cos, rotary_sin, slopes, out, lse
         place = framework.place(q, "auto")
         request = make_request(place.device, 0, place.stream, None)
-        _native.decode(request, options, *exported)
+        _native.decode(request, options, bool(rotary_interleaved), *exported(*arrays))
         framework.hand_back(out)
         return framework.written(out) if lse is None else (framework.written(out), framework.written(lse))
-
-
-def _refuse(**options: object) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise InputError(f"flash_attn_with_kvcache does not support {name}")
 
 
 def _require_caches(framework: Framework, q: Array, k_cache: Array, v_cache: Array) -> None:
@@ -133,18 +138,6 @@ def _require_appendable(k_cache: Array, v_cache: Array, k: Array, v: Array, cach
             raise InputError("the cache is flagged as negated or zero, so k and v cannot be appended to it")
 
 
-def _contiguous(array: Array) -> Array:
-    if hasattr(array, "contiguous"):
-        return array.contiguous()
-    return array.copy() if hasattr(array, "flags") and not array.flags.c_contiguous else array
-
-
-def _with_whole_rows(array: Array) -> Array:
-    if hasattr(array, "stride") and array.stride()[-1:] == (1,):
-        return array
-    return _contiguous(array)
-
-
 def _indices(name: str, values: Array, q: Array, axes: int) -> Array:
     """As contiguous int32, on the side of the bus where they are: only the host's can be validated."""
     framework, values = adopt_indices(values, q)
@@ -161,7 +154,7 @@ def _indices(name: str, values: Array, q: Array, axes: int) -> Array:
         if values.size > 0 and not _INT32.min <= values.min() <= values.max() <= _INT32.max:
             raise InputError(f"{name} has a value that int32 cannot hold")
         return np.ascontiguousarray(values, np.int32)
-    return _contiguous(framework.cast(values, "int32"))
+    return contiguous(framework.cast(values, "int32"))
 
 
 def _table(q: Array, block_table: Array | None, cache_batch_idx: Array | None) -> Array | None:

@@ -60,7 +60,7 @@ def decode(q, k_cache, v_cache, k, v, lengths, rows):
 
 def hook(q, k, v, real):
     """What a model does with an attention implementation."""
-    mask = headroom.transformers._describe_mask(2, 6, 6, attention_mask=real, device=q.device)
+    mask = headroom.transformers.make_mask(2, 6, 6, attention_mask=real, device=q.device)
     return headroom.transformers._attention(None, q, k, v, mask)[0]
 
 
@@ -90,9 +90,18 @@ OPS = {
         lambda q, k, v, offsets: headroom.flash_attn_varlen_func(q, k, v, offsets, offsets, 6, 6),
         lambda d: [*d.qkv(6, 2), d.offsets()],
     ),
+    "attend, masked": (
+        lambda q, mask, slopes, sinks: headroom.attend(q, q, q, mask=mask, alibi_slopes=slopes, sinks=sinks),
+        lambda d: [
+            d.heads(2, 6, 2),
+            *(d.normal(*shape, dtype=torch.float32) for shape in ((6, 6), (2,), (2,))),
+        ],
+    ),
+    "attend, paged": (
+        lambda q, k, v, table: headroom.attend(q, k, v, block_table=table),
+        lambda d: [*d.qkv(2, 6, 2), d.integers([[0], [1]], [[1], [0]])],
+    ),
     "sdpa": (sdpa, lambda d: d.qkv(2, 2, 6)),
-}
-MASKED = {
     "sdpa, boolean mask": (sdpa, lambda d: [*d.qkv(2, 2, 6), d.real()[:, None, None]]),
     "sdpa, additive mask": (
         sdpa,
@@ -121,7 +130,7 @@ UNTRACEABLE = {
     ),
     "sweep": (sweep, lambda d: [torch.tensor(random_walk(50, d.seed))]),
 }
-ENTRIES = OPS | MASKED | UNTRACEABLE
+ENTRIES = OPS | UNTRACEABLE
 
 
 @pytest.fixture(params=ENTRIES)

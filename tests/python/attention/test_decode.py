@@ -7,7 +7,7 @@ import headroom
 from headroom import flash_attn_with_kvcache
 
 
-def exact(q, k, v, causal=False, window_size=(-1, -1), softcap=0.0, softmax_scale=None):
+def exact(q, k, v, causal=False, window_size=(-1, -1), softcap=0.0, softmax_scale=None, slopes=0.0):
     """One sequence in FP64: the output [queries, heads, dim] and lse [heads, queries]."""
     q, k, v = (np.asarray(array, np.float64) for array in (q, k, v))
     k, v = (np.repeat(array, q.shape[1] // k.shape[1], axis=1) for array in (k, v))
@@ -15,6 +15,7 @@ def exact(q, k, v, causal=False, window_size=(-1, -1), softcap=0.0, softmax_scal
     if softcap:
         scores = softcap * np.tanh(scores / softcap)
     ahead = np.arange(len(k)) - (np.arange(len(q))[:, None] + len(k) - len(q))
+    scores = scores - np.reshape(slopes, (-1, 1, 1)) * abs(ahead)
     left, right = window_size[0], 0 if causal else window_size[1]
     weights = np.exp(scores) * (((left < 0) | (ahead >= -left)) & ((right < 0) | (ahead <= right)))
     totals = weights.sum(axis=2)
@@ -76,6 +77,49 @@ def test_steps_give_what_one_causal_call_gives():
     assert np.isnan(cache[:, [0, 2, 3]]).all()
 
 
+def rotated(rows, angles, interleaved):
+    """Each pair of elements is a complex number, turned by its angle."""
+    half, rows = angles.shape[1], rows.astype(np.float64)
+    real, imaginary = (np.s_[0 : 2 * half : 2], np.s_[1 : 2 * half : 2])
+    real, imaginary = (real, imaginary) if interleaved else (np.s_[:half], np.s_[half : 2 * half])
+    turned = (rows[..., real] + 1j * rows[..., imaginary]) * np.exp(1j * angles)[:, None]
+    rows[..., real], rows[..., imaginary] = turned.real, turned.imag
+    return rows
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("causal", [False, True])
+def test_rotates_skips_left_padding_and_adds_alibi(torch, torch_device, interleaved, causal):
+    def move(array):
+        return torch.tensor(array, device=torch_device)
+
+    q, k, v = draw(2, 3, 4, 64), draw(2, 3, 2, 64, seed=1), draw(2, 3, 2, 32, seed=2)
+    k_cache, v_cache = draw(2, 90, 2, 64, seed=3), draw(2, 90, 2, 32, seed=4)
+    angles, slopes = draw(90, 16, dtype=np.float32), abs(draw(2, 4, dtype=np.float32)) / 20
+    lengths, leftpad = [70, 9], [20, 0]
+    k_cache[0, :20] = v_cache[0, :20] = np.nan
+    caches = move(k_cache), move(v_cache)
+    out = flash_attn_with_kvcache(
+        move(q),
+        *caches,
+        *map(move, (k, v, np.cos(angles), np.sin(angles), lengths)),
+        cache_leftpad=leftpad,
+        causal=causal,
+        rotary_interleaved=interleaved,
+        alibi_slopes=move(slopes),
+    )
+    for row, (start, stop) in enumerate(zip(leftpad, lengths, strict=True)):
+        new_keys = rotated(k[row], angles[stop : stop + 3], interleaved)
+        np.testing.assert_allclose(caches[0][row, stop : stop + 3].cpu(), new_keys, atol=3e-3)
+        queries = rotated(q[row], angles[stop : stop + (3 if causal else 1)], interleaved)
+        keys, values = (
+            np.vstack([k_cache[row, start:stop], new_keys]),
+            np.vstack([v_cache[row, start:stop], v[row]]),
+        )
+        expected = exact(queries, keys, values, causal, slopes=slopes[row])[0]
+        np.testing.assert_allclose(out[row].cpu(), expected, atol=3e-3)
+
+
 def test_reads_all_of_a_read_only_cache_by_default():
     q, cache = draw(1, 1, 2, 16)[..., ::2], draw(2, 1, 50, 2, 8)
     cache.flags.writeable = False
@@ -90,10 +134,12 @@ NEW = {"k": draw(2, 1, 2, 8), "v": draw(2, 1, 2, 8)}
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        *(
-            ({name: np.ones(2)}, name)
-            for name in ("rotary_cos", "rotary_sin", "cache_leftpad", "alibi_slopes")
-        ),
+        ({"rotary_cos": draw(9, 4), "rotary_sin": draw(9, 4)}, "need k and v"),
+        ({**NEW, "cache_seqlens": 1, "rotary_cos": draw(9, 4)}, "together"),
+        ({**NEW, "cache_seqlens": 1, "rotary_cos": draw(9), "rotary_sin": draw(9)}, "rotary_cos must be"),
+        ({**NEW, "cache_seqlens": 1, "rotary_cos": draw(9, 5), "rotary_sin": draw(9, 5)}, "rotary"),
+        ({"cache_leftpad": [1]}, "cache_leftpad"),
+        ({"alibi_slopes": np.ones(3)}, "alibi_slopes"),
         ({"k": NEW["k"], "cache_seqlens": 1}, "together"),
         (NEW, "need cache_seqlens"),
         ({**NEW, "cache_seqlens": 10}, "room for 10"),

@@ -25,6 +25,20 @@ DECODERS = {
     "llama": GROUPED,
     "gemma2": {**GROUPED, "sliding_window": 8, "attn_logit_softcapping": 1.0, "query_pre_attn_scalar": 16},
 }
+EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 1}
+LATENT = {
+    "q_lora_rank": 16,
+    "kv_lora_rank": 16,
+    "qk_nope_head_dim": 32,
+    "qk_rope_head_dim": 16,
+    "v_head_dim": 32,
+}
+UNUSUAL_DECODERS = {
+    "gpt_oss": {**GROUPED, **EXPERTS, "sliding_window": 8},
+    "deepseek_v3": {**SMALL, **LATENT, "num_key_value_heads": 4},
+    "llama4_text": {**GROUPED, **EXPERTS, "attention_chunk_size": 8, "intermediate_size_mlp": 64},
+}
+T5 = {"vocab_size": 100, "d_model": 64, "d_kv": 16, "d_ff": 64, "num_layers": 2, "num_heads": 4}
 
 
 @pytest.fixture(autouse=True)
@@ -108,10 +122,10 @@ def test_in_16_bits_prefill_and_decoding_are_as_accurate_as_eager(torch_device, 
     assert (stepwise(switched(model)) - exact).abs().max() <= 2 * eager_error < 0.05 * exact.abs().max()
 
 
-@pytest.mark.parametrize("kind", DECODERS)
+@pytest.mark.parametrize("kind", DECODERS | UNUSUAL_DECODERS)
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
 def test_generates_as_eager(kind, cache):
-    eager = random_model(kind, DECODERS[kind])
+    eager = random_model(kind, (DECODERS | UNUSUAL_DECODERS)[kind])
     assert_generates_alike(switched(eager), eager, prompts("left"), cache_implementation=cache)
 
 
@@ -120,8 +134,7 @@ def test_generates_as_eager(kind, cache):
     ("kind", "settings"),
     [*DECODERS.items(), ("bert", SMALL), ("modernbert", {**SMALL, "local_attention": 8})],
 )
-def test_decoders_and_encoders_take_either_padding(kind, settings, side, monkeypatch):
-    monkeypatch.setattr(headroom.transformers, "_MASK_ELEMENTS_AT_ONCE", 500)
+def test_decoders_and_encoders_take_either_padding(kind, settings, side):
     eager, inputs = random_model(kind, settings, auto="AutoModel"), prompts(side, lengths=(21, 3, 12, 19, 17))
     torch.testing.assert_close(
         real_outputs(switched(eager), inputs), real_outputs(eager, inputs), atol=1e-4, rtol=0
@@ -178,23 +191,117 @@ def test_a_mask_of_the_caller_is_followed():
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
 
 
+def assert_as_eager(eager, device, **inputs):
+    """At every position. A GPU takes 16 bits, so there eager's own error sets the bound."""
+    expected = eager(**inputs)[0]
+    if device == "cpu":
+        torch.testing.assert_close(switched(eager)(**inputs)[0], expected, atol=1e-4, rtol=0)
+        return
+    eager = copy.deepcopy(eager).to(device, torch.float16)
+    inputs = {name: x.to(device) if torch.is_tensor(x) else x for name, x in inputs.items()}
+    ours, theirs = ((model(**inputs)[0].cpu() - expected).abs().mean() for model in (switched(eager), eager))
+    assert ours <= 2 * theirs
+
+
+def with_holes():
+    inputs = prompts("right", lengths=(21, 18, 21))
+    inputs["attention_mask"][:, [2, 5, 6, 13]] = torch.tensor([[0, 1, 1, 0], [1, 0, 0, 1], [1, 1, 1, 1]])
+    return inputs
+
+
+@pytest.mark.parametrize("kind", DECODERS | UNUSUAL_DECODERS)
+def test_padding_may_lie_anywhere(torch_device, kind):
+    assert_as_eager(random_model(kind, (DECODERS | UNUSUAL_DECODERS)[kind]), torch_device, **with_holes())
+
+
+def test_t5_has_its_position_biases(torch_device):
+    eager = random_model("t5", {**T5, "decoder_start_token_id": 0}, auto="AutoModelForSeq2SeqLM")
+    assert_as_eager(eager, torch_device, **with_holes(), decoder_input_ids=with_holes()["input_ids"][:, :9])
+    assert_generates_alike(switched(eager), eager, prompts("right"))
+
+
+def test_the_tokens_of_an_image_see_each_other(torch_device):
+    settings = {
+        "text_config": {
+            **GROUPED,
+            "sliding_window": 8,
+            "layer_types": ["sliding_attention", "full_attention"],
+        },
+        "vision_config": {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+        | {"num_attention_heads": 2, "image_size": 32, "patch_size": 8},
+        "mm_tokens_per_image": 4,
+        "image_token_index": 1,
+    }
+    eager, inputs = random_model("gemma3", settings, auto="AutoModelForImageTextToText"), with_holes()
+    eager.model.multi_modal_projector.mm_input_projection_weight.normal_(0, 0.1)
+    inputs["input_ids"][:, 8:12] = 1
+    inputs |= {"token_type_ids": (inputs["input_ids"] == 1).long(), "pixel_values": torch.randn(3, 3, 32, 32)}
+    assert_as_eager(eager, torch_device, **inputs)
+
+
+@pytest.mark.parametrize("kind", DECODERS)
+def test_packed_sequences_do_not_see_each_other(kind):
+    eager, tokens = random_model(kind, DECODERS[kind]), prompts("left")["input_ids"][:1]
+    parts, ours = tokens.split([12, 2, 7], 1), switched(eager)
+    expected = torch.cat([eager(part).logits for part in parts], 1)
+    positions = {"position_ids": torch.cat([torch.arange(part.shape[1]) for part in parts])[None]}
+    offsets = dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), torch.tensor([0, 12, 14, 21]).int())
+    for options in {"use_cache": False}, offsets, {**offsets, "use_cache": False}:
+        torch.testing.assert_close(ours(tokens, **positions, **options).logits, expected, atol=1e-4, rtol=0)
+
+
+def test_a_padded_window_makes_no_square_mask():
+    model = random_model("gemma2", DECODERS["gemma2"], attention="headroom")
+    with torch.profiler.profile(record_shapes=True) as profile:
+        model(**prompts("left", lengths=(37, 5)))
+    shapes = [
+        shape for event in profile.events() if event.name != "aten::alias" for shape in event.input_shapes
+    ]
+    assert [2, 37] in shapes
+    assert not any(shape[-2:] == [37, 37] for shape in shapes)
+
+
+def test_a_model_may_write_into_its_mask():
+    eager, inputs = random_model("llama", GROUPED), with_holes()
+
+    def hide_a_key(_layer, _arguments, options):
+        options["attention_mask"][..., 1] = torch.finfo().min
+
+    before = eager(**inputs).logits
+    eager.model.layers[0].register_forward_pre_hook(hide_a_key, with_kwargs=True)
+    assert (eager(**inputs).logits - before).abs().max() > 0.01
+    assert_as_eager(eager, "cpu", **inputs)
+
+
 @pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"attention_mask": torch.tensor([[1, 1, 0, 1, 1, 1]])}, "hides keys between"),
-        ({"attention_mask": torch.full((1, 1, 6, 6), -0.5)}, "bias"),
-        ({"position_ids": torch.tensor([[0, 1, 2, 0, 1, 2]]), "use_cache": False}, "mask is not supported"),
-        ({"output_attentions": True}, "output_attentions"),
-        ({"s_aux": torch.ones(4)}, "s_aux"),
-    ],
+    ("kind", "settings"), [("bloom", SMALL), ("gpt_neo", {**SMALL, "attention_types": [[["global"], 2]]})]
 )
-def test_what_cannot_be_expressed_raises(options, message):
+def test_a_model_with_attention_of_its_own_computes_as_eager(kind, settings):
+    ours, eager = (random_model(kind, settings, attention=name) for name in ("headroom", "eager"))
+    for inputs in prompts("left"), {"input_ids": prompts("left")["input_ids"]}:
+        assert torch.equal(ours(**inputs).logits, eager(**inputs).logits)
+
+
+@pytest.mark.parametrize("kind", ["gemma2", "t5"])
+@pytest.mark.parametrize("how", ["compile", "compile each layer", "export"])
+def test_a_model_is_traced_whole_and_reads_new_masks(kind, how):
+    settings = {**(T5 if kind == "t5" else DECODERS[kind]), "use_cache": False}
+    auto = "AutoModelForTextEncoding" if kind == "t5" else "AutoModel"
+    model = random_model(kind, settings, auto=auto, attention="headroom")
+    first, second = with_holes(), prompts("left")
+    expected = model(**second)[0]
+    torch.compiler.reset()
+    if how == "export":
+        model = torch.export.export(model, (), first, strict=False).module()
+    else:
+        for part in [model] if how == "compile" else model.encoder.block if kind == "t5" else model.layers:
+            part.compile(fullgraph=True, backend="aot_eager")
+    model(**first)
+    torch.testing.assert_close(model(**second)[0], expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["output_attentions", "head_mask"])
+def test_what_cannot_be_followed_is_named(name):
     model = random_model("llama", GROUPED, attention="headroom")
-    with pytest.raises(headroom.InputError, match=message):
-        model(torch.ones(1, 6, dtype=torch.long), **options)
-
-
-def test_a_model_with_attention_of_its_own_raises():
-    model = random_model("bloom", SMALL, attention="headroom")
-    with pytest.raises(headroom.InputError, match="computes with its attention mask"):
-        model(**prompts("left"))
+    with pytest.raises(headroom.InputError, match=name):
+        model(torch.ones(1, 6, dtype=torch.long), **{name: True})

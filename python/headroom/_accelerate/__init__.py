@@ -1,0 +1,1 @@
+"""`headroom.accelerate`, which routes a program's PyTorch calls through Headroom."""

@@ -1,0 +1,142 @@
+"""Decides who runs a call of PyTorch's attention."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from headroom import _native
+from headroom._accelerate import block
+from headroom._arrays.tracers import is_intercepted, needs_gradients
+from headroom._attention.heads_first import autocast_type, is_causal_bias
+from headroom._errors import InputError, MachineError
+from headroom.torch import _attend_heads_first
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_LARGEST_HEAD = 256
+_TOO_SMALL = "the call is too small to gain"
+_CPU_MULTIPLIES_BF16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+_PLAIN = (Tensor, torch.nn.Parameter)
+# By its first name, since programs point the public one at other functions.
+_pytorch_attention = torch._C._nn.scaled_dot_product_attention
+_pytorch_multi_head = functional.multi_head_attention_forward
+
+
+def _while_compiling(function: _Function) -> _Function:
+    """`torch.compile` calls it as it traces, and keeps only the result."""
+    torch.compiler.assume_constant_result(function)  # type: ignore[no-untyped-call, unused-ignore]
+    return function
+
+
+@_while_compiling
+def _count(reason: str | None) -> None:
+    block.count(reason)
+
+
+@_while_compiling
+def _has_gpu() -> bool:
+    return _native.gpu_count() > 0
+
+
+def _why_slower(q: Tensor, k: Tensor, mask: Tensor | None, dtype: torch.dtype) -> str | None:
+    """All that is known of where PyTorch is the faster."""
+    queries, keys = q.size(-2), k.size(-2)
+    products = q.numel() * keys
+    if q.is_cuda:
+        # The GPU would wait for the host, which spends longer on a call of Headroom's.
+        return _TOO_SMALL if products < 2**31 and q.numel() + k.numel() < 2**23 else None
+    if products < 2**22:
+        return _TOO_SMALL
+    if dtype is torch.bfloat16 and _CPU_MULTIPLIES_BF16:
+        return "PyTorch has this CPU's BF16 instructions"
+    if mask is not None and mask.is_floating_point() and mask.ndim > 1 and mask.size(-2) > 1:
+        return "PyTorch adds a dense bias faster on a CPU"
+    if 1 < queries < 64 and keys > 4 * queries:
+        return "PyTorch runs a few queries on many keys faster on a CPU"
+    return None
+
+
+def _why_not(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_p: float, causal: bool, scale: float | None
+) -> str | None:
+    if mask is not None and causal:
+        return "attn_mask and is_causal are both given"
+    if mask is not None and is_causal_bias(mask):
+        mask = None
+    tensors = (q, k, v) if mask is None else (q, k, v, mask)
+    if not torch.compiler.is_dynamo_compiling() and is_intercepted(torch):
+        return "a tracer or a transform is active"
+    for tensor in tensors:
+        if tensor.is_nested:
+            return "a tensor is nested"
+        if type(tensor) not in _PLAIN or tensor.layout != torch.strided:
+            return "a tensor is sparse or of a subclass"
+    if needs_gradients(torch, *tensors):
+        return "gradients are needed"
+    if dropout_p:
+        return "dropout_p is not 0"
+    if not (q.is_cpu or (q.is_cuda and _has_gpu())):
+        return f"Headroom cannot use the device {q.device.type}"
+    dtype = q.dtype if q.dtype is torch.float64 else autocast_type(q) or q.dtype
+    if dtype not in (torch.bfloat16, torch.float16) and not (dtype is torch.float32 and q.is_cpu):
+        return f"the type is {dtype} on {q.device.type}"
+    if min(q.ndim, k.ndim, v.ndim) < 2 or k.shape[:-1] != v.shape[:-1]:
+        return "key and value differ in more than their head size"
+    if not (0 < q.size(-1) <= _LARGEST_HEAD and 0 < v.size(-1) <= _LARGEST_HEAD):
+        return f"a head size is not from 1 to {_LARGEST_HEAD}"
+    if scale is not None and not scale > 0:
+        return "the scale is not positive"
+    return _why_slower(q, k, mask, dtype)
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Tensor:
+    scale = options.get("scale")
+    reason = _why_not(query, key, value, attn_mask, dropout_p, is_causal, scale)
+    if reason is None and (unknown := options.keys() - {"scale", "enable_gqa"}):
+        reason = f"{min(unknown)} is given"
+    if reason is None:
+        enable_gqa = options.get("enable_gqa", False)
+        try:
+            out = _attend_heads_first(query, key, value, attn_mask, is_causal, scale, enable_gqa)
+        except (InputError, MachineError) as error:  # If the call is wrong, PyTorch says so in its own way.
+            reason = str(error)
+        else:
+            _count(None)
+            return out
+    _count(reason)
+    return _pytorch_attention(query, key, value, attn_mask, dropout_p, is_causal, **options)
+
+
+# A mode does not see the calls inside a function that it handles. So PyTorch's code runs with two names bound
+# anew: its attention, and the test by which it would hand the whole call to another mode.
+_routed_multi_head = FunctionType(
+    _pytorch_multi_head.__code__,
+    {
+        **_pytorch_multi_head.__globals__,
+        "scaled_dot_product_attention": scaled_dot_product_attention,
+        "has_torch_function": lambda tensors: False,
+    },
+    argdefs=_pytorch_multi_head.__defaults__,
+)
+
+
+def multi_head_attention_forward(*arguments: Any, **options: Any) -> Any:
+    if options.get("need_weights", True):
+        _count("MultiheadAttention returns its weights, unless need_weights=False")
+    elif any(isinstance(x, Tensor) and type(x) not in _PLAIN for x in arguments):
+        _count("a tensor is sparse or of a subclass")
+    else:
+        return _routed_multi_head(*arguments, **options)
+    return _pytorch_multi_head(*arguments, **options)

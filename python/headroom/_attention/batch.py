@@ -1,0 +1,49 @@
+"""The arrays of one call of `attend`."""
+
+from typing import NamedTuple
+
+from headroom._arrays.frameworks import Array
+from headroom._errors import InputError
+
+
+class Batch(NamedTuple):
+    """In the order of the extension's arguments."""
+
+    q: Array
+    k: Array
+    v: Array
+    cu_seqlens_q: Array | None = None
+    cu_seqlens_k: Array | None = None
+    seqlens_q: Array | None = None
+    seqlens_k: Array | None = None
+    block_table: Array | None = None
+    mask: Array | None = None
+    alibi_slopes: Array | None = None
+    sinks: Array | None = None
+
+
+def key_bounds(
+    q: Array,
+    k: Array,
+    cu_seqlens_q: Array | None,
+    cu_seqlens_k: Array | None,
+    seqlens_q: Array | None,
+    seqlens_k: Array | None,
+) -> tuple[Array | None, Array | None]:
+    """The keys' offsets and lengths, which are the queries' unless they are given."""
+    if cu_seqlens_q is None:
+        if cu_seqlens_k is not None:
+            raise InputError("cu_seqlens_k needs cu_seqlens_q")
+        if seqlens_k is None and seqlens_q is not None and q.ndim == k.ndim == 4 and q.shape[1] != k.shape[1]:
+            raise InputError(
+                f"q is padded to {q.shape[1]} tokens and k to {k.shape[1]}, so seqlens_k is needed too"
+            )
+    return (
+        cu_seqlens_q if cu_seqlens_k is None else cu_seqlens_k,
+        seqlens_q if seqlens_k is None else seqlens_k,
+    )
+
+
+def lse_shape(q: Array) -> tuple[int, ...]:
+    """As the library writes it: [heads, tokens], or [heads, batch, length]."""
+    return (*q.shape[-2:-1], *q.shape[:-2])

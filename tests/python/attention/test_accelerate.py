@@ -1,0 +1,165 @@
+import threading
+
+import pytest
+
+import headroom
+
+torch = pytest.importorskip("torch")
+
+from references import assert_near, holes, normal  # noqa: E402
+from torch.nn.functional import scaled_dot_product_attention as sdpa  # noqa: E402
+
+
+@pytest.fixture
+def any_size(monkeypatch):
+    """Calls that are quick enough for a test are too small to gain."""
+    monkeypatch.setattr("headroom._accelerate.attention._why_slower", lambda *call: None)
+
+
+@pytest.fixture
+def qkv(torch_device, any_size):
+    return normal(torch_device, *[(2, 2, 20, 16)] * 3)
+
+
+def test_a_function_imported_beforehand_is_routed(qkv):
+    from torch.nn.attention.bias import causal_lower_right
+
+    q, k, v = qkv
+    mask, bias = holes(20, 20).to(q.device), causal_lower_right(5, 20)
+    with headroom.accelerate() as calls:
+        outs = sdpa(q, k, v, mask, scale=0.1), sdpa(query=q[:, :, :5], key=k, value=v, attn_mask=bias)
+    assert (calls.routed, calls.left) == (2, {})
+    assert torch.equal(outs[0], headroom.scaled_dot_product_attention(q, k, v, mask, scale=0.1))
+    assert_near(outs[1], sdpa(q[:, :, :5].cpu().double(), k.cpu().double(), v.cpu().double(), bias))
+    assert calls.routed == 2
+
+
+def test_a_large_call_is_routed_and_a_tiny_one_is_not(torch_device):
+    (q,) = normal(torch_device, (1, 1, 1024, 64) if torch_device == "cpu" else (4, 16, 2048, 64))
+    with headroom.accelerate() as calls:
+        sdpa(q, q, q, is_causal=True)
+        sdpa(*[q[:1, :1, :2]] * 3)
+    assert (
+        str(calls)
+        == "Calls through Headroom: 1. Left to PyTorch: 1.\n       1  the call is too small to gain"
+    )
+
+
+@pytest.mark.parametrize(
+    ("reason", "change", "options"),
+    [
+        ("gradients", lambda x: x.clone().requires_grad_(), {}),
+        ("dropout", lambda x: x, {"dropout_p": 0.5}),
+        ("float64", lambda x: x.double(), {}),
+        ("head size", lambda x: x.repeat(1, 1, 1, 17), {}),
+        ("scale", lambda x: x, {"scale": -1.0}),
+        ("nested", lambda x: torch.nested.nested_tensor(list(x)), {}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested")
+def test_what_headroom_cannot_take_is_left_to_pytorch(qkv, reason, change, options):
+    qkv = [change(x) for x in qkv]
+    torch.manual_seed(0)
+    expected = sdpa(*qkv, **options)
+    torch.manual_seed(0)
+    with headroom.accelerate() as calls:
+        out = sdpa(*qkv, **options)
+    assert torch.equal(out[0], expected[0])
+    assert out.requires_grad == expected.requires_grad
+    assert calls.routed == 0
+    assert [reason in text for text in calls.left.elements()] == [True]
+
+
+def test_fp32_is_routed_on_a_gpu_only_under_autocast(qkv, torch_device):
+    qkv = [x.float() for x in qkv]
+    with headroom.accelerate() as calls:
+        sdpa(*qkv)
+        with torch.autocast(torch_device, torch.bfloat16):
+            assert sdpa(*qkv).dtype is torch.bfloat16
+    assert calls.routed == (2 if torch_device == "cpu" else 1)
+
+
+def test_a_bad_call_raises_what_pytorch_raises_and_the_block_ends(qkv):
+    q, k, v = qkv
+    with pytest.raises(RuntimeError) as raised, headroom.accelerate() as calls:
+        sdpa(q, k, v, torch.ones(3, 3, dtype=torch.bool, device=q.device))
+    assert not isinstance(raised.value, headroom.Error)
+    sdpa(q, k, v)
+    assert (calls.routed, calls.left.total()) == (0, 1)
+    assert not torch.overrides.has_torch_function([q])
+
+
+def test_blocks_nest_and_belong_to_their_thread(qkv):
+    def in_a_thread(function):
+        thread = threading.Thread(target=function)
+        thread.start()
+        thread.join()
+
+    def entering():
+        with outer:
+            sdpa(*qkv)
+
+    with headroom.accelerate() as outer:
+        with headroom.accelerate() as inner, outer:
+            sdpa(*qkv)
+        sdpa(*qkv)
+        in_a_thread(lambda: sdpa(*qkv))
+        in_a_thread(entering)
+    assert (outer.routed, inner.routed) == (3, 1)
+
+
+@torch.no_grad()
+def test_pytorchs_own_layers_are_routed(qkv):
+    x, padding = qkv[0][0], ~holes(2, 20).to(qkv[0].device)
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 16, batch_first=True).to(x).eval()
+    expected = layer(x, src_key_padding_mask=padding)
+    with torch.device(x.device), headroom.accelerate() as calls:
+        out = layer(x, src_key_padding_mask=padding)
+        assert layer.self_attn(x, x, x)[1].shape == (2, 20, 20)
+    torch.testing.assert_close(out, expected, atol=1e-5 if x.is_cpu else 1e-2, rtol=0)
+    assert calls.routed == 1
+    assert ["need_weights" in text for text in calls.left.elements()] == [True]
+
+
+@torch.no_grad()
+def test_compiled_code_is_routed_only_inside_the_block(qkv):
+    graphs, layer = [], torch.nn.MultiheadAttention(16, 2).to(qkv[0]).eval()
+
+    def backend(graph, _inputs):
+        graphs.append(graph.code)
+        return graph
+
+    def model(q, k, v):
+        x = sdpa(q, k, v, is_causal=True)[0]
+        return layer(x, x, x, need_weights=False)[0]
+
+    torch.compiler.reset()
+    compiled = torch.compile(model, fullgraph=True, backend=backend)
+    for _ in range(2):
+        with headroom.accelerate():
+            inside = compiled(*qkv)
+        assert_near(inside, compiled(*qkv))
+    assert [code.count("torch.ops.headroom") for code in graphs] == [2, 0]
+
+
+def test_a_block_may_open_inside_compiled_code(qkv):
+    def model(q, k, v):
+        with headroom.accelerate() as calls:
+            out = sdpa(q * 2, k, v)
+        return out + 1, calls
+
+    torch.compiler.reset()
+    out, calls = torch.compile(model, backend="eager")(*qkv)
+    assert torch.equal(out, model(*qkv)[0])
+    assert calls.routed == 1
+    assert not torch.overrides.has_torch_function([out])
+
+
+def test_an_export_stays_pytorchs(qkv):
+    class Model(torch.nn.Module):
+        def forward(self, q, k, v):
+            return sdpa(q, k, v)
+
+    with headroom.accelerate():
+        program = torch.export.export(Model(), tuple(qkv), strict=False)
+    assert "aten.scaled_dot_product_attention" in program.graph_module.code
