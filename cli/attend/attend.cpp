@@ -14,6 +14,7 @@
 #include "headroom/error.hpp"
 #include "io/bytes/output_file.hpp"
 #include "io/tensors/batch_file.hpp"
+#include "results/attend.hpp"
 
 namespace headroom::cli {
 namespace {
@@ -25,28 +26,11 @@ struct Summary {
   AttendCheck check = result.check.value_or(AttendCheck{});
   double seconds = result.seconds.value_or(0);
   double kernel_seconds = result.kernel_seconds.value_or(0);
-  double teraflop = attention::count_operations(batch, options.causal, options.window) / 1e12;
+  double operations = attention::count_operations(batch, options.causal, options.window);
   std::int64_t sequences = attention::sequence_count(batch);
   std::int64_t tokens = attention::token_count(batch.q);
 
-  [[nodiscard]] Json json() const {
-    Json object = result_json(result.device, seconds,
-                              {{"passed", check.passed},
-                               {"rows", check.rows},
-                               {"error", check.error},
-                               {"bound", check.bound},
-                               {"lse_error", check.lse_error},
-                               {"lse_bound", check.lse_bound}});
-    object.update({{"sequences", sequences},
-                   {"tokens", tokens},
-                   {"tflops", teraflop / seconds},
-                   {"kernel_seconds", kernel_seconds},
-                   {"kernel_tflops", teraflop / kernel_seconds},
-                   {"method", result.method},
-                   {"fallback", result.fallback.empty() ? Json() : Json(result.fallback)}});
-    if (!result.device_reason.empty()) object["device_reason"] = result.device_reason;
-    return object;
-  }
+  [[nodiscard]] Json json() const { return results::attend_json(batch, result, operations); }
 
   [[nodiscard]] std::string settings() const {
     std::string words(element_name(batch.type));
@@ -76,7 +60,7 @@ struct Summary {
         "time    {}, {:.3g} TFLOP/s{}\n"
         "check   {}: error {:.2g}, bound {:.2g}, in the worst of {} rows against FP64\n",
         sequences, tokens, batch.q.heads, batch.k.heads, batch.q.dim, settings(), describe(result.device),
-        result.method, why, format_seconds(kernel_seconds), teraflop / kernel_seconds, copies,
+        result.method, why, format_seconds(kernel_seconds), operations / 1e12 / kernel_seconds, copies,
         check.passed ? "passed" : "FAILED", check.error, check.bound, check.rows);
   }
 };
