@@ -33,6 +33,8 @@ import headroom.transformers
 
 MATCHES, REFUSED, FAILS, WRONG = "match eager", "name a cause", "fail without naming a cause", "are wrong"
 BYPASSES, UNTRIED = "match without calling the interface", "could not be built or run with eager"
+READS_PADDING = "read queries that see no key, and there match sdpa"
+LEFT = "padding on the left"
 
 attention = transformers.AttentionInterface()["headroom"]
 calls = 0
@@ -65,8 +67,8 @@ def architectures() -> dict[str, str]:
 
 def paddings(model: Any, inputs: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "no padding", inputs
-    first = next((inputs[name] for name in inputs if name.startswith("input")), None)
-    first = inputs.get("input_values", inputs.get("input_features", first))
+    names = "input_ids", "inputs_embeds", "input_values", "input_features"
+    first = next((inputs[name] for name in names if name in inputs), None)
     if first is not None and "attention_mask" in signature(model.forward).parameters:
         place = torch.arange(first.shape[1]) * LENGTH // first.shape[1]
         right = torch.stack([place >= 0, place < LENGTH - 3]).long()
@@ -74,7 +76,7 @@ def paddings(model: Any, inputs: dict[str, Any]) -> Iterator[tuple[str, dict[str
         if "input_ids" in inputs:
             holes = torch.stack([place >= 0, (place != 3) & (place != 4) & (place != 10)]).long()
             yield "padding in the middle", inputs | {"attention_mask": holes}
-            yield "padding on the left", inputs | {"attention_mask": right.flip(1)}
+            yield LEFT, inputs | {"attention_mask": right.flip(1)}
 
 
 def outputs(model: Any, inputs: dict[str, Any], device: str) -> list[Tensor]:
@@ -131,7 +133,7 @@ def largest_error(label: str, inputs: dict[str, Any], actual: list[Tensor], expe
     """As a share of the output's largest finite value."""
     errors = [0.0]
     for ours, eager in zip(actual, expected, strict=True):
-        if label == "padding on the left":
+        if label == LEFT:
             if eager.ndim < 3 or eager.shape[:2] != (2, LENGTH):
                 continue
             ours, eager = (x[inputs["attention_mask"].bool()] for x in (ours, eager))
@@ -146,12 +148,17 @@ def judge(architecture: tuple[str, str], device: str) -> tuple[str, str, str]:
         kind, config, answers = first_that_runs(model_type, name, device)
     except Exception as error:
         return model_type, UNTRIED, first_line(error)
-    before = calls
+    before, tolerance = calls, 2e-4 if device == "cpu" else 2e-2
     try:
         model = build(kind, config, "headroom").to(device)
         for label, (inputs, expected) in answers.items():
-            error = largest_error(label, inputs, outputs(model, inputs, device), expected)
-            if error > (2e-4 if device == "cpu" else 2e-2):
+            actual = outputs(model, inputs, device)
+            error = largest_error(label, inputs, actual, expected)
+            if error > tolerance and label == LEFT and kind._supports_sdpa:
+                sdpa = outputs(build(kind, config, "sdpa").to(device), inputs, device)
+                if largest_error("", inputs, actual, sdpa) <= tolerance:
+                    return model_type, READS_PADDING, ""
+            if error > tolerance:
                 return model_type, WRONG, f"with {label}, by {error:.2g}"
     except Exception as error:
         return model_type, REFUSED if isinstance(error, headroom.Error) else FAILS, first_line(error)
@@ -186,9 +193,9 @@ def main() -> int:
     print(
         f"\nOf {len(chosen)} architectures in transformers {transformers.__version__}, on {arguments.device}:"
     )
-    for verdict in MATCHES, REFUSED, FAILS, WRONG, BYPASSES, UNTRIED:
+    for verdict in MATCHES, READS_PADDING, REFUSED, FAILS, WRONG, BYPASSES, UNTRIED:
         print(f"{len(verdicts[verdict]):5} {verdict}")
-    compared = sum(len(verdicts[verdict]) for verdict in (MATCHES, REFUSED, FAILS, WRONG))
+    compared = sum(len(verdicts[verdict]) for verdict in (MATCHES, READS_PADDING, REFUSED, FAILS, WRONG))
     share = len(verdicts[MATCHES]) / max(compared, 1)
     print(f"{share:.1%} of the {compared} that ran and called the interface match.")
     return int(bool(verdicts[WRONG] or verdicts[FAILS]) or share < 0.95)

@@ -10,7 +10,7 @@ import transformers
 
 LENGTH = 14
 LAYERS = 2
-MOST_PARAMETERS = 45_000_000
+MOST_PARAMETERS = 30_000_000
 
 
 def each(size: int, names: str) -> dict[str, int]:

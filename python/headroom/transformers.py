@@ -22,6 +22,8 @@ _transformers = require("transformers", 'attn_implementation="headroom"', "trans
 _UNSUPPORTED = ("alibi", "block_table", "cache", "head_mask")
 # Sparse attention's choice of keys. A model that passes a mask too has put the choice into it.
 _SELECTIONS = ("block_indices", "indices")
+# The modules of models that transformers runs only eagerly. Nothing reads their `is_causal`, so it can lie.
+_only_eager: set[str] = set()
 
 
 def _rule_for(mask: Tensor | None, causal: bool, queries: int, keys: int) -> Rule:
@@ -80,8 +82,9 @@ def _attention(
         query, key, value = broadcast(query, key, value, enable_gqa=True)
     q, k, v = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
 
-    causal = getattr(module, "is_causal", False) if is_causal is None else is_causal
-    mask, window, keys = _rule_for(attention_mask, causal, q.size(1), k.size(1))
+    if is_causal is None:
+        is_causal = getattr(module, "is_causal", False) and type(module).__module__ not in _only_eager
+    mask, window, keys = _rule_for(attention_mask, is_causal, q.size(1), k.size(1))
     if keys is not None and keys != k.size(1):
         k, v = k[:, :keys], v[:, :keys]
     if position_bias is not None:
@@ -124,16 +127,25 @@ def _attention(
     return out if offsets[0] is None else out.view(shape), None
 
 
-def _with_eager_classes(choose: Any) -> Any:
-    """A few models look up a layer's class by the implementation's name. Those layers stay eager."""
+def _prepare(model: Any) -> None:
+    for kind in type(model).__mro__:
+        # A few models look up a layer's class by the implementation's name. Those layers stay eager.
+        for label, classes in getattr(sys.modules.get(kind.__module__), "__dict__", {}).items():
+            if label.endswith("ATTENTION_CLASSES") and isinstance(classes, dict) and "eager" in classes:
+                classes.setdefault("headroom", classes["eager"])
+        if kind.__module__.startswith("transformers.models.") and not (
+            model._supports_sdpa or model._supports_flash_attn
+        ):
+            _only_eager.add(kind.__module__)
+
+
+def _preparing(choose: Any) -> Any:
+    """transformers has no hook that shows which model has chosen an implementation."""
 
     @functools.wraps(choose)
-    def chosen(model: object, *arguments: Any, **options: Any) -> Any:
-        name = choose(model, *arguments, **options)
-        for kind in type(model).__mro__ if name == "headroom" else ():
-            for label, classes in getattr(sys.modules.get(kind.__module__), "__dict__", {}).items():
-                if label.endswith("ATTENTION_CLASSES") and isinstance(classes, dict) and "eager" in classes:
-                    classes.setdefault(name, classes["eager"])
+    def chosen(model: Any, *arguments: Any, **options: Any) -> Any:
+        if (name := choose(model, *arguments, **options)) == "headroom":
+            _prepare(model)
         return name
 
     return chosen
@@ -142,4 +154,4 @@ def _with_eager_classes(choose: Any) -> Any:
 _transformers.AttentionInterface.register("headroom", _attention)
 _transformers.AttentionMaskInterface.register("headroom", make_mask)
 _Model = _transformers.PreTrainedModel
-_Model.get_correct_attn_implementation = _with_eager_classes(_Model.get_correct_attn_implementation)
+_Model.get_correct_attn_implementation = _preparing(_Model.get_correct_attn_implementation)

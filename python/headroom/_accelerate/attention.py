@@ -22,8 +22,8 @@ _TOO_SMALL = "the call is too small to gain"
 _CPU_MULTIPLIES_BF16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 _PLAIN = (Tensor, torch.nn.Parameter)
 # By its first name, since programs point the public one at other functions.
-_pytorch_attention = torch._C._nn.scaled_dot_product_attention
-_pytorch_multi_head = functional.multi_head_attention_forward
+pytorch_attention = torch._C._nn.scaled_dot_product_attention
+pytorch_multi_head = functional.multi_head_attention_forward
 
 
 def _while_compiling(function: _Function) -> _Function:
@@ -116,19 +116,19 @@ def scaled_dot_product_attention(
             _count(None)
             return out
     _count(reason)
-    return _pytorch_attention(query, key, value, attn_mask, dropout_p, is_causal, **options)
+    return pytorch_attention(query, key, value, attn_mask, dropout_p, is_causal, **options)
 
 
 # A mode does not see the calls inside a function that it handles. So PyTorch's code runs with two names bound
 # anew: its attention, and the test by which it would hand the whole call to another mode.
 _routed_multi_head = FunctionType(
-    _pytorch_multi_head.__code__,
+    pytorch_multi_head.__code__,
     {
-        **_pytorch_multi_head.__globals__,
+        **pytorch_multi_head.__globals__,
         "scaled_dot_product_attention": scaled_dot_product_attention,
         "has_torch_function": lambda tensors: False,
     },
-    argdefs=_pytorch_multi_head.__defaults__,
+    argdefs=pytorch_multi_head.__defaults__,
 )
 
 
@@ -139,4 +139,4 @@ def multi_head_attention_forward(*arguments: Any, **options: Any) -> Any:
         _count("a tensor is sparse or of a subclass")
     else:
         return _routed_multi_head(*arguments, **options)
-    return _pytorch_multi_head(*arguments, **options)
+    return pytorch_multi_head(*arguments, **options)

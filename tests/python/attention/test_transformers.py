@@ -183,6 +183,14 @@ def test_a_model_without_a_mask():
     torch.testing.assert_close(switched(eager)(images)[0], eager(images)[0], atol=1e-4, rtol=0)
 
 
+def test_a_layer_that_wrongly_calls_itself_causal_stays_bidirectional():
+    sizes = {"hidden_size": 64, "num_hidden_layers": 2}
+    parts = {"text_config": {**SMALL, **sizes}, "vision_config": {**sizes, "image_size": 32}}
+    eager = random_model("bridgetower", {**sizes, **parts, "num_attention_heads": 4}, auto="AutoModel")
+    tokens = prompts("left", lengths=(9, 9))["input_ids"]
+    assert_as_eager(eager, "cpu", input_ids=tokens, pixel_values=torch.randn(2, 3, 32, 32))
+
+
 def test_a_mask_of_the_caller_is_followed():
     eager, tokens = random_model("llama", GROUPED), prompts("left")["input_ids"]
     mask = torch.where(torch.ones(1, 1, 21, 21).tril(2).triu(-4) > 0, 0, torch.finfo().min)
