@@ -10,7 +10,7 @@ namespace headroom::python {
 /// JSON as dicts and tuples. Unlike its text, this keeps NaN and the infinities.
 inline nb::object to_python(const results::Json& value) {
   if (value.is_object()) {
-    const nb::dict fields;
+    nb::dict fields;
     for (const auto& [name, field] : value.items()) fields[name.c_str()] = to_python(field);
     return fields;
   }

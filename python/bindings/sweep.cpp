@@ -104,7 +104,7 @@ class Backtests {
   Backtests(const nb::dict& given, const nb::dict& grid, const Backtests* stored) {
     if (stored != nullptr) *this = *stored;
     for (const auto& [name, field] : backtest::kStrategyFields) read_keyword(given, name, strategy_.*field);
-    if (grid.size() > 0) parameters_ = parameters_of(grid);
+    if (nb::len(grid) > 0) parameters_ = parameters_of(grid);
     options_ = with_given(options_, given);
   }
 

@@ -1,4 +1,4 @@
-// Asynchronous copies from global to shared memory, from sm_80 on.
+// Moves of 16 bytes a thread: asynchronous copies to shared memory, from sm_80 on, and stores.
 #pragma once
 
 #include <cstdint>
@@ -12,23 +12,12 @@ __device__ inline std::uint32_t shared_address(const void* pointer) {
 }
 
 /// Copies one chunk. Unless `wanted`, it writes zeros and reads nothing.
-template <bool kEvictsFirst = false>
-__device__ void cp_async(std::uint32_t shared, const void* global, bool wanted) {
-  if constexpr (kEvictsFirst) {
-    std::uint64_t policy;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    asm volatile(
-        "{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
-        "  cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, skip, %3; }" ::"r"(shared),
-        "l"(global), "r"(wanted ? 1 : 0), "l"(policy)
-        : "memory");
-  } else {
-    asm volatile(
-        "{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
-        "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(shared),
-        "l"(global), "r"(wanted ? 1 : 0)
-        : "memory");
-  }
+__device__ inline void cp_async(std::uint32_t shared, const void* global, bool wanted) {
+  asm volatile(
+      "{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
+      "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(shared),
+      "l"(global), "r"(wanted ? 1 : 0)
+      : "memory");
 }
 
 __device__ inline void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -37,6 +26,13 @@ __device__ inline void cp_async_wait_all() { asm volatile("cp.async.wait_all;" :
 template <int kPending>
 __device__ void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+/// One instruction, which the compiler would otherwise split to share a word of it with another branch.
+__device__ inline void st_global(void* global, uint4 chunk) {
+  asm volatile("st.global.cg.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(chunk.x), "r"(chunk.y),
+               "r"(chunk.z), "r"(chunk.w)
+               : "memory");
 }
 
 }  // namespace headroom::device

@@ -43,4 +43,8 @@ struct Pipeline {
   __device__ void consumer_release(State state) { empty[state.stage].arrive(); }
 };
 
+__device__ inline void named_barrier_sync(int name, int threads) {
+  asm volatile("barrier.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
+
 }  // namespace headroom::device

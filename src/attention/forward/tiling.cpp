@@ -14,7 +14,8 @@ constexpr std::int64_t kMostItems = (1 << 30) - 1;
 constexpr int kMostSplits = 128;
 // Costs, in the time of one block of keys.
 constexpr std::int64_t kTileCost = 2;
-constexpr std::int64_t kCombineCost = 4;
+constexpr std::int64_t kCombineCost =
+    8;  ///< With the scratch memory and the launch, which cost the host too.
 
 std::int64_t mean_length(const Packing& packing) {
   return packing.is_packed ? ceil_div(packing.tokens, std::max(packing.sequences, 1)) : packing.tokens;

@@ -7,7 +7,7 @@
 namespace headroom::attention::decoding {
 
 /// A whole step: the append, the pieces and the merge.
-void launch_pieces(const Job& job, const Scratch& scratch, const GpuQueue& queue);
+void launch_pieces(const Job& step, const Scratch& scratch, const GpuQueue& queue);
 
 /// Appends, and fills in the rotated queries and the key counts, where the scratch has them.
 void launch_preparation(const Job& job, const Scratch& scratch, const GpuQueue& queue);

@@ -53,6 +53,12 @@ __device__ inline float alibi_slope(const Job& job, const Tile& tile, Row row) {
   return is_real ? job.alibi_slopes[tile.sequence * job.alibi_stride + row.head] : 0;
 }
 
+/// A bias of -infinity hides even a score that is NaN.
+__device__ __forceinline__ void add_bias(float* pair, float2 bias) {
+  pair[0] = bias.x == -INFINITY ? bias.x : pair[0] + bias.x;
+  pair[1] = bias.y == -INFINITY ? bias.y : pair[1] + bias.y;
+}
+
 /// The warp has shared memory of its own, through which the next block's bias arrives while
 /// this block is computed.
 template <class Element, int kKeys>
@@ -90,13 +96,9 @@ class WarpBias {
   __device__ __forceinline__ void apply(KeyBlock block, float (&scores)[kScores]) const {
     const Job& job = launch_.job;
     if (job.scores.is_capped()) cap_scores(job.scores, scores);
-    const float factor = job.scores.factor();
-    if (block.kind == BlockKind::kBias && is_staged()) {
-      add_staged_bias(factor, scores);
-    } else {
-      scale_rows(scores, {factor, factor});
-      if (block.kind == BlockKind::kBias) add_any_bias(block, scores);
-    }
+    scale_rows(scores, {job.scores.factor(), job.scores.factor()});
+    if (block.kind == BlockKind::kBias && is_staged()) add_staged_bias(scores);
+    if (block.kind == BlockKind::kBias && !is_staged()) add_any_bias(block, scores);
     if (job.alibi_slopes != nullptr) add_alibi(block, scores);
     if (block.kind == BlockKind::kBits) {
       hide_entries(bits_[0], bits_[1], scores);
@@ -138,7 +140,7 @@ class WarpBias {
     }
   }
 
-  __device__ __forceinline__ void add_staged_bias(float factor, float (&scores)[kScores]) const {
+  __device__ __forceinline__ void add_staged_bias(float (&scores)[kScores]) const {
     cp_async_wait_all();
     __syncwarp();
     const std::uint32_t own = staging_ + lane_id() % 16 * kRowBytes + lane_id() / 16 * kChunkBytes;
@@ -146,32 +148,41 @@ class WarpBias {
     for (int chunk = 0; chunk < kRowChunks; chunk += 2) {
       const Fragment pairs = ldmatrix(own + chunk * kChunkBytes);
 #pragma unroll
-      for (int part = 0; part < 4; ++part) {
-        const float2 bias = unpack<Element>(pairs.part[part]);
-        float* pair = scores + 4 * chunk + 2 * part;
-        pair[0] = fmaf(pair[0], factor, bias.x);
-        pair[1] = fmaf(pair[1], factor, bias.y);
-      }
+      for (int part = 0; part < 4; ++part)
+        add_bias(scores + 4 * chunk + 2 * part, unpack<Element>(pairs.part[part]));
     }
   }
 
+  /// Any type and any strides, half a block at a time. It passes through shared memory as FP32, so that the
+  /// loop which reads it can stay rolled.
   __device__ __forceinline__ void add_any_bias(KeyBlock block, float (&scores)[kScores]) const {
+    constexpr int kHalf = kKeys / 2;
     const MaskView& mask = launch_.job.mask;
-    const std::int64_t first = block.begin + column_of_entry(0);
-    const int room = launch_.job.schedule.keys.tokens - static_cast<int>(first);
-    with_bias(mask, [&](const auto* bias) {
+    const int last_key = launch_.job.schedule.keys.tokens - 1;
+    const auto staged_row = [&](int which) {
+      return static_cast<float*>(__cvta_shared_to_generic(staging_ + thread_row(0, which) * kRowBytes));
+    };
 #pragma unroll
+    for (int first = 0; first < kKeys; first += kHalf) {
+      __syncwarp();
+#pragma unroll 1
       for (int which = 0; which < 2; ++which) {
-        const auto* next =
-            bias + mask_row(launch_, tile_, thread_row(warp_row_, which)) + first * mask.key_stride;
-#pragma unroll
-        for (int column = 0; column < kKeys; column += 8, next += 8 * mask.key_stride) {
-          float* pair = scores + column / 2 + 2 * which;
-          if (column < room) pair[0] += static_cast<float>(__ldg(next));
-          if (column + 1 < room) pair[1] += static_cast<float>(__ldg(next + mask.key_stride));
-        }
+        const std::int64_t row = mask_row(launch_, tile_, thread_row(warp_row_, which));
+        with_bias(mask, [&](const auto* bias) {
+#pragma unroll 4
+          for (int column = 0; column < kHalf; column += 4) {
+            const int key = min(block.begin + first + column + lane_id() % 4, last_key);
+            staged_row(which)[column + lane_id() % 4] =
+                static_cast<float>(__ldg(bias + row + key * mask.key_stride));
+          }
+        });
       }
-    });
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < kHalf / 2; i += 2)
+        add_bias(scores + first / 2 + i,
+                 *reinterpret_cast<const float2*>(staged_row(row_of_entry(i)) + column_of_entry(i)));
+    }
   }
 
   __device__ __forceinline__ void add_alibi(KeyBlock block, float (&scores)[kScores]) const {

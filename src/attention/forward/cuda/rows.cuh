@@ -172,8 +172,7 @@ struct WarpRows {
 #pragma unroll
     for (int column = 0; column < kValueDim; column += 8) {
       const float* pair = out + column / 2 + 2 * which;
-      if (column < dim)
-        __stcg(reinterpret_cast<float2*>(row + column + column_of_entry(0)), {pair[0], pair[1]});
+      if (column < dim) *reinterpret_cast<float2*>(row + column + column_of_entry(0)) = {pair[0], pair[1]};
     }
   }
 
@@ -189,7 +188,7 @@ struct WarpRows {
       }
       const uint4 chunk = quad_transpose({pairs.part[0], pairs.part[1], pairs.part[2], pairs.part[3]});
       const int column = first + lane_id() % 4 * kChunkElements;
-      if (column < dim) __stcg(reinterpret_cast<uint4*>(row + column), chunk);
+      if (column < dim) st_global(row + column, chunk);
     }
   }
 };

@@ -20,7 +20,6 @@ struct Shape {
   /// warps.
   bool spreads_copies = false;
   int kept_columns = 0;  ///< Of Q, in registers, to spare shared memory's bandwidth.
-  bool streams = false;
 
   [[nodiscard]] constexpr int rows() const { return warps * slices * kWarpRows; }
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
@@ -34,7 +33,7 @@ class TileRun {
   using Bias = std::conditional_t<kShape.is_general, WarpBias<Element, kKeys>, NoBias>;
   using Queries = Fragment[kShape.kept_columns > 0 ? kShape.kept_columns / 16 : 1][kSlices];
   template <int kDim>
-  using Loader = RowLoader<Element, kDim, kShape.threads(), kShape.streams>;
+  using Loader = RowLoader<Element, kDim, kShape.threads()>;
   using Scores = float[kSlices][kKeys / 2];
 
   static constexpr int kKeysAt = offset_of<kShape.dim>(kShape.rows(), 0);
@@ -114,7 +113,7 @@ class TileRun {
       const auto load_keys = [&](int step, int steps) {
         if (index + 1 < walk_.blocks) load_block<kShape.dim>(job.k, keys, kKeysAt, next, step, steps);
       };
-      Scores scores;
+      Scores scores = {};
       if (!kShape.spreads_copies || !takes_part) load_values(0, 1);
       if (takes_part) {
         multiply_keys(queries, scores, load_values);
@@ -194,8 +193,6 @@ class TileRun {
 
   __device__ __forceinline__ void multiply_keys(const Queries& queries, Scores& scores, auto load) const {
     const int lane = lane_id();
-#pragma unroll
-    for (int i = 0; i < kSlices * kKeys / 2; ++i) scores[i / (kKeys / 2)][i % (kKeys / 2)] = 0;
     const std::uint32_t keys =
         shared_ + kKeysAt + offset_of<kShape.dim>(lane % 8 + lane / 16 * 8, lane / 8 % 2);
 #pragma unroll
@@ -287,7 +284,6 @@ template <class Element, class Instance>
 Variant variant_of(const GpuInfo& gpu) {
   constexpr Shape kShape = Instance::kShape;
   constexpr int kBytes = TileRun<Element, kShape>::kSharedBytes;
-  static_assert(kBytes <= 99 * 1024, "the smallest cards give a block no more");
   const int resident =
       clamped(static_cast<int>(gpu.shared_bytes_per_block / kBytes), 1, kShape.blocks_per_sm);
   return {.method = "mma.sync",

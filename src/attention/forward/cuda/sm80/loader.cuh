@@ -17,7 +17,7 @@ __host__ __device__ constexpr std::uint32_t offset_of(int row, int chunk) {
 
 /// One thread's share in copying rows of a head. Missing rows, and columns past the head, become zeros, so
 /// that nothing outside the sequence, a NaN least of all, reaches a product.
-template <class Element, int kDim, int kThreads, bool kStreams>
+template <class Element, int kDim, int kThreads>
 class RowLoader {
   static constexpr int kRowChunks = kDim / kChunkElements;
   static constexpr int kRowThreads = kRowChunks % 8 == 0 ? 8 : 4;
@@ -53,8 +53,8 @@ class RowLoader {
       for (int chunk = 0; chunk < kRowChunks; chunk += kRowThreads) {
         if (const int piece = pieces_of(step) + chunk / kRowThreads;
             piece >= pieces.begin && piece < pieces.end)
-          cp_async<kStreams>(shared + offset_of<kDim>(step, chunk), source + chunk * kChunkBytes,
-                             exists && chunk * kChunkElements < room);
+          cp_async(shared + offset_of<kDim>(step, chunk), source + chunk * kChunkBytes,
+                   exists && chunk * kChunkElements < room);
       }
     }
   }

@@ -13,15 +13,6 @@ namespace headroom::attention::sm90 {
 
 [[maybe_unused]] static __device__ unsigned counters[kCounters];
 
-/// The planner would miss each line of its arguments in turn, for a microsecond or two in all. So each of the
-/// other warps reads one first.
-__device__ inline void warm_constant_cache(const Launch& launch, int& unused) {
-  constexpr int kLineWords = 16;
-  const int word = (warp_id() - 1) * kLineWords;
-  if (lane_id() == 0 && word >= 0 && word < static_cast<int>(sizeof(Launch) / sizeof(int)))
-    unused = reinterpret_cast<const int*>(&launch)[word];
-}
-
 // Only code for sm_90a has wgmma, and no attribute of a kernel tells that from code for sm_90. So the kernel
 // without a body is marked by its launch bound.
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL) || !defined(__CUDA_ARCH__)
@@ -38,18 +29,19 @@ __global__ void __launch_bounds__(HEADROOM_HAS_WGMMA ? Instance::kShape.threads(
   constexpr Shape kShape = Instance::kShape;
   extern __shared__ __align__(1024) std::byte memory[];
   auto& shared = *reinterpret_cast<Shared<kShape>*>(memory);
-  if (threadIdx.x == 0) shared.init();
-  warm_constant_cache(task.launch, shared.row_keys[warp_id()].begin);
-  __syncthreads();
   const int warp = __shfl_sync(kFullMask, warp_id(), 0);
   if (warp < kGroupWarps) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kShape.producer_registers()));
+    if (warp == 1 && lane_id() == 0) shared.init();
+    __syncwarp();
+    if (warp > 0) shared.await_init();
     if (warp == 0) plan_tiles(task, counters, shared);
     if (warp == 1) load_queries(task, shared);
     if (warp == 2) load_keys(task, shared);
     if (warp == 3) load_values(task, shared);
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kShape.consumer_registers()));
+    shared.await_init();
     Consumer<Element, kShape> consumer(task.launch, shared, warp - kGroupWarps);
     shared.for_each_plan([&](const auto& plan) { consumer.take(plan); });
   }

@@ -53,12 +53,14 @@ __device__ __forceinline__ void plan_tiles(const Task& task, unsigned* counters,
   PipelineState<Shared<kShape>::kPlanStages> state;
 #pragma unroll 1
   for (unsigned turn = 0;; ++turn, state.advance()) {
-    Mbarrier& planned = shared.plan_pipeline.producer_acquire(state);
+    // The first tile is planned while another warp initialises the mbarriers.
+    if (turn > 0) shared.plan_pipeline.producer_acquire(state);
     TilePlan<kShape>& plan = shared.plans[state.stage];
     const bool is_last = work >= task.launch.tiling.work_items();
     if (lane_id() == 0) plan.is_last = is_last;
     if (!is_last) plan_tile(task.launch, work, plan);
-    planned.arrive();
+    if (turn == 0) shared.await_init();
+    shared.plan_pipeline.full[state.stage].arrive();
     if (is_last) return;
     shared.may_draw.wait(turn % 2);
     work = draw_work(task, counters, work);

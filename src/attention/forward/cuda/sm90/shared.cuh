@@ -81,6 +81,9 @@ struct Shared {
     fence_proxy_async();
   }
 
+  /// Every thread calls it once, from its own role's code.
+  __device__ static void await_init() { named_barrier_sync(1, kShape.threads()); }
+
   /// Calls `visit` with each plan in turn.
   __device__ __forceinline__ void for_each_plan(auto visit) {
 #pragma unroll 1

@@ -18,9 +18,6 @@ constexpr std::int64_t kElementBytes = 2;
 /// A box of fewer keys would not fill the rows of one swizzle pattern.
 constexpr int kFewestBoxKeys = 8;
 
-/// So few rows make one or two tiles, which run at the same time.
-constexpr std::int64_t kMostStreamingRows = 256;
-
 struct Axis {
   std::int64_t count;
   std::int64_t stride;
@@ -104,14 +101,15 @@ bool can_be_mapped(const Job& job) {
 
 Task make_task(const Launch& launch, int block_keys, const GpuQueue& queue) {
   const Job& job = launch.job;
+  const Tiling& tiling = launch.tiling;
   const int box_keys = job.pages.pages == nullptr ? block_keys : std::gcd(block_keys, job.pages.page_tokens);
-  const bool needs_counter = launch.tiling.work_items() > queue.sm_count;
-  return {.q = map_of_queries(job.q, job.group, launch.tiling.pack_shift),
+  const bool needs_counter = tiling.work_items() > queue.sm_count;
+  return {.q = map_of_queries(job.q, job.group, tiling.pack_shift),
           .k = map_of_keys(job.k, box_keys),
           .v = map_of_keys(job.v, box_keys),
           .launch = launch,
           .box_keys = box_keys,
-          .streams_keys = !launch.tiling.spans_sequences && rows_per_key_head(job) <= kMostStreamingRows,
+          .streams_keys = !tiling.spans_sequences && tiling.tiles_each == 1 && tiling.packs_per_group == 1,
           .counter = needs_counter ? counter_for(cuda::stream_of(queue)) : kCounters};
 }
 

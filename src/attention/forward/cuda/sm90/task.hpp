@@ -19,7 +19,7 @@ struct Task {
   CUtensorMap v;
   Launch launch;
   int box_keys = 0;           ///< A whole block, unless the keys are paged.
-  bool streams_keys = false;  ///< No later tile reads them.
+  bool streams_keys = false;  ///< No other tile reads them.
   /// Which of the kernel's counters deals out the work. At kCounters there is none, and the SMs take turns.
   int counter = 0;
 };
