@@ -57,6 +57,24 @@ TEST_P(Attend, StaysAccurateOverManyKeys) {
   }
 }
 
+// The walk meets that key after it has settled on a row max. The larger factor overflows an exponential in
+// FP32.
+TEST_P(Attend, FollowsAKeyThatOutweighsAllOthers) {
+  for (const ElementType type : types()) {
+    for (const auto& [queries, dim] : {std::pair{20, 64}, {20, 96}, {20, 128}, {130, 128}, {20, 256}}) {
+      for (const float factor : {12.0F, 150.0F}) {
+        const RandomBatch input(
+            {.seqlens_q = {queries}, .seqlens_k = {400}, .heads = 1, .dim = dim, .type = type});
+        const AttendBatch batch = input.batch();
+        void* const keys = const_cast<void*>(batch.k.data);
+        for (int i = 200 * dim; i < 201 * dim; ++i)
+          store_element(type, keys, i, factor * load_element(type, keys, i));
+        EXPECT_TRUE(is_right(batch)) << "factor " << factor;
+      }
+    }
+  }
+}
+
 TEST_P(Attend, FollowsTheScale) {
   for (const ElementType type : types()) {
     const RandomBatch input({.seqlens_q = {150}, .heads = 2, .dim = 64, .type = type});
