@@ -169,15 +169,23 @@ def test_refuses_gradients(torch):
         flash_attn_with_kvcache(q, q, q)
 
 
-def test_replays_from_a_cuda_graph_as_the_lengths_grow(torch, gpu):
+@pytest.mark.parametrize("extra", ["nothing", "rotary", "alibi"])
+def test_replays_from_a_cuda_graph_as_the_lengths_grow(torch, gpu, extra):
     q, k, v = torch.randn(3, 2, 1, 4, 128, device="cuda", dtype=torch.bfloat16)
     cache = torch.randn(2, 2, 900, 4, 128, device="cuda", dtype=torch.bfloat16)
     lengths = torch.tensor([5, 300], device="cuda", dtype=torch.int32)
-    flash_attn_with_kvcache(q, *cache, k, v, cache_seqlens=lengths)
+    angles = torch.rand(900, 32, device="cuda", dtype=torch.bfloat16)
+    options = {
+        "nothing": {},
+        "rotary": {"rotary_cos": angles.cos(), "rotary_sin": angles.sin()},
+        "alibi": {"alibi_slopes": torch.rand(4, device="cuda") / 100},
+    }[extra] | {"cache_seqlens": lengths}
+    flash_attn_with_kvcache(q, *cache, k, v, **options)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        out = flash_attn_with_kvcache(q, *cache, k, v, cache_seqlens=lengths)
+        out = flash_attn_with_kvcache(q, *cache, k, v, **options)
     lengths += 500
     graph.replay()
-    assert torch.equal(cache[0, 1, 800], k[1, 0])
-    assert torch.equal(out, flash_attn_with_kvcache(q, *cache, k, v, cache_seqlens=lengths, check=True))
+    assert torch.equal(cache[0, 1, 800, :, 64:], k[1, 0, :, 64:])
+    assert torch.equal(cache[1, 1, 800], v[1, 0])
+    assert torch.equal(out, flash_attn_with_kvcache(q, *cache, k, v, **options, check=True))
