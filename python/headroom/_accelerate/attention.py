@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend
 
 from headroom import _native
 from headroom._accelerate import block
 from headroom._arrays.tracers import is_intercepted, needs_gradients
-from headroom._attention.heads_first import autocast_type, is_causal_bias
+from headroom._attention.heads_first import autocast_type, is_causal_bias, lowered
 from headroom._errors import InputError, MachineError
 from headroom.torch import _attend_heads_first
 
@@ -24,6 +25,8 @@ _PLAIN = (Tensor, torch.nn.Parameter)
 # By its first name, since programs point the public one at other functions.
 pytorch_attention = torch._C._nn.scaled_dot_product_attention
 pytorch_multi_head = functional.multi_head_attention_forward
+fused_multi_head = torch._native_multi_head_attention
+fused_encoder_layer = torch._transformer_encoder_layer_fwd
 
 
 def _while_compiling(function: _Function) -> _Function:
@@ -42,14 +45,29 @@ def _has_gpu() -> bool:
     return _native.gpu_count() > 0
 
 
+def count_fused() -> None:
+    _count("the layer takes its fused path, unless torch.backends.mha.set_fastpath_enabled(False)")
+
+
+def _why_slower_on_gpu(q: Tensor, k: Tensor, mask: Tensor | None) -> str | None:
+    """As measured on an H200, against PyTorch 2.11."""
+    queries, keys = q.size(-2), k.size(-2)
+    if q.numel() * keys < 5_000_000_000 and q.numel() + k.numel() < 24_000_000:
+        return _TOO_SMALL  # The GPU would wait for the host, which spends longer on a call of Headroom's.
+    heads, key_heads = (x.size(-3) if x.ndim > 2 else 1 for x in (q, k))
+    if queries * heads <= 16 * key_heads:
+        return "PyTorch is as fast on a GPU for 16 query rows a key head or fewer"
+    if mask is not None and queries <= 64 and keys <= 64:
+        return "PyTorch is as fast on a GPU for a mask on 64 tokens or fewer"
+    return None
+
+
 def _why_slower(q: Tensor, k: Tensor, mask: Tensor | None, dtype: torch.dtype) -> str | None:
     """All that is known of where PyTorch is the faster."""
-    queries, keys = q.size(-2), k.size(-2)
-    products = q.numel() * keys
     if q.is_cuda:
-        # The GPU would wait for the host, which spends longer on a call of Headroom's.
-        return _TOO_SMALL if products < 2**31 and q.numel() + k.numel() < 2**23 else None
-    if products < 2**22:
+        return _why_slower_on_gpu(q, k, mask)
+    queries, keys = q.size(-2), k.size(-2)
+    if q.numel() * keys < 2**22:
         return _TOO_SMALL
     if dtype is torch.bfloat16 and _CPU_MULTIPLIES_BF16:
         return "PyTorch has this CPU's BF16 instructions"
@@ -93,6 +111,28 @@ def _why_not(
     return _why_slower(q, k, mask, dtype)
 
 
+def _in_pytorchs_layout(
+    out: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, options: dict[str, Any]
+) -> Tensor:
+    """A program's `view` relies on it, and it depends on the kernel that PyTorch would have chosen."""
+    if mask is not None and is_causal_bias(mask):
+        mask = None
+    if torch.compiler.is_dynamo_compiling():  # Only the strides are used, so the compiler drops this call.
+        strides = pytorch_attention(q, k, v, mask, 0.0, causal, **options).stride()
+        return out if out.stride() == strides else out.new_empty_strided(out.shape, strides).copy_(out)
+    if not q.is_cuda and out.is_contiguous() and q.is_contiguous():
+        return out
+    if (dtype := autocast_type(q)) is not None:
+        q, k, v = (lowered(x, dtype) for x in (q, k, v))
+        mask = None if mask is None else lowered(mask, dtype)
+    kernel = torch._fused_sdp_choice(q, k, v, mask, 0.0, causal, **options)
+    if kernel == SDPBackend.MATH.value:
+        return out.contiguous()
+    if kernel == SDPBackend.EFFICIENT_ATTENTION.value:
+        return out.transpose(-3, -2).contiguous().transpose(-3, -2)
+    return out  # The other kernels follow the query, as Headroom does.
+
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -114,19 +154,26 @@ def scaled_dot_product_attention(
             reason = str(error)
         else:
             _count(None)
-            return out
+            return _in_pytorchs_layout(out, query, key, value, attn_mask, is_causal, options)
     _count(reason)
     return pytorch_attention(query, key, value, attn_mask, dropout_p, is_causal, **options)
 
 
-# A mode does not see the calls inside a function that it handles. So PyTorch's code runs with two names bound
-# anew: its attention, and the test by which it would hand the whole call to another mode.
+def _check_key_padding_mask(mask: Tensor, keys: int, batch: int) -> None:
+    if mask.size(0) != batch or mask.size(1) != keys:
+        raise AssertionError(f"key_padding_mask is {list(mask.shape)}, not {[batch, keys]}")
+
+
+# A mode does not see the calls inside a function that it handles. So PyTorch's code runs with names bound
+# anew: its attention, the test by which it would hand the whole call to another mode, and a check that
+# torch.compile cannot trace.
 _routed_multi_head = FunctionType(
     pytorch_multi_head.__code__,
     {
         **pytorch_multi_head.__globals__,
         "scaled_dot_product_attention": scaled_dot_product_attention,
         "has_torch_function": lambda tensors: False,
+        "_check_key_padding_mask": _check_key_padding_mask,
     },
     argdefs=pytorch_multi_head.__defaults__,
 )

@@ -36,9 +36,11 @@ class Acceleration:
     def __enter__(self) -> "Acceleration":
         if not _thread.blocks:  # One mode serves nested blocks, so that no call is judged twice.
             require("torch", "accelerate", "torch")
+            from headroom._accelerate.layers import keep_fused_paths
             from headroom._accelerate.mode import Routing
 
             _thread.mode = Routing()
+            keep_fused_paths(_thread.mode)
             _thread.mode.__enter__()
         _thread.blocks.append(self)
         return self
@@ -47,7 +49,10 @@ class Acceleration:
     def __exit__(self, *exception: object) -> None:
         _thread.blocks.remove(self)
         if not _thread.blocks:
+            from headroom._accelerate.layers import restore
+
             _thread.mode.__exit__(*exception)
+            restore(_thread.mode)
 
     def __repr__(self) -> str:
         lines = [f"Calls through Headroom: {self.routed}. Left to PyTorch: {self.left.total()}."]
@@ -67,8 +72,8 @@ def count(reason: str | None) -> None:
 def accelerate() -> Acceleration:
     """Inside `with accelerate():`, this thread's calls of PyTorch's attention run through Headroom.
 
-    That is `torch.nn.functional.scaled_dot_product_attention` under any name, and `nn.MultiheadAttention`.
-    What Headroom cannot take, or would run slower, is left to PyTorch. Print the result to see how many calls
-    went each way, and why.
+    That is `torch.nn.functional.scaled_dot_product_attention` under any name, and `nn.MultiheadAttention`
+    outside its fused path. What Headroom cannot take, or would run slower, is left to PyTorch. Print the
+    result to see how many calls went each way, and why.
     """
     return Acceleration()

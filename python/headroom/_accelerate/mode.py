@@ -15,4 +15,6 @@ class Routing(TorchFunctionMode):
             function = attention.scaled_dot_product_attention
         elif function is attention.pytorch_multi_head:
             function = attention.multi_head_attention_forward
+        elif function is attention.fused_multi_head or function is attention.fused_encoder_layer:
+            attention.count_fused()
         return function(*arguments, **options) if options else function(*arguments)

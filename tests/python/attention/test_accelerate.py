@@ -64,7 +64,7 @@ def test_what_headroom_cannot_take_is_left_to_pytorch(qkv, reason, change, optio
     torch.manual_seed(0)
     with headroom.accelerate() as calls:
         out = sdpa(*qkv, **options)
-    assert torch.equal(out[0], expected[0])
+    torch.testing.assert_close(out[0], expected[0], atol=0, rtol=0, equal_nan=True)
     assert out.requires_grad == expected.requires_grad
     assert calls.routed == 0
     assert [reason in text for text in calls.left.elements()] == [True]
@@ -155,11 +155,97 @@ def test_a_block_may_open_inside_compiled_code(qkv):
     assert not torch.overrides.has_torch_function([out])
 
 
-def test_an_export_stays_pytorchs(qkv):
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_export_stays_pytorchs(qkv, strict):
     class Model(torch.nn.Module):
         def forward(self, q, k, v):
             return sdpa(q, k, v)
 
     with headroom.accelerate():
-        program = torch.export.export(Model(), tuple(qkv), strict=False)
+        program = torch.export.export(Model(), tuple(qkv), strict=strict)
     assert "aten.scaled_dot_product_attention" in program.graph_module.code
+
+
+@pytest.mark.parametrize(
+    ("q", "k", "masked", "reason"),
+    [
+        ((4, 16, 2048, 64), (4, 16, 2048, 64), True, None),
+        ((4, 16, 1024, 64), (4, 16, 1024, 64), False, "too small"),
+        ((64, 32, 4, 128), (64, 8, 4096, 128), False, "16 query rows"),
+        ((64, 32, 5, 128), (64, 8, 4096, 128), False, None),
+        ((512, 16, 64, 64), (512, 16, 64, 64), True, "64 tokens"),
+        ((512, 16, 64, 64), (512, 16, 64, 64), False, None),
+    ],
+)
+def test_where_pytorch_is_as_fast_on_a_gpu(q, k, masked, reason):
+    from headroom._accelerate.attention import _why_slower_on_gpu
+
+    q, k = (torch.empty(shape, device="meta") for shape in (q, k))
+    why = _why_slower_on_gpu(q, k, torch.ones(1, 1) if masked else None)
+    assert why is None if reason is None else reason in why
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_output_has_pytorchs_layout(qkv, compiled):
+    q, k, v = (x.transpose(1, 2).contiguous().transpose(1, 2) for x in qkv)
+    mask = holes(2, 20, 20).to(q.device)
+    cases = [qkv, (q, k, v), (q, k, v[..., :8]), (q, k[:1], v[:1]), (q, k[:, :1], v[:, :1])]
+    cases += [(q[None], k[None], v[None]), (q[0], k[0], v[0]), (q, k, v, mask), (*qkv, mask[0])]
+    for case in cases:
+        torch.compiler.reset()
+        function = (lambda *x: sdpa(*x)) if compiled else sdpa
+        function = torch.compile(function, fullgraph=True, backend="eager", disable=not compiled)
+        with headroom.accelerate() as calls:
+            out = function(*case)
+        expected = sdpa(*case)
+        assert calls.routed == 1
+        steps = [
+            [step for step, size in zip(x.stride(), x.shape, strict=True) if size > 1]
+            for x in (out, expected)
+        ]
+        assert steps[0] == steps[1], [x.shape for x in case]
+
+
+@torch.no_grad()
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested")
+def test_fused_paths_run_as_outside_the_block(any_size):
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 16, batch_first=True).eval()
+    encoder, attention = torch.nn.TransformerEncoder(layer, 1).eval(), layer.self_attn
+    x, padding = torch.randn(2, 6, 16), torch.arange(6) >= torch.tensor([[4], [6]])
+    nested, forward = torch.nested.nested_tensor([x[0, :4], x[1]]), type(layer).forward
+    for run in (
+        lambda: attention(x, x, x, need_weights=False)[0],
+        lambda: attention(nested, nested, nested, need_weights=False)[0].to_padded_tensor(0),
+        lambda: encoder(nested).to_padded_tensor(0),
+        lambda: encoder(x, src_key_padding_mask=padding),
+        torch.autocast("cpu")(lambda: encoder(x)),
+    ):
+        with headroom.accelerate() as calls:
+            out = run()
+        torch.testing.assert_close(out, run(), atol=0, rtol=0, check_stride=True)
+        assert ["fused" in text for text in calls.left.elements()] == [True]
+    assert type(layer).forward is forward
+
+
+@torch.no_grad()
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_layer_is_scripted_inside_the_block():
+    layer, x = torch.nn.MultiheadAttention(16, 2, batch_first=True).eval(), torch.randn(2, 6, 16)
+    with headroom.accelerate():
+        out = torch.jit.script(layer)(x, x, x)
+    torch.testing.assert_close(out, layer(x, x, x))
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("crosses", [False, True])
+def test_a_layer_with_padding_compiles_whole(any_size, crosses):
+    layer, x = torch.nn.MultiheadAttention(16, 2, batch_first=True).eval(), torch.randn(2, 6, 16)
+    inputs = (x + 1 if crosses else x), x, x
+    options = {"key_padding_mask": torch.arange(6) >= torch.tensor([[4], [6]]), "need_weights": False}
+    torch.compiler.reset()
+    with headroom.accelerate() as calls:
+        out = torch.compile(layer, fullgraph=True, backend="aot_eager")(*inputs, **options)[0]
+    torch.testing.assert_close(out, layer(*inputs, **options)[0], check_stride=True)
+    assert calls.routed + calls.left.total() == 1
+    assert calls.routed or not crosses
