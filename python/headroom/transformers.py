@@ -28,7 +28,7 @@ _only_eager: set[str] = set()
 
 def _rule_for(mask: Tensor | None, causal: bool, queries: int, keys: int) -> Rule:
     if mask is not None:
-        return rule_of(mask)
+        return rule_of(mask, keys)
     if not causal or queries == 1:
         return Rule(None)
     # As in transformers' SDPA, query i sees the keys up to i.
@@ -107,6 +107,8 @@ def _attention(
                 _sequence_of_each_token(k, cu_seq_lens_k),
             )
             mask = _both(mask, rows[..., None] == columns[:, :, None])
+    if mask is not None and mask.ndim == 3:  # As in eager attention, its first axis is the heads.
+        mask = mask[None]
     out = attend(  # type: ignore[call-overload, misc]
         q,
         k,

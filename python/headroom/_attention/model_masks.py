@@ -74,8 +74,9 @@ class _LazyMask(Tensor):
             return function(*arguments, **options or {})
 
 
-def rule_of(mask: Tensor) -> Rule:
-    if (rule := getattr(mask, "headroom_rule", None)) is not None:
+def rule_of(mask: Tensor, keys: int) -> Rule:
+    """A mask that was made for fewer keys is read as it is, so it broadcasts or is refused, as in eager."""
+    if (rule := getattr(mask, "headroom_rule", None)) is not None and mask.size(-1) >= keys:
         return Rule(*rule)
     return Rule(mask.dense() if isinstance(mask, _LazyMask) else mask)
 

@@ -25,7 +25,8 @@ DECODERS = {
     "llama": GROUPED,
     "gemma2": {**GROUPED, "sliding_window": 8, "attn_logit_softcapping": 1.0, "query_pre_attn_scalar": 16},
 }
-EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 1}
+# Every expert is chosen, since rounding could change a router's choice.
+EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 2}
 LATENT = {
     "q_lora_rank": 16,
     "kv_lora_rank": 16,
@@ -226,6 +227,17 @@ def test_t5_has_its_position_biases(torch_device):
     eager = random_model("t5", {**T5, "decoder_start_token_id": 0}, auto="AutoModelForSeq2SeqLM")
     assert_as_eager(eager, torch_device, **with_holes(), decoder_input_ids=with_holes()["input_ids"][:, :9])
     assert_generates_alike(switched(eager), eager, prompts("right"))
+
+
+def test_a_narrow_encoder_mask_broadcasts_or_is_refused_as_in_eager():
+    eager, ours = (random_model("t5", T5, auto="AutoModel", attention=name) for name in ("eager", "headroom"))
+    inputs = {"input_ids": torch.ones(2, 3).long(), "encoder_hidden_states": torch.randn(2, 9, 64)}
+    mask = torch.tensor([[1, 1, 1, 0, 1], [0, 1, 1, 1, 1]])
+    actual, expected = (x.decoder(**inputs, encoder_attention_mask=mask[:, :1])[0] for x in (ours, eager))
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
+    for model in eager, ours:
+        with pytest.raises((RuntimeError, headroom.InputError), match="5"):
+            model.decoder(**inputs, encoder_attention_mask=mask)
 
 
 def test_the_tokens_of_an_image_see_each_other(torch_device):
