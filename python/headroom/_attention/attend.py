@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeVar, overload
 from headroom._arrays.frameworks import Array
 from headroom._arrays.tracers import refuse_symbols
 from headroom._attention.arrays import attend_arrays
-from headroom._attention.batch import Batch, key_bounds
+from headroom._attention.batch import Batch, key_bounds, refuse_ambiguous_mask
 from headroom._attention.options import Window, options_of
 from headroom._lanes import Lane, visiting
 from headroom._request import Progress
@@ -109,7 +109,8 @@ def attend(
         block_table: [sequences, pages a sequence]: the pages that hold each sequence, in order. k and v
             are then [pages, page size, key heads, dim], and `cu_seqlens_k` gives only the lengths.
         mask: For padded input; it broadcasts to [batch, heads, length, key length]. A boolean one is True
-            where a query sees a key, and a floating one is added to the scaled and capped scores.
+            where a query sees a key, and a floating one is added to the scaled and capped scores. One of
+            three axes is refused where the first could be the batch as well as the heads.
         alibi_slopes: [heads] or [sequences, heads]. Query i's score for key j loses
             slope * |i + keys - queries - j|.
         sinks: [heads]: one more score in each row's softmax, with a value of zero.
@@ -134,6 +135,8 @@ def attend(
         refuse_symbols(q, k, v)
         run = attend_arrays
     cu_seqlens_k, seqlens_k = key_bounds(q, k, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k)
+    if mask is not None:
+        refuse_ambiguous_mask(q, mask)
     batch = Batch(
         q, k, v, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k, block_table, mask, alibi_slopes, sinks
     )

@@ -44,6 +44,15 @@ def key_bounds(
     )
 
 
+def refuse_ambiguous_mask(q: Array, mask: Array) -> None:
+    shape: tuple[int, ...] = getattr(mask, "shape", ())
+    if len(shape) == 3 and q.ndim == 4 and 1 < shape[0] == q.shape[0] == q.shape[2]:
+        raise InputError(
+            f"the mask is {list(shape)}, and its first axis could be the batch or the heads: "
+            "pass mask[:, None] for the batch, or mask[None] for the heads"
+        )
+
+
 def lse_shape(q: Array) -> tuple[int, ...]:
     """As the library writes it: [heads, tokens], or [heads, batch, length]."""
     return (*q.shape[-2:-1], *q.shape[:-2])

@@ -193,6 +193,8 @@ def unpad_input(
             raise InputError(
                 f"a mask is {list(mask.shape)}, not the [batch, length] of {list(hidden_states.shape)}"
             )
+        if mask is not None and mask.is_signed() and (mask < 0).any():
+            raise InputError("a mask has negative values, as an additive one does: pass mask == 0 for that")
     used = attention_mask.bool()
     kept = used if unused_mask is None else used | unused_mask.bool()
     indices, lengths = kept.flatten().nonzero()[:, 0], kept.sum(1)
@@ -207,6 +209,11 @@ def pad_input(hidden_states: "Tensor", indices: "Tensor", batch: int, seqlen: in
     require_tensors(hidden_states=hidden_states, indices=indices)
     if indices.ndim != 1 or indices.shape != hidden_states.shape[:1]:
         raise InputError(f"indices is {list(indices.shape)}, but the tokens are {list(hidden_states.shape)}")
+    if indices.size(0) > batch * seqlen:
+        raise InputError(f"batch {batch} and seqlen {seqlen} are too small for {indices.size(0)} tokens")
     padded = hidden_states.new_zeros((batch, seqlen, *hidden_states.shape[1:]))
-    padded.flatten(0, 1)[indices] = hidden_states
+    try:
+        padded.flatten(0, 1)[indices] = hidden_states
+    except IndexError as error:
+        raise InputError(f"the indices do not fit batch {batch} and seqlen {seqlen}: {error}") from None
     return padded

@@ -109,6 +109,8 @@ def attend_heads_first(
         q, k, v = broadcast(q, k, v, enable_gqa)
         mask = None if mask is None else _with_one_batch_axis(mask, tuple(q.shape[:-3]))
         q, k, v = (x.flatten(0, -4) for x in (q, k, v))
+    if k_shape[:-1] != v_shape[:-1] and k.shape[:-1] != v.shape[:-1]:
+        raise InputError(f"key is {list(k_shape)} and value {list(v_shape)}: their heads or lengths differ")
     if top_left and (surplus := q_shape[-2] - k_shape[-2]):
         if surplus > 0:
             options = options._replace(causal=False, window=(-1, surplus))

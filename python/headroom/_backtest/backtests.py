@@ -64,6 +64,8 @@ class Options(Reading, total=False):
 def _advice(keyword: str) -> str:
     if keyword in ("walk_forward", "windows", "expanding"):
         return "call headroom.walk_forward(..., windows=5)"
+    if keyword == "each":
+        return "only sweep takes it: pass one symbol's prices, or choose one with symbol="
     if near := difflib.get_close_matches(keyword, Options.__annotations__, 1, 0.8):
         return f"did you mean {near[0]!r}?"
     return f"if it is a rule's parameter, write params={{{keyword!r}: ...}}"

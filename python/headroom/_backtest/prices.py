@@ -1,7 +1,7 @@
 """Prices from files, or from memory."""
 
 import os
-from collections.abc import Iterator, Mapping, ValuesView
+from collections.abc import Collection, Iterator, Mapping, ValuesView
 from collections.abc import Set as AbstractSet
 from contextlib import contextmanager
 from datetime import datetime, timezone, tzinfo
@@ -87,7 +87,13 @@ def read_prices(
 
 def bars_of(prices: Any, options: Mapping[str, Any] | None = None) -> Bars:
     """Of the options, those of `Reading` count."""
+    if isinstance(prices, Mapping) and _are_tables(prices.values()):
+        raise InputError("the prices are several tables: pass one, or sweep each of them with each=True")
     return _read(prices, options or {}, each=False)[""]
+
+
+def _are_tables(items: Collection[Any]) -> bool:
+    return len(items) > 0 and all(hasattr(item, "columns") for item in items)
 
 
 def bars_by_symbol(prices: Any, options: Mapping[str, Any]) -> dict[Any, Bars]:
@@ -145,6 +151,11 @@ def _paths_in(prices: Any) -> list[Path] | None:
 def _read(prices: Any, options: Mapping[str, Any], each: bool, title: str = "") -> dict[str, Bars]:
     if isinstance(prices, Iterator | AbstractSet | ValuesView):  # As Path.glob gives.
         prices = list(prices)
+    if isinstance(prices, list | tuple) and _are_tables(prices):
+        raise InputError(
+            "a list of tables names no symbols: sweep {'A': first, 'B': second} with each=True, "
+            "or join one symbol's tables with pandas.concat"
+        )
     paths = _paths_in(prices)
     frame = Columns(prices) if paths is None else None
     sources = [(None, frame)] if paths is None else [(path, _decode_arrow(path)) for path in paths]

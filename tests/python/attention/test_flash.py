@@ -122,3 +122,13 @@ def test_the_arguments_come_in_the_order_of_flash_attention():
 def test_dropout_is_refused():
     with pytest.raises(headroom.InputError, match="dropout_p"):
         headroom.flash_attn_func(*normal("cpu", *[(2, 2, 2, 8)] * 3), 0.1)
+
+
+def test_an_additive_mask_and_too_small_a_batch_are_named():
+    states, mask = torch.ones(2, 4, 3), torch.tensor([[0, 0, -torch.inf, -torch.inf]] * 2)
+    with pytest.raises(headroom.InputError, match="additive"):
+        headroom.unpad_input(states, mask)
+    tokens, indices, *_ = headroom.unpad_input(states, mask == 0)
+    for seqlen in 1, 2:
+        with pytest.raises(headroom.InputError, match=f"batch 2 and seqlen {seqlen}"):
+            headroom.pad_input(tokens, indices, 2, seqlen)

@@ -251,3 +251,16 @@ def test_a_mask_is_read_without_waiting(gpu):
         out = sdpa(q, k, v, mask)
         assert not stream.query()
         assert torch.equal(out, expected)
+
+
+def test_only_attend_refuses_a_mask_that_could_be_of_the_batch_or_the_heads():
+    q, mask = torch.randn(2, 2, 5, 8), holes(2, 5, 5)
+    assert_as_in_torch(q, q, q, mask)
+    with pytest.raises(headroom.InputError, match="the batch or the heads"):
+        headroom.attend(*[q.transpose(1, 2)] * 3, mask=mask)
+
+
+def test_keys_and_values_of_different_heads_are_named_as_given():
+    q = torch.randn(1, 4, 5, 8)
+    with pytest.raises(headroom.InputError, match=r"key is \[1, 2, 5, 8\] and value \[1, 1, 5, 8\]"):
+        headroom.scaled_dot_product_attention(q, q[:, :2], q[:, :1], enable_gqa=True)

@@ -168,3 +168,12 @@ def test_columns_in_order_are_not_copied():
 def test_the_engines_refusals_name_keywords():
     with pytest.raises(headroom.InputError, match="exit_long, max_bars"):
         headroom.sweep(bars_in(None), long="close crosses_above sma(5)")
+
+
+def test_several_tables_are_told_how_to_be_swept():
+    bars = bars_in(None)
+    for prices, each in ([bars, bars[1:]], True), ([bars, bars], False), ({"A": bars, "B": bars}, False):
+        with pytest.raises(headroom.InputError, match="with each=True"):
+            headroom.sweep(prices, each=each, **RULE)
+    with pytest.raises((TypeError, headroom.InputError), match="only sweep takes it"):
+        headroom.trace(bars, each=True, **RULE)
