@@ -194,7 +194,7 @@ def test_the_output_has_pytorchs_layout(qkv, compiled):
     for case in cases:
         torch.compiler.reset()
         function = (lambda *x: sdpa(*x)) if compiled else sdpa
-        function = torch.compile(function, fullgraph=True, backend="eager", disable=not compiled)
+        function = torch.compile(function, fullgraph=True, backend="aot_eager", disable=not compiled)
         with headroom.accelerate() as calls:
             out = function(*case)
         expected = sdpa(*case)
