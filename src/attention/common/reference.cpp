@@ -121,14 +121,18 @@ ExactRow exact_row(const Job& job, std::int64_t token, std::int64_t head) {
   added.push_back(std::abs(operands.sink()));
   row.score_size += std::inner_product(weights.begin(), weights.end(), added.begin(), 0.0);
   std::vector<double> sizes(job.v.dim);
+  std::vector<double> squares(job.v.dim);
   for (std::int64_t j = 0; j < row.keys; ++j) {
     const std::vector<float>& value = operands.value(j);
     for (std::size_t d = 0; d < value.size(); ++d) {
       row.out[d] += weights[j] * value[d];
-      sizes[d] += weights[j] * std::abs(value[d]);
+      const double size = weights[j] * std::abs(value[d]);
+      sizes[d] += size;
+      squares[d] += size * size;
     }
   }
   row.value_size = std::ranges::max(sizes);
+  row.usual_size = std::sqrt(std::ranges::max(squares));
   return row;
 }
 

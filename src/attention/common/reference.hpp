@@ -46,6 +46,7 @@ struct ExactRow {
   /// added.
   double score_size = 0;
   double value_size = 0;  ///< The largest output, were every value positive.
+  double usual_size = 0;  ///< The root mean square of the largest output, were the signs of its terms random.
 };
 
 /// In FP64.

@@ -16,6 +16,7 @@ namespace headroom::attention {
 namespace {
 
 constexpr std::int64_t kMostRows = 256;
+constexpr std::int64_t kFewestColumns = 8;
 constexpr std::int64_t kFewestRows = 16;
 constexpr std::int64_t kSampledKeyElements = std::int64_t{1} << 26;
 constexpr std::uint64_t kSampleSeed = 7;
@@ -58,6 +59,9 @@ RowErrors measure(const Job& job, std::int64_t token, std::int64_t head) {
     row.largest = std::max(row.largest, std::abs(exact.out[d]));
   }
   const double weight_noise = kFloatEpsilon * (exact.score_size + std::sqrt(static_cast<double>(exact.keys)));
+  // Rounding the weights costs about a step of that size. A wide head has outputs as large, but all of a
+  // narrow one's may cancel by chance.
+  if (job.v.dim < kFewestColumns) row.largest = std::max(row.largest, exact.usual_size);
   row.noise = weight_noise * exact.value_size;
   if (job.lse != nullptr) {
     const double lse = job.lse[row_index(job, at, head)];
