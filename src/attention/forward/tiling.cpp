@@ -95,8 +95,9 @@ Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count) {
   const std::int64_t split_items = splits == 1 ? 0 : has_empty_tiles ? tiles * packs : last_wave;
 
   // A causal sequence's longest tiles must start while there is still enough other work to fill the GPU.
-  const int set_packs =
-      clamped(ceil_div((is_triangle ? 2 : 1) * slots, each), 1, std::min(packs, kMostSetPacks));
+  int set_packs = clamped(ceil_div((is_triangle ? 2 : 1) * slots, each), 1, std::min(packs, kMostSetPacks));
+  // Where all run at once, the few tiles that share a cache should be neighbours.
+  if (each > 1 && likely_items <= slots && has_many_keys(job)) set_packs = 1;
   return {.pack_shift = pack_shift,
           .tile_tokens = tile_tokens,
           .tiles_each = static_cast<int>(each),
@@ -108,6 +109,7 @@ Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count) {
           .set_items = std::max(static_cast<int>(tiles) * set_packs, 1),
           .whole_items = static_cast<int>(tiles * packs - split_items),
           .splits = splits,
+          .part_stride = std::max(static_cast<int>(split_items), 1),
           .spans_sequences = spans,
           .aligns_blocks = job.mask.data != nullptr || job.pages.pages != nullptr};
 }

@@ -37,6 +37,9 @@ struct Tiling {
   /// Flash-Decoding.
   int whole_items = 0;
   Divisor splits;
+  /// From a part of an item to its next. Neighbouring thread blocks then read the same keys, and keep in
+  /// step.
+  Divisor part_stride;
   /// A tile is consecutive tokens, whichever sequences they belong to, so that short ones fill it together.
   bool spans_sequences = false;
   /// Blocks of keys start at multiples of their size, as masks and pages need. Otherwise they end with the
@@ -112,7 +115,7 @@ HEADROOM_HOST_DEVICE inline Tile find_tile(const Schedule& schedule, const Tilin
   const int part = work - tiling.whole_items;
   // Counting backwards puts a smaller last set first, where it cannot leave SMs idle.
   const int item =
-      tiling.tiles * tiling.packs - 1 - (part < 0 ? work : tiling.whole_items + part / tiling.splits);
+      tiling.tiles * tiling.packs - 1 - (part < 0 ? work : tiling.whole_items + part % tiling.part_stride);
   const int first_pack = item / tiling.set_items * tiling.set_packs;
   const Divisor packs =
       first_pack + tiling.set_packs > tiling.packs ? tiling.last_set_packs : tiling.set_packs;
@@ -230,7 +233,7 @@ HEADROOM_HOST_DEVICE inline KeyWalk plan_walk(const Tiling& tiling, int block_ke
   const int last = is_listed ? list.before[cover.end / block_keys] : ceil_div(cover.size(), block_keys);
   const int count = last - (is_listed ? list.before[cover.begin / block_keys] : 0);
   const int share = part < 0 ? count : (count + tiling.splits - 1) / tiling.splits;
-  const int skipped = part < 0 ? 0 : part % tiling.splits * share;
+  const int skipped = part < 0 ? 0 : part / tiling.part_stride * share;
   const int blocks = clamped(count - skipped, 0, share);
   if (blocks == 0) return {};
   const std::int32_t* entry = is_listed ? list.entries + last - 1 - skipped : nullptr;

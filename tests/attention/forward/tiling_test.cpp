@@ -90,7 +90,7 @@ void for_each_row(const Layout& layout, auto visit) {
             is_unmasked ? block_keys : std::max(0, intersection({block.begin, block.end}, seen).size());
       }
       const int last = std::min(tile.first_in_group + (1 << tiling.pack_shift), layout.job.group);
-      const bool writes = tile.part < 0 || tile.part % tiling.splits == 0;
+      const bool writes = tile.part < tiling.part_stride;
       for (int head = tile.first_in_group; head < last; ++head)
         visit(sequence, token, tile.key_head * layout.job.group + head, multiplied, writes);
     }

@@ -14,12 +14,14 @@ __global__ void __launch_bounds__(kWarps* kWarpSize) combine_rows(const __grid_c
   const Job& job = launch.job;
   const PartialRows& partial = launch.partial;
   const int splits = launch.tiling.splits;
-  const int first_part = static_cast<int>(blockIdx.x) * splits;
+  const int first_part = static_cast<int>(blockIdx.x);
   const int index = static_cast<int>(blockIdx.y) * kWarps + warp_id();
   const Tile tile = find_tile(job.schedule, launch.tiling, launch.tiling.whole_items + first_part);
   const Row row = row_of_tile(launch, tile, index);
   if (!row.exists) return;
-  const auto index_in = [&](int split) { return std::int64_t{first_part + split} * partial.rows + index; };
+  const auto index_in = [&](int split) {
+    return std::int64_t{first_part + split * launch.tiling.part_stride} * partial.rows + index;
+  };
   float row_max = kNoMax;
   for (int split = lane_id(); split < splits; split += kWarpSize)
     row_max = fmaxf(row_max, partial.max_and_sum[index_in(split)].x);
