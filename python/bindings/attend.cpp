@@ -133,17 +133,18 @@ void attend_arrays(Request& request, const AttendArguments& arguments, bool head
   const Axes padded = heads_first ? Axes::kHeadsFirst : Axes::kPadded;
   const Axes query_axes = cu_seqlens_q.is_valid() ? Axes::kPacked : padded;
   const Axes key_axes = block_table.is_valid() ? Axes::kPaged : query_axes;
-  AttendBatch batch{.type = type_of(q),
-                    .q = heads_of<const void>("q", q, q, query_axes),
-                    .k = heads_of<const void>("k", k, q, key_axes),
-                    .v = heads_of<const void>("v", v, q, key_axes),
-                    .cu_seqlens_q = indices[0].values(),
-                    .cu_seqlens_k = indices[1].values(),
-                    .device = device_of(q, "q"),
-                    .seqlens_q = indices[2].values(),
-                    .seqlens_k = indices[3].values(),
-                    .pads_left = pads_left(arguments),
-                    .block_table = indices[4].values()};
+  AttendBatch batch{
+      .type = type_of(q),
+      .q = heads_of<const void>("q", q, q, query_axes),
+      .k = heads_of<const void>("k", k, q, key_axes),
+      .v = heads_of<const void>("v", v, q, key_axes),
+      .cu_seqlens_q = indices[0].values(),
+      .cu_seqlens_k = indices[cu_seqlens_k.is_valid() || block_table.is_valid() ? 1 : 0].values(),
+      .device = device_of(q, "q"),
+      .seqlens_q = indices[2].values(),
+      .seqlens_k = indices[3].values(),
+      .pads_left = pads_left(arguments),
+      .block_table = indices[4].values()};
   const std::int64_t sequences = cu_seqlens_q.is_valid() ? indices[0].rows() - 1 : batch.q.entries;
   if (key_axes == padded && batch.k.entries != sequences) {
     throw InputError(fmt::format("q has {} sequences, but k has {}", sequences, batch.k.entries));

@@ -106,6 +106,8 @@ def launch(
     q, k, v, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k, block_table, mask, alibi_slopes, sinks = batch
     if options.check:
         refuse_captured_check(q)
+    if cu_seqlens_k is cu_seqlens_q and block_table is None:
+        cu_seqlens_k = None  # The extension then takes the queries', which saves an export.
     try:
         inputs = (
             _export_heads(q),
