@@ -56,6 +56,7 @@ class Shape:
     heads_first: bool = False
     """In memory, as transformers keeps a cache."""
     mask: Callable[["Shape", Tensor], Tensor] | None = None
+    dropout: float = 0.0
 
 
 def lengths(count: int, shortest: int, longest: int) -> list[int]:
@@ -196,8 +197,11 @@ def cpu_seconds(calls: Calls) -> list[float]:
     return seconds
 
 
-def compare(case: str, shape: Shape, device: str) -> None:
-    calls = (packed_calls if len(set(shape.lengths)) > 1 else even_calls)(shape, device)
+def forward_calls(shape: Shape, device: str) -> Calls:
+    return (packed_calls if len(set(shape.lengths)) > 1 else even_calls)(shape, device)
+
+
+def compare(case: str, calls: Calls, device: str) -> None:
     calls = {name: call for name, call in calls.items() if runs(name, call)}
     samples = (gpu_seconds if device == "cuda" else cpu_seconds)(calls)
     seconds = {name: statistics.median(samples[i :: len(calls)]) for i, name in enumerate(calls)}
@@ -208,20 +212,25 @@ def compare(case: str, shape: Shape, device: str) -> None:
     print(line + ". In ms: " + "; ".join(f"{name} {taken * 1e3:.4g}" for name, taken in seconds.items()))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def main(
+    description: str | None,
+    gpu_shapes: dict[str, Shape],
+    cpu_shapes: dict[str, Shape],
+    calls_for: Callable[[Shape, str], Calls],
+) -> None:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
         "--device", choices=["cpu", "gpu"], default="gpu" if torch.cuda.is_available() else "cpu"
     )
-    parser.add_argument("--case", nargs="+", choices=GPU_SHAPES, help="only these shapes")
+    parser.add_argument("--case", nargs="+", choices=gpu_shapes, help="only these shapes")
     arguments = parser.parse_args()
-    device, shapes = ("cuda", GPU_SHAPES) if arguments.device == "gpu" else ("cpu", CPU_SHAPES)
+    device, shapes = ("cuda", gpu_shapes) if arguments.device == "gpu" else ("cpu", cpu_shapes)
     print(f"{torch.cuda.get_device_name() if device == 'cuda' else 'CPU'}, PyTorch {torch.__version__}")
     torch.manual_seed(1)
     for case, shape in shapes.items():
         if arguments.case is None or case in arguments.case:
-            compare(case, shape, device)
+            compare(case, calls_for(shape, device), device)
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, GPU_SHAPES, CPU_SHAPES, forward_calls)

@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "attend/attend_flags.hpp"
+#include "attention/backward/gradient_buffer.hpp"
 #include "attention/common/generate.hpp"
+#include "attention/cost.hpp"
 #include "attention/forward/job.hpp"
 #include "base/units.hpp"
 #include "common/output.hpp"
@@ -19,18 +22,34 @@
 namespace headroom::cli {
 namespace {
 
+std::string time_and_check(const AttendResult& result, double operations) {
+  const AttendCheck check = result.check.value_or(AttendCheck{});
+  const double kernel_seconds = result.kernel_seconds.value_or(0);
+  const std::string copies =
+      result.device.is_gpu() ? fmt::format("; {} with the copies", format_seconds(result.seconds.value_or(0)))
+                             : "";
+  return fmt::format(
+      "time    {}, {:.3g} TFLOP/s{}\n"
+      "check   {}: error {:.2g}, bound {:.2g}, in the worst of {} rows against FP64\n",
+      format_seconds(kernel_seconds), operations / 1e12 / kernel_seconds, copies,
+      check.passed ? "passed" : "FAILED", check.error, check.bound, check.rows);
+}
+
 struct Summary {
   const AttendBatch& batch;
   const AttendResult& result;
   const AttendOptions& options;
+  std::optional<AttendResult> backward;
   AttendCheck check = result.check.value_or(AttendCheck{});
-  double seconds = result.seconds.value_or(0);
-  double kernel_seconds = result.kernel_seconds.value_or(0);
   double operations = attention::count_operations(batch, options.causal, options.window);
   std::int64_t sequences = attention::sequence_count(batch);
   std::int64_t tokens = attention::token_count(batch.q);
 
-  [[nodiscard]] Json json() const { return results::attend_json(batch, result, operations); }
+  [[nodiscard]] Json json() const { return results::attend_json(batch, result, operations, backward); }
+
+  [[nodiscard]] bool passed() const {
+    return check.passed && (!backward || backward->check.value_or(AttendCheck{}).passed);
+  }
 
   [[nodiscard]] std::string settings() const {
     std::string words(element_name(batch.type));
@@ -47,21 +66,22 @@ struct Summary {
       words += fmt::format(", window {},{}", options.window.left, options.window.right);
     }
     if (options.softcap != 0) words += fmt::format(", softcap {}", options.softcap);
+    if (options.dropout != 0) words += fmt::format(", dropout {}", options.dropout);
     return words;
   }
 
   [[nodiscard]] std::string text() const {
-    const std::string copies =
-        result.device.is_gpu() ? fmt::format("; {} with the copies", format_seconds(seconds)) : "";
     const std::string why = result.device_reason.empty() ? "" : "why     " + result.device_reason + '\n';
-    return fmt::format(
-        "batch   {} sequences, {} tokens, {} heads on {} of size {}, {}\n"
-        "device  {}, {}\n{}"
-        "time    {}, {:.3g} TFLOP/s{}\n"
-        "check   {}: error {:.2g}, bound {:.2g}, in the worst of {} rows against FP64\n",
-        sequences, tokens, batch.q.heads, batch.k.heads, batch.q.dim, settings(), describe(result.device),
-        result.method, why, format_seconds(kernel_seconds), operations / 1e12 / kernel_seconds, copies,
-        check.passed ? "passed" : "FAILED", check.error, check.bound, check.rows);
+    std::string lines =
+        fmt::format("batch   {} sequences, {} tokens, {} heads on {} of size {}, {}\ndevice  {}, {}\n{}",
+                    sequences, tokens, batch.q.heads, batch.k.heads, batch.q.dim, settings(),
+                    describe(result.device), result.method, why);
+    lines += time_and_check(result, operations);
+    if (!backward) return lines;
+    return lines +
+           fmt::format("then    the backward pass on {}, {}\n", to_string(backward->device),
+                       backward->method) +
+           time_and_check(*backward, attention::kBackwardOperations * operations);
   }
 };
 
@@ -82,27 +102,38 @@ void require_output(const AttendFlags& flags) {
 void run_attend(AttendFlags& flags) {
   flags.common.apply_to(flags.options, "attending");
   if (!flags.output.empty()) require_output(flags);
-  const io::BatchFile file(flags.batch, flags.pads_left);
+  io::BatchFile file(flags.batch, flags.pads_left);
   const AttendBatch& batch = file.batch();
   const attention::OutputBuffer answer(batch);
+  const AttendUpstream upstream = flags.backward ? file.read_upstream(answer.output()) : AttendUpstream{};
   const AttendResult result =
       io::while_unchanged(file, [&] { return attend(batch, answer.output(), flags.options); });
   warn_of_surprises(flags.common, batch, result);
-  const Summary summary{.batch = batch, .result = result, .options = flags.options};
-  if (summary.check.passed && !flags.output.empty()) {
-    file.write_answer(flags.output, answer.output());
+  Summary summary{.batch = batch, .result = result, .options = flags.options};
+  std::optional<attention::GradientBuffer> room;
+  if (flags.backward && summary.passed()) {
+    const AttendGradients& gradients = room.emplace(batch).gradients();
+    summary.backward =
+        io::while_unchanged(file, [&] { return attend_backward(batch, upstream, gradients, flags.options); });
   }
+  if (summary.passed() && !flags.output.empty())
+    file.write_answer(flags.output, answer.output(), room ? &room->gradients() : nullptr);
   flags.common.json ? print_json(summary.json()) : print(summary.text());
   flags.common.write_report("attend", summary.json());
-  if (!summary.check.passed) throw NoAnswerError("the answer failed its check, so nothing was written");
+  if (!summary.passed()) throw NoAnswerError("the answer failed its check, so nothing was written");
 }
 
 void define_attend(CLI::App& command) {
   const auto flags = std::make_shared<AttendFlags>();
   flags->add_to(command);
   command.get_option("batch")->required();
+  command.add_flag("--backward", flags->backward, "Also compute the gradients, from the batch's d_out");
+  command.add_option("--dropout", flags->options.dropout, "The chance that a weight is set to 0")
+      ->type_name("P");
+  command.add_option("--dropout-seed", flags->options.dropout_seed, "Decides which weights those are")
+      ->check(CLI::NonNegativeNumber);
   names_output(command, command.add_option("-o,--output", flags->output,
-                                           "Write out and lse to this .safetensors file"));
+                                           "Write out, lse and any gradients to this .safetensors file"));
   command.callback([flags] { run_attend(*flags); });
 }
 

@@ -13,10 +13,11 @@ struct AttendFlags {
   std::string batch;
   std::string output;
   bool pads_left = false;
+  bool backward = false;
   AttendOptions options{.check = true};
   CommonFlags common;
 
-  /// All but the output.
+  /// All but the output, and those of training.
   void add_to(CLI::App& command) {
     command.add_option("batch", batch,
                        "A .safetensors file with q, k, v and cu_seqlens, or seqlens if it is padded");

@@ -73,6 +73,9 @@ struct AttendBatch {
   std::span<const float> alibi_slopes;
   /// [heads]. An attention sink is one more score in each row's softmax, with a value of zero.
   std::span<const float> sinks;
+  /// Optional, and where the tensors lie: a number that is added to the options' `dropout_seed`. With it a
+  /// CUDA graph can drop other weights in each replay.
+  const std::uint64_t* dropout_offset = nullptr;
 };
 
 /// The caller's memory, which must not overlap the batch. A row that sees no key gets zeros, and as its
@@ -102,6 +105,10 @@ struct AttendOptions {
   Stream stream = nullptr;
   Lane lane;  ///< Decides the device and, unless one of its streams is given, the stream.
   Progress progress;
+  /// The chance that a weight is set to 0 after the softmax. The others are divided by 1 - dropout.
+  double dropout = 0;
+  /// One seed drops the same weights on every device, in every layout and in both passes.
+  std::uint64_t dropout_seed = 0;
 };
 
 /// Each row has its own bounds. The figures are those of the rows that came nearest to failing.

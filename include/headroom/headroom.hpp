@@ -1,6 +1,7 @@
 #pragma once
 
 #include "headroom/attend.hpp"
+#include "headroom/attend_backward.hpp"
 #include "headroom/cluster.hpp"
 #include "headroom/decode.hpp"
 #include "headroom/device.hpp"

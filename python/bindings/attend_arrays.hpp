@@ -17,17 +17,19 @@
 namespace headroom::python {
 
 /// The package's `Options`, field for field.
-using AttendArguments =
-    std::tuple<bool, std::optional<double>, std::pair<int, int>, double, bool, bool, bool>;
+using AttendArguments = std::tuple<bool, std::optional<double>, std::pair<int, int>, double, bool, bool, bool,
+                                   double, std::uint64_t>;
 
 inline AttendOptions attend_options(const AttendArguments& arguments) {
-  const auto& [causal, scale, window, softcap, pads_left, portable, check] = arguments;
+  const auto& [causal, scale, window, softcap, pads_left, portable, check, dropout, dropout_seed] = arguments;
   return {.causal = causal,
           .scale = scale,
           .window = {window.first, window.second},
           .softcap = softcap,
           .portable = portable,
-          .check = check};
+          .check = check,
+          .dropout = dropout,
+          .dropout_seed = dropout_seed};
 }
 
 inline bool pads_left(const AttendArguments& arguments) { return std::get<4>(arguments); }

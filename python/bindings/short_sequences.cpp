@@ -47,7 +47,7 @@ std::span<const std::int32_t> ShortSequences::Offsets::make(const HeadsView<cons
   return on_host_;
 }
 
-ShortSequences::ShortSequences(AttendBatch& batch, AttendOutput& output, const nb::object& even_offsets) {
+void ShortSequences::pack(AttendBatch& batch, bool has_lse, const nb::object& even_offsets, auto&... others) {
   auto& q = batch.q;
   auto& k = batch.k;
   auto& v = batch.v;
@@ -59,16 +59,29 @@ ShortSequences::ShortSequences(AttendBatch& batch, AttendOutput& output, const n
       (batch.offsets_device.is_gpu() && even_offsets.is_none())) {
     return;
   }
-  const auto all = [&](auto is_so) { return is_so(q) && is_so(k) && is_so(v) && is_so(output.out); };
-  const auto change_all = [&](auto change) { change(q), change(k), change(v), change(output.out); };
+  const auto all = [&](auto is_so) { return is_so(q) && is_so(k) && is_so(v) && (is_so(others) && ...); };
+  const auto change_all = [&](auto change) { change(q), change(k), change(v), (change(others), ...); };
   const bool heads_are_alike = q.heads == k.heads && batch.sinks.empty() && batch.seqlens_q.empty() &&
-                               batch.seqlens_k.empty() && output.lse == nullptr;
+                               batch.seqlens_k.empty() && !has_lse;
   if (heads_are_alike && all(heads_adjoin)) change_all([](auto& view) { make_each_head_an_entry(view); });
   if (q.entries < 2 || !all(entries_adjoin)) return;
   batch.cu_seqlens_q = queries_.make(q, batch.offsets_device, even_offsets);
   batch.cu_seqlens_k =
       k.tokens == q.tokens ? batch.cu_seqlens_q : keys_.make(k, batch.offsets_device, even_offsets);
   change_all([](auto& view) { join_entries(view); });
+}
+
+ShortSequences::ShortSequences(AttendBatch& batch, AttendOutput& output, const nb::object& even_offsets) {
+  pack(batch, output.lse != nullptr, even_offsets, output.out);
+}
+
+ShortSequences::ShortSequences(AttendBatch& batch, AttendUpstream& upstream, AttendGradients& gradients,
+                               const nb::object& even_offsets) {
+  const auto has_queries_rows = [&q = batch.q](const auto& view) {
+    return view.entries == q.entries && view.tokens == q.tokens;
+  };
+  if (has_queries_rows(upstream.out) && has_queries_rows(upstream.d_out))
+    pack(batch, true, even_offsets, upstream.out, upstream.d_out, gradients.dq, gradients.dk, gradients.dv);
 }
 
 }  // namespace headroom::python

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "bindings.hpp"
-#include "headroom/attend.hpp"
+#include "headroom/attend_backward.hpp"
 
 namespace headroom::python {
 
@@ -17,8 +17,12 @@ class ShortSequences {
  public:
   /// `even_offsets(sequences, length, gpu)` returns int32 offsets on that GPU. It may be None.
   ShortSequences(AttendBatch& batch, AttendOutput& output, const nb::object& even_offsets);
+  ShortSequences(AttendBatch& batch, AttendUpstream& upstream, AttendGradients& gradients,
+                 const nb::object& even_offsets);
 
  private:
+  void pack(AttendBatch& batch, bool has_lse, const nb::object& even_offsets, auto&... others);
+
   class Offsets {
    public:
     std::span<const std::int32_t> make(const HeadsView<const void>& padded, Device device,

@@ -3,6 +3,8 @@
 from headroom import _native
 from headroom._accelerate.block import Acceleration, accelerate
 from headroom._attention.attend import attend
+from headroom._attention.backward import attend_backward
+from headroom._attention.batch import Gradients
 from headroom._attention.decode import flash_attn_with_kvcache
 from headroom._attention.flash import (
     flash_attn_func,
@@ -35,6 +37,7 @@ __all__ = [
     "Attempt",
     "Error",
     "Factorization",
+    "Gradients",
     "InputError",
     "Lane",
     "MachineError",
@@ -49,6 +52,7 @@ __all__ = [
     "WalkForward",
     "accelerate",
     "attend",
+    "attend_backward",
     "compare_probes",
     "factorize",
     "flash_attn_func",

@@ -71,7 +71,7 @@ def _attention(
     **options: Any,
 ) -> tuple[Tensor, None]:
     """Takes [batch, heads, length, dim] and returns [batch, length, heads, dim]."""
-    refuse_options(dropout=dropout, output_attentions=options.get("output_attentions"))
+    refuse_options(output_attentions=options.get("output_attentions"))
     unsupported = _UNSUPPORTED + _SELECTIONS if attention_mask is None else _UNSUPPORTED
     refuse_options(**{name: True for name in unsupported if options.get(name) is not None})
     if not query.ndim == key.ndim == value.ndim == 4:
@@ -119,6 +119,7 @@ def _attention(
         scale=scaling,
         window=window,
         softcap=softcap,
+        dropout=dropout,
         return_lse=row_sinks is not None,
         device="auto" if q.is_cuda else "cpu",
         progress=False,

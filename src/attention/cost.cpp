@@ -25,9 +25,12 @@ Work attend_work(const AttendSize& size) {
   return work;
 }
 
-Work work_of(const AttendBatch& batch, const AttendOptions& options) {
+namespace {
+
+/// `copies` of each tensor are moved, and so many `products` are taken for each of the forward pass's two.
+Work scaled_work(const AttendBatch& batch, const AttendOptions& options, double copies, double products) {
   const auto bytes = [&](const Heads& view) {
-    return static_cast<double>(element_count(view) * element_bytes(batch.type));
+    return copies * static_cast<double>(packed_bytes(batch.type, view));
   };
   AttendBatch unmasked = batch;
   unmasked.mask = {};
@@ -36,7 +39,17 @@ Work work_of(const AttendBatch& batch, const AttendOptions& options) {
                       .value_bytes = bytes(batch.v),
                       .output_bytes = bytes(packed_output(batch, nullptr)),
                       .mask_bytes = static_cast<double>(mask_bytes(batch)),
-                      .operations = count_operations(unmasked, options.causal, options.window)});
+                      .operations = products * count_operations(unmasked, options.causal, options.window)});
+}
+
+}  // namespace
+
+Work work_of(const AttendBatch& batch, const AttendOptions& options) {
+  return scaled_work(batch, options, 1, 1);
+}
+
+Work backward_work_of(const AttendBatch& batch, const AttendOptions& options) {
+  return scaled_work(batch, options, 2, kBackwardOperations);
 }
 
 }  // namespace headroom::attention

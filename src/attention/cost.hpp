@@ -8,6 +8,9 @@ namespace headroom::attention {
 
 extern const CostModel kCostModel;
 
+/// The backward pass needs five products where the forward pass needs two.
+inline constexpr double kBackwardOperations = 2.5;
+
 struct AttendSize {
   double query_bytes = 0;
   double key_bytes = 0;
@@ -21,5 +24,6 @@ struct AttendSize {
 Work attend_work(const AttendSize& size);
 /// The offsets must be valid and on the host. A mask tensor counts as hiding nothing, since it is not read.
 Work work_of(const AttendBatch& batch, const AttendOptions& options);
+Work backward_work_of(const AttendBatch& batch, const AttendOptions& options);
 
 }  // namespace headroom::attention

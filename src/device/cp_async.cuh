@@ -1,4 +1,4 @@
-// Moves of 16 bytes a thread: asynchronous copies to shared memory, from sm_80 on, and stores.
+// Moves of up to 16 bytes a thread: asynchronous copies to shared memory, from sm_80 on, and stores.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +18,10 @@ __device__ inline void cp_async(std::uint32_t shared, const void* global, bool w
       "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(shared),
       "l"(global), "r"(wanted ? 1 : 0)
       : "memory");
+}
+
+__device__ inline void cp_async_word(std::uint32_t shared, const void* global) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared), "l"(global) : "memory");
 }
 
 __device__ inline void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -22,6 +22,12 @@ struct Mbarrier {
 
   __device__ void arrive() { ptx::mbarrier_arrive(&state); }
 
+  /// Arrives once this thread's copies by cp.async have landed.
+  __device__ void arrive_after_copies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(this))
+                 : "memory");
+  }
+
   __device__ void arrive_expect_tx(unsigned bytes) {
     ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, &state, bytes);
   }

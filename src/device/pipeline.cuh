@@ -43,6 +43,17 @@ struct Pipeline {
   __device__ void consumer_release(State state) { empty[state.stage].arrive(); }
 };
 
+/// A whole warpgroup calls each, to move registers from the producers to the consumers.
+template <int kLeft>
+__device__ void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kLeft));
+}
+
+template <int kTotal>
+__device__ void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kTotal));
+}
+
 __device__ inline void named_barrier_sync(int name, int threads) {
   asm volatile("barrier.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }

@@ -1,10 +1,12 @@
 #include "results/attend.hpp"
 
+#include "attention/cost.hpp"
 #include "attention/forward/job.hpp"
 
 namespace headroom::results {
 
-Json attend_json(const AttendBatch& batch, const AttendResult& result, double operations) {
+Json attend_json(const AttendBatch& batch, const AttendResult& result, double operations,
+                 const std::optional<AttendResult>& backward) {
   const AttendCheck check = result.check.value_or(AttendCheck{});
   const double seconds = result.seconds.value_or(0);
   const double kernel_seconds = result.kernel_seconds.value_or(0);
@@ -23,6 +25,12 @@ Json attend_json(const AttendBatch& batch, const AttendResult& result, double op
                  {"method", result.method},
                  {"fallback", text_or_null(result.fallback)}});
   if (!result.device_reason.empty()) object["device_reason"] = result.device_reason;
+  if (backward) {
+    Json& own = object["backward"] =
+        attend_json(batch, *backward, attention::kBackwardOperations * operations);
+    for (const char* field : {"format_version", "sequences", "tokens"}) own.erase(field);
+    for (const char* field : {"lse_error", "lse_bound"}) own["check"].erase(field);
+  }
   return object;
 }
 

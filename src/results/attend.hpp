@@ -7,6 +7,7 @@
 namespace headroom::results {
 
 /// The object that `headroom attend --json` prints. `operations` are those of the unmasked pairs.
-Json attend_json(const AttendBatch& batch, const AttendResult& result, double operations);
+Json attend_json(const AttendBatch& batch, const AttendResult& result, double operations,
+                 const std::optional<AttendResult>& backward = std::nullopt);
 
 }  // namespace headroom::results

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "attention/backward/check.hpp"
 #include "attention/forward/backends.hpp"
 #include "attention/forward/scene.hpp"
 #include "io/tensors/safetensors.hpp"
@@ -120,6 +121,46 @@ TEST(AttendFile, MayBePaddedAndTakeAWindowAndASoftcap) {
   const AttendOutput output{.out = packed_like(run.batch.q, writable(file.at("out").bytes.data())),
                             .lse = lse.data()};
   EXPECT_TRUE(passes(check_answer(run.batch, output, {.window = {-1, 3}, .softcap = 1.5})));
+}
+
+TEST(AttendFile, GetsItsGradientsWithBackward) {
+  PaddedRun run;
+  expect_exit(run.with({"--pads-left", "--backward"}), 2, "d_out");
+  run.tensors["d_out"] = run.tensors["k"];
+  expect_exit(run.with({"--pads-left", "--backward"}), 2, "BF16 [2, 50, 4, 64], as out is");
+  run.tensors["d_out"] = run.tensors["q"];
+  std::vector<float> bias(50, 0.5F);
+  std::vector<float> d_lse(400);
+  const std::vector<float> sinks{1, 2, 3, 4};
+  d_lse[99] = 3;  // Sequence 0, head 1, the last token.
+  const auto floats = [](std::vector<std::int64_t> shape, std::span<const float> values) {
+    return io::Tensor{"F32", std::move(shape), std::as_bytes(values)};
+  };
+  run.tensors.insert(
+      {{"mask", floats({50}, bias)}, {"sinks", floats({4}, sinks)}, {"d_lse", floats({2, 4, 50}, d_lse)}});
+  const auto path = run.scratch.path("out.safetensors");
+  const Outcome outcome = run.with(
+      {"--pads-left", "--backward", "--dropout", "0.2", "--dropout-seed", "9", "--json", "-o", path});
+  ASSERT_EQ(outcome.exit_code, 0) << outcome.err;
+  EXPECT_EQ(nlohmann::json::parse(outcome.out)["backward"]["check"]["passed"], true);
+
+  AttendBatch batch = run.batch;
+  batch.mask = {bias.data(), ElementType::kFloat32};
+  batch.sinks = sinks;
+  std::swap(d_lse[99], d_lse[149]);
+  const AttendOptions options{.dropout = 0.2, .dropout_seed = 9};
+  const OutputBuffer answer = answer_on(Device::cpu(), batch, options);
+  const io::SafetensorsFile file(path);
+  ASSERT_THAT(file.at("dk").shape, testing::ElementsAre(2, 50, 2, 64));
+  ASSERT_THAT(file.at("d_mask").shape, testing::ElementsAre(50));
+  const auto data = [&](const char* name) { return writable(file.at(name).bytes.data()); };
+  const BackwardTensors written{{answer.output().out, answer.output().lse, batch.q, d_lse.data()},
+                                {packed_like(batch.q, data("dq")),
+                                 packed_like(batch.k, data("dk")),
+                                 packed_like(batch.v, data("dv")),
+                                 {data("d_mask")},
+                                 static_cast<float*>(data("d_sinks"))}};
+  EXPECT_TRUE(passes(check_every_row(make_job(batch, written, options), 2)));
 }
 
 TEST(AttendFile, MustDescribeItsPaddingRightly) {

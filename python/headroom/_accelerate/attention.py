@@ -62,19 +62,37 @@ def _why_slower_on_gpu(q: Tensor, k: Tensor, mask: Tensor | None) -> str | None:
     return None
 
 
-def _why_slower(q: Tensor, k: Tensor, mask: Tensor | None, dtype: torch.dtype) -> str | None:
+def _why_slower(
+    q: Tensor, k: Tensor, mask: Tensor | None, dtype: torch.dtype, trains: bool, dropout_p: float
+) -> str | None:
     """All that is known of where PyTorch is the faster."""
     if q.is_cuda:
         return _why_slower_on_gpu(q, k, mask)
     queries, keys = q.size(-2), k.size(-2)
     if q.numel() * keys < 2**22:
         return _TOO_SMALL
+    if dropout_p or (trains and mask is not None and mask.requires_grad):
+        return None  # PyTorch then stores all the scores.
     if dtype is torch.bfloat16 and _CPU_MULTIPLIES_BF16:
         return "PyTorch has this CPU's BF16 instructions"
     if mask is not None and mask.is_floating_point() and mask.ndim > 1 and mask.size(-2) > 1:
         return "PyTorch adds a dense bias faster on a CPU"
     if 1 < queries < 64 and keys > 4 * queries:
         return "PyTorch runs a few queries on many keys faster on a CPU"
+    return None
+
+
+def _why_not_in_training(trains: bool, dropout_p: float) -> str | None:
+    """Activation checkpointing repeats a call during the backward pass, where no mode sees it."""
+    if torch.compiler.is_dynamo_compiling():  # The compiler repeats what it traced.
+        return None
+    core: Any = torch._C
+    if core._current_graph_task_id() != -1 or (
+        trains and core._autograd._top_saved_tensors_default_hooks(False)
+    ):
+        return "activation checkpointing may repeat the call outside the block"
+    if dropout_p and not trains:
+        return "dropout without gradients may be repeated by activation checkpointing"
     return None
 
 
@@ -93,10 +111,9 @@ def _why_not(
             return "a tensor is nested"
         if type(tensor) not in _PLAIN or tensor.layout != torch.strided:
             return "a tensor is sparse or of a subclass"
-    if needs_gradients(torch, *tensors):
-        return "gradients are needed"
-    if dropout_p:
-        return "dropout_p is not 0"
+    trains = needs_gradients(torch, *tensors)
+    if reason := _why_not_in_training(trains, dropout_p):
+        return reason
     if not (q.is_cpu or (q.is_cuda and _has_gpu())):
         return f"Headroom cannot use the device {q.device.type}"
     dtype = q.dtype if q.dtype is torch.float64 else autocast_type(q) or q.dtype
@@ -108,24 +125,31 @@ def _why_not(
         return f"a head size is not from 1 to {_LARGEST_HEAD}"
     if scale is not None and not scale > 0:
         return "the scale is not positive"
-    return _why_slower(q, k, mask, dtype)
+    return _why_slower(q, k, mask, dtype, trains, dropout_p)
 
 
 def _in_pytorchs_layout(
-    out: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, options: dict[str, Any]
+    out: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    dropout_p: float,
+    causal: bool,
+    options: dict[str, Any],
 ) -> Tensor:
     """A program's `view` relies on it, and it depends on the kernel that PyTorch would have chosen."""
     if mask is not None and is_causal_bias(mask):
         mask = None
     if torch.compiler.is_dynamo_compiling():  # Only the strides are used, so the compiler drops this call.
-        strides = pytorch_attention(q, k, v, mask, 0.0, causal, **options).stride()
+        strides = pytorch_attention(q, k, v, mask, dropout_p, causal, **options).stride()
         return out if out.stride() == strides else out.new_empty_strided(out.shape, strides).copy_(out)
     if not q.is_cuda and out.is_contiguous() and q.is_contiguous():
         return out
     if (dtype := autocast_type(q)) is not None:
         q, k, v = (lowered(x, dtype) for x in (q, k, v))
         mask = None if mask is None else lowered(mask, dtype)
-    kernel = torch._fused_sdp_choice(q, k, v, mask, 0.0, causal, **options)
+    kernel = torch._fused_sdp_choice(q, k, v, mask, dropout_p, causal, **options)
     if kernel == SDPBackend.MATH.value:
         return out.contiguous()
     if kernel == SDPBackend.EFFICIENT_ATTENTION.value:
@@ -149,12 +173,12 @@ def scaled_dot_product_attention(
     if reason is None:
         enable_gqa = options.get("enable_gqa", False)
         try:
-            out = _attend_heads_first(query, key, value, attn_mask, is_causal, scale, enable_gqa)
+            out = _attend_heads_first(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)
         except (InputError, MachineError) as error:  # If the call is wrong, PyTorch says so in its own way.
             reason = str(error)
         else:
             _count(None)
-            return _in_pytorchs_layout(out, query, key, value, attn_mask, is_causal, options)
+            return _in_pytorchs_layout(out, query, key, value, attn_mask, dropout_p, is_causal, options)
     _count(reason)
     return pytorch_attention(query, key, value, attn_mask, dropout_p, is_causal, **options)
 

@@ -1,5 +1,7 @@
 """Attention on the arrays of every library but PyTorch, which has `headroom.torch`."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from headroom import _native
@@ -13,7 +15,7 @@ from headroom._arrays.frameworks import (
     refuse_captured_check,
 )
 from headroom._arrays.tracers import eagerly
-from headroom._attention.batch import Batch, lse_shape
+from headroom._attention.batch import Batch, Gradients, lse_shape
 from headroom._attention.options import Options
 from headroom._errors import InputError
 from headroom._request import Progress, requesting
@@ -69,34 +71,87 @@ def exported(*arrays: Array | None) -> list[Array]:
     return [None if array is None else framework_of(array).export(array) for array in arrays]
 
 
+def _adopt_batch(framework: Framework, batch: Batch) -> Batch:
+    q, k, v = (with_whole_rows(framework.adopt(array, batch.q)) for array in batch[:3])
+    return Batch(
+        q,
+        k,
+        v,
+        *(_adopt_indices(indices, q) for indices in batch[3:8]),
+        _adopt_mask(framework, batch.mask, q),
+        adopt_factors(framework, batch.alibi_slopes, q),
+        adopt_factors(framework, batch.sinks, q),
+    )
+
+
+def _run(
+    function: Callable[..., None],
+    batch: Batch,
+    others: Sequence[Array | None],
+    options: Options,
+    device: str,
+    threads: int,
+    progress: Progress,
+) -> None:
+    framework, q = framework_of(batch.q), batch.q
+    made = []  # It holds what was made here until the GPU has been told of its use.
+
+    def even_offsets(sequences: int, length: int, _gpu: int) -> object:
+        made.append(framework.adopt(np.arange(sequences + 1, dtype=np.int32) * length, q))
+        return framework.export(made[-1])
+
+    if options.check:
+        refuse_captured_check(q)
+    with requesting("attending", framework.place(q, device), threads, progress) as request:
+        offsets = None if framework.is_capturing(q) else even_offsets
+        function(request, options, False, offsets, tuple(exported(*batch)), *exported(*others))
+    framework.hand_back(q)
+
+
 @eagerly
 def attend_arrays(
     batch: Batch, options: Options, return_lse: bool, device: str, threads: int, progress: Progress
 ) -> tuple[Array, Array | None]:
     framework = framework_of(batch.q)
-    if options.check:
-        refuse_captured_check(batch.q)
     with framework.scope(batch.q):
-        q, k, v = (with_whole_rows(framework.adopt(array, batch.q)) for array in batch[:3])
-        # The list holds what was made here until the GPU has been told of its use.
-        inputs = [
-            q,
-            k,
-            v,
-            *(_adopt_indices(indices, q) for indices in batch[3:8]),
-            _adopt_mask(framework, batch.mask, q),
-            adopt_factors(framework, batch.alibi_slopes, q),
-            adopt_factors(framework, batch.sinks, q),
-        ]
-
-        def even_offsets(sequences: int, length: int, _gpu: int) -> object:
-            inputs.append(framework.adopt(np.arange(sequences + 1, dtype=np.int32) * length, q))
-            return framework.export(inputs[-1])
-
-        out = framework.allocate((*q.shape[:-1], *v.shape[-1:]), framework.type_name(q), q)
+        batch = _adopt_batch(framework, batch)
+        q = batch.q
+        out = framework.allocate((*q.shape[:-1], *batch.v.shape[-1:]), framework.type_name(q), q)
         lse = framework.allocate(lse_shape(q), "float32", q) if return_lse else None
-        with requesting("attending", framework.place(q, device), threads, progress) as request:
-            offsets = None if framework.is_capturing(q) else even_offsets
-            _native.attend(request, options, False, offsets, *exported(*inputs, out, lse))
-        framework.hand_back(out)
+        _run(_native.attend, batch, (out, lse), options, device, threads, progress)
         return framework.written(out), None if lse is None else framework.written(lse)
+
+
+@eagerly
+def differentiate_arrays(
+    batch: Batch,
+    outputs: tuple[Array, Array, Array, Array | None],
+    mask_gradient: bool,
+    options: Options,
+    device: str,
+    threads: int,
+    progress: Progress,
+) -> Gradients:
+    """`outputs` are out, lse and their gradients, as the caller of `attend` has them."""
+    framework = framework_of(batch.q)
+    with framework.scope(batch.q):
+        batch = _adopt_batch(framework, batch)
+        q = batch.q
+
+        def heads_first(rows: Array | None) -> Array | None:
+            if rows is None:
+                return None
+            rows = framework.adopt(rows, q)
+            return adopt_factors(framework, rows.swapaxes(0, 1) if rows.ndim == 3 else rows, q)
+
+        out, d_out = (with_whole_rows(framework.adopt(array, q)) for array in outputs[::2])
+        lse, d_lse = map(heads_first, outputs[1::2])
+        if mask_gradient and (batch.mask is None or "float" not in framework.type_name(batch.mask)):
+            raise InputError("mask_gradient needs a floating mask")
+        gradients = [
+            None if x is None else framework.allocate(tuple(x.shape), framework.type_name(x), q)
+            for x in (*batch[:3], batch.mask if mask_gradient else None, batch.sinks)
+        ]
+        others = out, lse, d_out, d_lse, *gradients
+        _run(_native.attend_backward, batch, others, options, device, threads, progress)
+        return Gradients._make(None if x is None else framework.written(x) for x in gradients)

@@ -6,6 +6,7 @@ from headroom._arrays.tracers import refuse_symbols
 from headroom._attention.arrays import attend_arrays
 from headroom._attention.batch import Batch, key_bounds, refuse_ambiguous_mask
 from headroom._attention.options import Window, options_of
+from headroom._attention.refusals import require_seed
 from headroom._lanes import Lane, visiting
 from headroom._request import Progress
 
@@ -31,6 +32,8 @@ def attend(
     scale: float | None = ...,
     window: Window | None = ...,
     softcap: float | None = ...,
+    dropout: float = ...,
+    dropout_seed: int | None = ...,
     portable: bool = ...,
     return_lse: Literal[False] = ...,
     check: bool = ...,
@@ -58,6 +61,8 @@ def attend(
     scale: float | None = ...,
     window: Window | None = ...,
     softcap: float | None = ...,
+    dropout: float = ...,
+    dropout_seed: int | None = ...,
     portable: bool = ...,
     return_lse: Literal[True],
     check: bool = ...,
@@ -84,6 +89,8 @@ def attend(
     scale: float | None = None,
     window: Window | None = None,
     softcap: float | None = None,
+    dropout: float = 0.0,
+    dropout_seed: int | None = None,
     portable: bool = False,
     return_lse: bool = False,
     check: bool = False,
@@ -92,9 +99,10 @@ def attend(
     threads: int = 0,
     progress: Progress = None,
 ) -> Any:
-    """softmax(scale * q @ k.T + mask) @ v on a packed or padded batch. There is no backward pass.
+    """softmax(scale * q @ k.T + mask) @ v on a packed or padded batch.
 
     On a GPU the call queues its work on the current stream, and neither waits nor checks unless asked.
+    PyTorch's autograd reaches q, k, v, a floating mask and the sinks. Other arrays have `attend_backward`.
 
     Args:
         q: [tokens, heads, dim], in bfloat16 or float16; on the CPU also float32. Without offsets, q, k and v
@@ -118,27 +126,45 @@ def attend(
         scale: By default 1 / sqrt(dim).
         window: How far (left, right) of key i + keys - queries query i sees. -1 or None is unbounded.
         softcap: A scaled score s becomes softcap * tanh(s / softcap).
+        dropout: The chance that a weight is set to 0. The others are divided by 1 - dropout.
+        dropout_seed: Decides which weights those are. For PyTorch's tensors it is by default drawn from the
+            generator of their device; other arrays need one.
         portable: Take the mma.sync kernel on a Hopper GPU too.
         return_lse: Also return the logarithm of each softmax denominator, in float32: [heads, tokens], or
             [batch, heads, length] for padded input.
-        check: Wait, compare sampled rows with FP64, and raise `NoAnswerError` if they differ.
+        check: Wait, compare sampled rows with FP64, and raise `NoAnswerError` if they differ. Autograd
+            then checks the gradients too.
         device, threads, progress: As in `solve`, for tensors in host memory.
         lane: As in `solve`.
     """
-    options = options_of(causal, scale, window, softcap, pads_left, portable, check)
+    options = options_of(causal, scale, window, softcap, pads_left, portable, check, dropout, dropout_seed)
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(q, torch.Tensor):
         import headroom.torch
 
         run = headroom.torch._attend
+        offset = headroom.torch._draw_seed(q) if dropout and dropout_seed is None else None
     else:
         refuse_symbols(q, k, v)
+        require_seed(dropout, dropout_seed)
+        offset = None
         run = attend_arrays
     cu_seqlens_k, seqlens_k = key_bounds(q, k, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k)
     if mask is not None:
         refuse_ambiguous_mask(q, mask)
     batch = Batch(
-        q, k, v, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k, block_table, mask, alibi_slopes, sinks
+        q,
+        k,
+        v,
+        cu_seqlens_q,
+        cu_seqlens_k,
+        seqlens_q,
+        seqlens_k,
+        block_table,
+        mask,
+        alibi_slopes,
+        sinks,
+        offset,
     )
     if lane is None:  # Even an idle context manager would add to a warm call's few microseconds.
         out, lse = run(batch, options, return_lse, device, threads, progress)

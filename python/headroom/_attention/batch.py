@@ -20,6 +20,20 @@ class Batch(NamedTuple):
     mask: Array | None = None
     alibi_slopes: Array | None = None
     sinks: Array | None = None
+    dropout_offset: Array | None = None
+    """One int64 beside q, which is added to the seed."""
+
+
+class Gradients(NamedTuple):
+    """What `attend_backward` returns. Each has the shape of its array."""
+
+    dq: Array
+    dk: Array
+    dv: Array
+    d_mask: Array | None
+    """Only with `mask_gradient=True`."""
+    d_sinks: Array | None
+    """In float32, if there are sinks."""
 
 
 def key_bounds(
@@ -53,6 +67,6 @@ def refuse_ambiguous_mask(q: Array, mask: Array) -> None:
         )
 
 
-def lse_shape(q: Array) -> tuple[int, ...]:
+def lse_shape(q: Array, heads_first: bool = False) -> tuple[int, ...]:
     """As the library writes it: [heads, tokens], or [heads, batch, length]."""
-    return (*q.shape[-2:-1], *q.shape[:-2])
+    return (q.shape[1], q.shape[0], q.shape[2]) if heads_first else (*q.shape[-2:-1], *q.shape[:-2])

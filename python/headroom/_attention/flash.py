@@ -1,10 +1,10 @@
-"""FlashAttention-2's functions, for inference. Decoding has a module of its own."""
+"""FlashAttention-2's functions. Decoding has a module of its own."""
 
 import sys
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from headroom._attention.attend import attend
-from headroom._attention.refusals import refuse_options, require_tensors
+from headroom._attention.refusals import require_tensors
 from headroom._errors import InputError
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ def _attend(
 ) -> Any:
     dropout_p, scale, causal, window, softcap, alibi_slopes, return_lse = options
     require_tensors(q=q, k=k, v=v)
-    refuse_options(dropout_p=dropout_p)
     answer = attend(  # type: ignore[call-overload, misc]
         q,
         k,
@@ -37,6 +36,7 @@ def _attend(
         scale=scale,
         window=window,
         softcap=softcap,
+        dropout=dropout_p,
         return_lse=return_lse,
         device="auto" if q.is_cuda else "cpu",
         progress=False,
@@ -68,7 +68,7 @@ def flash_attn_func(
 ) -> Any:
     """FlashAttention-2's function on tensors of [batch, length, heads, dim].
 
-    `dropout_p` raises `InputError`. Results always repeat, whatever `deterministic` says. With
+    Results and gradients always repeat, whatever `deterministic` says. With
     `return_attn_probs` it returns the output, `lse` as [batch, heads, length], and an empty tensor.
     """
     options = dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs

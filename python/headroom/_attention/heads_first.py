@@ -67,7 +67,8 @@ def is_tokens_first(q: Tensor) -> bool:
 
 def allocate_tokens_first(q: Tensor, v: Tensor) -> Tensor:
     sequences, heads, queries, _ = q.shape
-    return q.new_empty((sequences, queries, heads, v.size(-1))).transpose(1, 2)
+    dim = v.size(-1)  # Not a view, which autograd would not let the caller change in place.
+    return q.new_empty_strided((sequences, heads, queries, dim), (queries * heads * dim, dim, heads * dim, 1))
 
 
 def allocate_like(q: Tensor, v: Tensor) -> Tensor:
@@ -87,18 +88,10 @@ def _with_one_batch_axis(mask: Tensor, batch: tuple[int, ...]) -> Tensor:
     return mask.expand(*batch, *mask.shape[-3:]).flatten(0, -4)
 
 
-def attend_heads_first(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: Tensor | None,
-    options: Options,
-    top_left: bool,
-    enable_gqa: bool,
-    even_offsets: EvenOffsets,
-    allocate: Callable[[Tensor, Tensor], Tensor],
-) -> Tensor:
-    """With `top_left`, query i sees the keys up to i."""
+def as_batch(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: Options, top_left: bool, enable_gqa: bool
+) -> tuple[Batch, Options, tuple[int, ...] | None]:
+    """The call on four axes, and the output's shape if it has others. With `top_left`, query i sees keys to i."""
     q_shape, k_shape, v_shape, shape = q.shape, k.shape, v.shape, None
     if not (
         len(q_shape) == len(k_shape) == len(v_shape) == 4
@@ -116,7 +109,22 @@ def attend_heads_first(
             options = options._replace(causal=False, window=(-1, surplus))
         else:
             k, v = k[:, :, :surplus], v[:, :, :surplus]
-    # As in PyTorch, tensors in host memory are not sent to a GPU.
-    request = silent_request(q, "auto" if q.is_cuda else "cpu", 0)
-    out = launch(Batch(q, k, v, mask=mask), options, request, even_offsets, allocate, None, True)
-    return out if shape is None or len(shape) == 4 else out.view(shape)
+    return Batch(q, k, v, mask=mask), options, None if shape is None or len(shape) == 4 else shape
+
+
+def device_for(q: Tensor) -> str:
+    """As in PyTorch, tensors in host memory are not sent to a GPU."""
+    return "auto" if q.is_cuda else "cpu"
+
+
+def attend_heads_first(
+    batch: Batch,
+    options: Options,
+    shape: tuple[int, ...] | None,
+    even_offsets: EvenOffsets,
+    allocate: Callable[[Tensor, Tensor], Tensor],
+) -> Tensor:
+    """It takes what `as_batch` returns."""
+    request = silent_request(batch.q, device_for(batch.q), 0)
+    out = launch(batch, options, request, even_offsets, allocate, None, True)
+    return out if shape is None else out.view(shape)

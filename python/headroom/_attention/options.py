@@ -20,6 +20,8 @@ class Options(NamedTuple):
     pads_left: bool
     portable: bool
     check: bool
+    dropout: float
+    dropout_seed: int
 
 
 def options_of(
@@ -30,9 +32,19 @@ def options_of(
     pads_left: bool = False,
     portable: bool = False,
     check: bool = False,
+    dropout: float = 0.0,
+    dropout_seed: int | None = None,
 ) -> Options:
     bounds = (-1, -1) if window is None else _bounds(window)
-    return Options(bool(causal), scale, bounds, softcap or 0.0, bool(pads_left), bool(portable), bool(check))
+    seed = 0 if dropout_seed is None else _seed(dropout_seed)
+    flags = bool(pads_left), bool(portable), bool(check)
+    return Options(bool(causal), scale, bounds, softcap or 0.0, *flags, dropout or 0.0, seed)
+
+
+def _seed(seed: int) -> int:
+    if not 0 <= (seed := operator.index(seed)) < 2**63:
+        raise InputError(f"dropout_seed must be from 0 to 2**63 - 1, not {seed}")
+    return seed
 
 
 def _bounds(window: Window) -> tuple[int, int]:

@@ -13,6 +13,13 @@ def refuse_options(**used: object) -> None:
             raise InputError(f"{name} is not supported by Headroom's attention")
 
 
+def require_seed(dropout: float, dropout_seed: int | None) -> None:
+    if dropout and dropout_seed is None:
+        raise InputError(
+            "dropout needs a dropout_seed here, since attend_backward must drop the same weights"
+        )
+
+
 def require_tensors(**tensors: Any) -> None:
     torch = sys.modules.get("torch")
     for name, tensor in tensors.items():

@@ -1,8 +1,8 @@
-"""Attention with PyTorch's signature, for inference."""
+"""Attention with PyTorch's signature."""
 
 from typing import TYPE_CHECKING
 
-from headroom._attention.refusals import refuse_options, require_tensors
+from headroom._attention.refusals import require_tensors
 from headroom._errors import InputError
 
 if TYPE_CHECKING:
@@ -21,14 +21,15 @@ def scaled_dot_product_attention(
 ) -> "Tensor":
     """PyTorch's function on tensors of [..., heads, length, dim], with any `attn_mask`.
 
-    It does not wait for the GPU. `dropout_p` and nested tensors raise `InputError`.
+    It does not wait for the GPU. Nested tensors raise `InputError`.
     """
     require_tensors(query=query, key=key, value=value)
-    refuse_options(dropout_p=dropout_p)
     if attn_mask is not None:
         require_tensors(attn_mask=attn_mask)
         if is_causal:
             raise InputError("attn_mask and is_causal cannot be combined")
     import headroom.torch
 
-    return headroom.torch._attend_heads_first(query, key, value, attn_mask, is_causal, scale, enable_gqa)
+    return headroom.torch._attend_heads_first(
+        query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa
+    )

@@ -10,7 +10,7 @@ from torch import Tensor
 from headroom import _native
 from headroom._arrays.frameworks import refuse_captured_check
 from headroom._arrays.tracers import require_memory, resolved
-from headroom._attention.batch import Batch, lse_shape
+from headroom._attention.batch import Batch, Gradients, lse_shape
 from headroom._attention.options import Options
 from headroom._errors import InputError
 from headroom._request import Place, make_request
@@ -82,8 +82,8 @@ def allocate_out(q: Tensor, v: Tensor) -> Tensor:
     return q.new_empty((*q.shape[:-1], *v.shape[-1:]))
 
 
-def allocate_lse(q: Tensor) -> Tensor:
-    return q.new_empty(lse_shape(q), dtype=torch.float32)
+def allocate_lse(q: Tensor, heads_first: bool = False) -> Tensor:
+    return q.new_empty(lse_shape(q, heads_first), dtype=torch.float32)
 
 
 def silent_request(q: Tensor, device: str, threads: int) -> _native.Request:
@@ -91,6 +91,34 @@ def silent_request(q: Tensor, device: str, threads: int) -> _native.Request:
         return make_request(device, threads, _current_stream(q.get_device()), None)
     place = Place.for_host_input(device)
     return make_request(place.device, threads, place.stream, None)
+
+
+def _export_batch(batch: Batch) -> tuple[Any, ...]:
+    q, k, v, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k, block_table, mask, slopes, sinks, offset = (
+        batch
+    )
+    if cu_seqlens_k is cu_seqlens_q and block_table is None:
+        cu_seqlens_k = None  # The extension then takes the queries', which saves an export.
+    try:
+        return (
+            _export_heads(q),
+            _export_heads(k),
+            _export_heads(v),
+            None if cu_seqlens_q is None else _export_indices(cu_seqlens_q, q),
+            None if cu_seqlens_k is None else _export_indices(cu_seqlens_k, q),
+            None if seqlens_q is None else _export_indices(seqlens_q, q),
+            None if seqlens_k is None else _export_indices(seqlens_k, q),
+            None if block_table is None else _export_indices(block_table, q),
+            None if mask is None else _export_mask(mask),
+            None if slopes is None else _export_factors(slopes),
+            None if sinks is None else _export_factors(sinks),
+            None if offset is None else _to_dlpack(offset),
+        )
+    except (BufferError, RuntimeError):  # The cause is sought only now, so that a good call pays nothing.
+        for tensor in batch:
+            if tensor is not None:
+                require_memory(torch, tensor)
+        raise
 
 
 def launch(
@@ -103,31 +131,43 @@ def launch(
     heads_first: bool = False,
 ) -> Tensor:
     """With `heads_first`, q, k, v and the output are [batch, heads, length, dim]."""
-    q, k, v, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k, block_table, mask, alibi_slopes, sinks = batch
     if options.check:
-        refuse_captured_check(q)
-    if cu_seqlens_k is cu_seqlens_q and block_table is None:
-        cu_seqlens_k = None  # The extension then takes the queries', which saves an export.
-    try:
-        inputs = (
-            _export_heads(q),
-            _export_heads(k),
-            _export_heads(v),
-            None if cu_seqlens_q is None else _export_indices(cu_seqlens_q, q),
-            None if cu_seqlens_k is None else _export_indices(cu_seqlens_k, q),
-            None if seqlens_q is None else _export_indices(seqlens_q, q),
-            None if seqlens_k is None else _export_indices(seqlens_k, q),
-            None if block_table is None else _export_indices(block_table, q),
-            None if mask is None else _export_mask(mask),
-            None if alibi_slopes is None else _export_factors(alibi_slopes),
-            None if sinks is None else _export_factors(sinks),
-        )
-    except (BufferError, RuntimeError):  # The cause is sought only now, so that a good call pays nothing.
-        for tensor in batch:
-            if tensor is not None:
-                require_memory(torch, tensor)
-        raise
-    out = allocate(q, v)
-    outputs = _to_dlpack(out), None if lse is None else _to_dlpack(lse)
-    _native.attend(request, options, heads_first, even_offsets, *inputs, *outputs)
+        refuse_captured_check(batch.q)
+    inputs = _export_batch(batch)
+    out = allocate(batch.q, batch.v)
+    _native.attend(
+        request,
+        options,
+        heads_first,
+        even_offsets,
+        inputs,
+        _to_dlpack(out),
+        None if lse is None else _to_dlpack(lse),
+    )
     return out
+
+
+def launch_backward(
+    batch: Batch,
+    outputs: tuple[Tensor, Tensor, Tensor, Tensor | None],
+    gradients: Gradients,
+    options: Options,
+    request: _native.Request,
+    even_offsets: EvenOffsets,
+    heads_first: bool,
+) -> None:
+    """`outputs` are out, lse and their gradients."""
+    out, lse, d_out, d_lse = outputs
+    _native.attend_backward(
+        request,
+        options,
+        heads_first,
+        even_offsets,
+        _export_batch(batch),
+        _export_heads(out),
+        _export_factors(lse),
+        # The gradient of a sum has strides of 0, which would take the portable kernel.
+        _export_heads(d_out.contiguous() if 0 in d_out.stride() else d_out),
+        None if d_lse is None else _export_factors(d_lse),
+        *(None if gradient is None else _to_dlpack(gradient) for gradient in gradients),
+    )

@@ -167,7 +167,8 @@ def labels(values: NDArray[np.float64]) -> NDArray[Any]:
 
 def _text(name: str, given: Any) -> str:
     if not isinstance(given, str):
-        like = ", such as 'close > sma(n)'" if name in _RULES else ""
+        example = "close > sma(n)" if name in _RULES else "sample" if name == "check" else None
+        like = f", such as {example!r}" if example else ""
         raise InputError(f"{name} is text{like}, not {type(given).__name__}")
     return given
 

@@ -30,6 +30,7 @@ class Operands {
   [[nodiscard]] double penalty(std::int64_t index) const {
     return penalty_of<double>(job_, placed_, head_, keys_[index]);
   }
+  [[nodiscard]] float gain(std::int64_t index) const { return gain_of(job_, placed_, head_, keys_[index]); }
   [[nodiscard]] float sink() const { return sink_of(job_, head_); }
 
  private:
@@ -64,9 +65,6 @@ Real softmax(std::vector<Real>& scores, float sink) {
   for (Real& score : scores) score /= total;
   return row_max + std::log(total);
 }
-
-/// A bias is added in FP32, where one such as the type's lowest number leaves nothing of the rest.
-bool absorbs(double bias, double rest) { return rest < std::abs(bias) * 0x1p-26; }
 
 }  // namespace
 
@@ -124,6 +122,7 @@ ExactRow exact_row(const Job& job, std::int64_t token, std::int64_t head) {
   std::vector<double> squares(job.v.dim);
   for (std::int64_t j = 0; j < row.keys; ++j) {
     const std::vector<float>& value = operands.value(j);
+    weights[j] *= operands.gain(j);
     for (std::size_t d = 0; d < value.size(); ++d) {
       row.out[d] += weights[j] * value[d];
       const double size = weights[j] * std::abs(value[d]);
@@ -149,7 +148,7 @@ std::vector<float> plain_row(const Job& job, std::int64_t token, std::int64_t he
   std::vector<float> out(job.v.dim);
   for (std::int64_t j = 0; j < operands.keys(); ++j) {
     const std::vector<float>& value = operands.value(j);
-    const float weight = round_to(job.type, weights[j]);
+    const float weight = round_to(job.type, round_to(job.type, weights[j]) * operands.gain(j));
     for (std::size_t d = 0; d < out.size(); ++d) out[d] += weight * value[d];
   }
   for (float& element : out) element = round_to(job.type, element);

@@ -32,6 +32,15 @@ Real penalty_of(const Job& job, const PlacedQuery& query, std::int64_t head, int
          static_cast<Real>(std::abs(query.place - key));
 }
 
+/// What dropout multiplies a weight by.
+inline float gain_of(const Job& job, const PlacedQuery& query, std::int64_t head, int key) {
+  const std::uint32_t seed = dropout_seed_of(job, query.sequence, query.at.token, static_cast<int>(head));
+  return job.dropout.keeps(seed, key) ? job.dropout.gain : 0;
+}
+
+/// A bias is added in FP32, where one such as the type's lowest number leaves nothing of the rest.
+inline bool absorbs(double bias, double rest) { return rest < std::abs(bias) * 0x1p-26; }
+
 /// A scaled score under the softcap, if there is one.
 template <class Real>
 Real capped(Real score, const ScoreOptions& options) {

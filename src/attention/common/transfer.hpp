@@ -35,25 +35,36 @@ class DownloadedOffsets {
   std::vector<std::vector<std::int32_t>> copies_;
 };
 
-/// Throws MachineError unless an UploadedBatch fits.
-void require_room_for(const AttendBatch& batch, int gpu);
+/// Points `view` at its packed copy.
+DeviceBuffer<std::byte> upload_packed(ElementType type, HeadsView<const void>& view, const GpuQueue& queue);
+void upload_packed(ElementType type, const HeadsView<const void>& host, const DeviceBuffer<std::byte>& packed,
+                   const GpuQueue& queue);
+
+/// Waits for the queue.
+void download_packed(ElementType type, const DeviceBuffer<std::byte>& packed, const HeadsView<void>& host);
 
 /// A packed copy of a host batch on a GPU, with room for its output.
 class UploadedBatch {
  public:
   UploadedBatch(const AttendBatch& host, const GpuQueue& queue);
 
+  static double bytes_for(const AttendBatch& batch);
+
   [[nodiscard]] const AttendBatch& batch() const { return batch_; }
   [[nodiscard]] const AttendOutput& output() const { return output_; }
   /// Waits for the queue.
   void download(const AttendOutput& host) const;
+  /// Fills the output, for a backward pass.
+  void upload_output(const HeadsView<const void>& out, const float* lse) const;
 
  private:
+  GpuQueue queue_;
   UploadedOffsets offsets_;
   std::array<DeviceBuffer<std::byte>, 3> inputs_;
   DeviceBuffer<std::byte> mask_;
   DeviceBuffer<float> slopes_;
   DeviceBuffer<float> sinks_;
+  DeviceBuffer<std::uint64_t> dropout_offset_;
   DeviceBuffer<std::byte> out_;
   DeviceBuffer<float> lse_;
   AttendBatch batch_;
@@ -68,9 +79,11 @@ class DownloadedBatch {
   [[nodiscard]] const AttendBatch& batch() const { return batch_; }
   [[nodiscard]] const AttendOutput& output() const { return output_; }
 
- private:
+  /// Each adds a copy that lives as long as this, and is null where the source is.
   void* download(const GpuQueue& queue, const void* source, std::size_t bytes);
+  void* download(const GpuQueue& queue, const HeadsView<const void>& view);
 
+ private:
   std::vector<HostBuffer<std::byte>> copies_;
   AttendBatch batch_;
   AttendOutput output_;

@@ -69,6 +69,7 @@ AttendResult run_checked(DecodeBatch batch, const DecodeOutput& output, const At
 }
 
 AttendResult run(const DecodeBatch& batch, const DecodeOutput& output, const AttendOptions& options) {
+  if (options.dropout != 0) throw InputError("decoding takes no dropout");
   const Job job = make_job(batch, output, options);
   if (!batch.device.is_gpu() && (options.device.is_gpu() || options.lane)) {
     throw InputError("decoding runs where the cache lies, which is in host memory: move it to the GPU first");

@@ -1,8 +1,11 @@
 #include "attention/forward/job.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "attention/forward/validation.hpp"
+#include "headroom/error.hpp"
 
 namespace headroom::attention {
 namespace {
@@ -70,26 +73,38 @@ MaskView broadcast_mask(const AttendBatch& batch) {
   return mask;
 }
 
+Dropout dropout_of(const AttendBatch& batch, const AttendOptions& options) {
+  const double chance = options.dropout;
+  if (!(chance >= 0 && chance <= 1))
+    throw InputError(fmt::format("the chance of dropout must be from 0 to 1, not {}", chance));
+  return {.threshold = static_cast<std::uint32_t>(std::min(chance * 0x1p32, 0x1p32 - 1)),
+          .gain = chance == 1 ? 0 : static_cast<float>(1 / (1 - chance)),
+          .seed = options.dropout_seed,
+          .offset = batch.dropout_offset};
+}
+
 }  // namespace
 
 Job make_job(const AttendBatch& batch, const AttendOutput& output, const AttendOptions& options) {
   validate(batch, options.window);
   validate_output(batch, output.out);
-  return {.type = batch.type,
-          .q = batch.q,
-          .k = batch.k,
-          .v = batch.v,
-          .out = output.out,
-          .lse = output.lse,
-          .schedule = schedule_of(batch, options.causal, options.window),
-          .group = static_cast<int>(batch.q.heads / batch.k.heads),
-          .scores = score_options(options, batch.q.dim),
-          .portable = options.portable,
-          .pages = pages_of(batch),
-          .mask = mask_bytes(batch) == 0 ? MaskView{} : broadcast_mask(batch),
-          .alibi_slopes = data_or_null(batch.alibi_slopes),
-          .alibi_stride = std::ssize(batch.alibi_slopes) > batch.q.heads ? batch.q.heads : 0,
-          .sinks = data_or_null(batch.sinks)};
+  return {
+      .type = batch.type,
+      .q = batch.q,
+      .k = batch.k,
+      .v = batch.v,
+      .out = output.out,
+      .lse = output.lse,
+      .schedule = schedule_of(batch, options.causal, options.window),
+      .group = static_cast<int>(batch.q.heads / batch.k.heads),
+      .scores = score_options(options, batch.q.dim),
+      .portable = options.portable,
+      .pages = pages_of(batch),
+      .mask = mask_bytes(batch) == 0 ? MaskView{.bias_type = batch.mask.bias_type} : broadcast_mask(batch),
+      .alibi_slopes = data_or_null(batch.alibi_slopes),
+      .alibi_stride = std::ssize(batch.alibi_slopes) > batch.q.heads ? batch.q.heads : 0,
+      .sinks = data_or_null(batch.sinks),
+      .dropout = dropout_of(batch, options)};
 }
 
 bool has_index_arrays(const AttendBatch& batch) {

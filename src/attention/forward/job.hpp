@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "attention/common/dropout.hpp"
 #include "attention/common/scores.hpp"
 #include "attention/forward/packing.hpp"
 #include "base/element.hpp"
@@ -31,6 +32,7 @@ struct Job {
   const float* alibi_slopes = nullptr;
   std::int64_t alibi_stride = 0;  ///< From one sequence's slopes to the next's.
   const float* sinks = nullptr;
+  Dropout dropout;
 };
 
 /// Throws InputError for bad shapes, strides or options, and for bad offsets, lengths or pages on the host.
@@ -67,6 +69,13 @@ HEADROOM_HOST_DEVICE inline std::int64_t element_offset(const Heads& view, Entry
 /// The number of a query's row, which is its index in `lse`.
 HEADROOM_HOST_DEVICE inline std::int64_t row_index(const Job& job, EntryToken at, std::int64_t head) {
   return (head * job.q.entries + at.entry) * job.q.tokens + at.token;
+}
+
+/// What `job.dropout.keeps` takes for a query. It is 0 without dropout.
+HEADROOM_HOST_DEVICE inline std::uint32_t dropout_seed_of(const Job& job, int sequence, int token, int head) {
+  if (!job.dropout.is_on()) return 0;
+  const SequenceTokens real = tokens_of(job.schedule, sequence);
+  return job.dropout.row_seed(sequence * job.q.heads + head, token - real.queries.begin, real.keys.begin);
 }
 
 inline std::int64_t byte_offset(ElementType type, const Heads& view, std::int64_t token, std::int64_t head) {
@@ -120,6 +129,12 @@ inline float sink_of(const Job& job, std::int64_t head) {
 inline std::int64_t element_count(const Heads& view) {
   return view.entries * view.tokens * view.heads * view.dim;
 }
+
+inline std::size_t packed_bytes(ElementType type, const Heads& view) {
+  return element_count(view) * element_bytes(type);
+}
+
+inline std::size_t lse_count(const AttendBatch& batch) { return token_count(batch.q) * batch.q.heads; }
 
 /// The shape of `view`, with no gaps, over other memory.
 inline HeadsView<void> packed_like(const Heads& view, void* data) {

@@ -55,7 +55,8 @@ void attend_row(const Job& job, const Head& head, std::int64_t token) {
     if (scores[j] == -HUGE_VALF) continue;
     const float weight = std::exp(scores[j] - row.max);
     const float* value = &head.v[number_of(placed.keys.begin + j) * job.v.dim];
-    for (std::size_t d = 0; d < sums.size(); ++d) sums[d] += weight * value[d];
+    const float kept = weight * gain_of(job, placed, head.index, placed.keys.begin + j);
+    for (std::size_t d = 0; d < sums.size(); ++d) sums[d] += kept * value[d];
     row.sum += weight;
   }
   const RowEnd end = finish_row(row, sink_of(job, head.index));

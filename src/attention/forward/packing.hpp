@@ -28,6 +28,11 @@ struct Schedule {
   AttendWindow window;  ///< A causal mask has a `right` of 0.
 };
 
+/// The same pairs from the keys' side: its "queries" are the keys, and they see the queries that see them.
+inline Schedule transposed(const Schedule& schedule) {
+  return {schedule.keys, schedule.queries, {schedule.window.right, schedule.window.left}};
+}
+
 /// The tokens of a sequence, padding included.
 HEADROOM_HOST_DEVICE inline Span all_tokens(const Packing& packing, int sequence) {
   if (packing.offsets == nullptr) return {0, packing.tokens};

@@ -17,18 +17,6 @@ constexpr std::int64_t kTileCost = 2;
 constexpr std::int64_t kCombineCost =
     8;  ///< With the scratch memory and the launch, which cost the host too.
 
-std::int64_t mean_length(const Packing& packing) {
-  return packing.is_packed ? ceil_div(packing.tokens, std::max(packing.sequences, 1)) : packing.tokens;
-}
-
-/// The keys that a tile of an average sequence walks, at most.
-std::int64_t mean_reach(const Schedule& schedule, int tile_tokens) {
-  const auto [left, right] = schedule.window;
-  const std::int64_t keys = mean_length(schedule.keys);
-  return left < 0 ? keys
-                  : std::min(keys, (right < 0 ? mean_length(schedule.queries) : right) + left + tile_tokens);
-}
-
 /// Packs divide the group, unless the rows are so few that idle ones cost nothing.
 int pack_shift_of(const Job& job, const TileShape& shape) {
   if (job.mask.data != nullptr && job.mask.head_stride != 0) return 0;
@@ -57,6 +45,17 @@ int split_count(std::int64_t items, std::int64_t blocks, std::int64_t slots) {
 }
 
 }  // namespace
+
+std::int64_t mean_length(const Packing& packing) {
+  return packing.is_packed ? ceil_div(packing.tokens, std::max(packing.sequences, 1)) : packing.tokens;
+}
+
+std::int64_t mean_reach(const Schedule& schedule, int tile_tokens) {
+  const auto [left, right] = schedule.window;
+  const std::int64_t keys = mean_length(schedule.keys);
+  return left < 0 ? keys
+                  : std::min(keys, (right < 0 ? mean_length(schedule.queries) : right) + left + tile_tokens);
+}
 
 std::int64_t rows_per_key_head(const Job& job) { return mean_length(job.schedule.queries) * job.group; }
 
@@ -91,7 +90,9 @@ Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count) {
     last_wave = likely_items < (is_triangle ? slots : 2 * slots) ? likely_items : 0;
   }
   const int splits =
-      split_count(last_wave, ceil_div(mean_reach(job.schedule, tile_tokens), shape.block_keys), slots);
+      shape.can_split
+          ? split_count(last_wave, ceil_div(mean_reach(job.schedule, tile_tokens), shape.block_keys), slots)
+          : 1;
   const std::int64_t split_items = splits == 1 ? 0 : has_empty_tiles ? tiles * packs : last_wave;
 
   // A causal sequence's longest tiles must start while there is still enough other work to fill the GPU.

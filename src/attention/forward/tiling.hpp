@@ -18,6 +18,7 @@ struct TileShape {
   int largest_pack = 1;
   int blocks_per_sm = 1;
   bool can_span = false;  ///< Whether a tile can hold several sequences.
+  bool can_split = true;
 };
 
 /// An item is one tile of tokens for one pack of heads. The packs are taken in sets: few at once, so that
@@ -52,6 +53,11 @@ struct Tiling {
 
 /// Throws InputError if the work items are too many to count in 32 bits.
 Tiling plan_tiling(const Job& job, const TileShape& shape, int sm_count);
+
+std::int64_t mean_length(const Packing& packing);
+
+/// The keys that a tile of an average sequence walks, at most.
+std::int64_t mean_reach(const Schedule& schedule, int tile_tokens);
 
 /// The query rows that one key head of an average sequence has.
 std::int64_t rows_per_key_head(const Job& job);
@@ -109,7 +115,9 @@ HEADROOM_HOST_DEVICE inline int last_passing(int high, auto passes) {
 }
 
 /// Later tiles come first, since within a causal sequence they are the longest work. Tiles are cut from the
-/// end of their sequence, so that the partial one sees the fewest keys.
+/// end of their sequence, so that the partial one sees the fewest keys. `kFromFront` mirrors both, for tiles
+/// of keys.
+template <bool kFromFront = false>
 HEADROOM_HOST_DEVICE inline Tile find_tile(const Schedule& schedule, const Tiling& tiling, int work) {
   const Packing& queries = schedule.queries;
   const int part = work - tiling.whole_items;
@@ -120,7 +128,7 @@ HEADROOM_HOST_DEVICE inline Tile find_tile(const Schedule& schedule, const Tilin
   const Divisor packs =
       first_pack + tiling.set_packs > tiling.packs ? tiling.last_set_packs : tiling.set_packs;
   const int within = item - first_pack * tiling.tiles;
-  const int number = within / packs;
+  const int number = kFromFront ? tiling.tiles - 1 - within / packs : within / packs;
   const int pack = first_pack + within % packs;
   Tile tile{.key_head = pack / tiling.packs_per_group,
             .first_in_group = pack % tiling.packs_per_group << tiling.pack_shift,
@@ -150,7 +158,8 @@ HEADROOM_HOST_DEVICE inline Tile find_tile(const Schedule& schedule, const Tilin
   }
   const int count = (all.size() + size - 1) / tiling.tile_tokens;
   if (tile.place < 0 || tile.place >= count) return tile;
-  const int end = all.end - (count - 1 - tile.place) * size;
+  const int end =
+      kFromFront ? all.begin + (tile.place + 1) * size : all.end - (count - 1 - tile.place) * size;
   tile.tokens = intersection({end - size, end}, all);
   return tile;
 }
@@ -246,11 +255,13 @@ HEADROOM_HOST_DEVICE inline KeyWalk plan_walk(const Tiling& tiling, int block_ke
   return {.keys = intersection(keys, cover), .cover = cover, .blocks = blocks, .last_entry = entry};
 }
 
-/// Of a block's keys, a warp lane holds two neighbours in every eight. Bit i is for its i-th.
+/// Of a block's keys, a warp lane holds two neighbours in every eight. Each pair gets the low two of
+/// `kPairBits` bits, and the others are undefined.
+template <int kPairBits = 2>
 HEADROOM_HOST_DEVICE inline std::uint64_t entries_seen(Span keys, KeyBlock block, int lane) {
   const auto entries_before = [&](int key) {
     const unsigned columns = clamped(key, block.begin, block.end) - block.begin + 6 - 2 * (lane % 4);
-    return (std::uint64_t{1} << (columns / 8 * 2 + (columns % 8 + 1) / 8)) - 1;
+    return (std::uint64_t{1} << (columns / 8 * kPairBits + (columns % 8 + 1) / 8)) - 1;
   };
   return entries_before(keys.end) & ~entries_before(keys.begin);
 }

@@ -217,8 +217,13 @@ void require_separate_rows(std::string_view name, const Heads& view) {
   if (token_count(view) == 0) return;
   std::array axes{std::pair{view.entry_stride, view.entries}, std::pair{view.token_stride, view.tokens},
                   std::pair{view.head_stride, view.heads}};
+  require_no_overlap(name, axes, view.dim);
+}
+
+void require_no_overlap(std::string_view name, std::span<std::pair<std::int64_t, std::int64_t>> axes,
+                        std::int64_t run) {
   std::ranges::sort(axes);
-  std::int64_t spanned = view.dim;
+  std::int64_t spanned = run;
   for (const auto& [stride, count] : axes) {
     if (count > 1 && stride < spanned) {
       throw InputError(fmt::format("{} is written to, but its strides make its rows overlap", name));
@@ -235,13 +240,16 @@ void validate(const AttendBatch& batch, AttendWindow window) {
   validate_indices(batch, window);
 }
 
+void require_shape(std::string_view name, ElementType type, const Heads& view, std::string_view like,
+                   const Heads& wanted) {
+  validate_view(name, type, view);
+  if (has_same_rows(view, wanted) && view.dim == wanted.dim) return;
+  throw InputError(
+      fmt::format("{} is {}, but it must be {}: {}", name, shape_of(view), shape_of(wanted), like));
+}
+
 void validate_output(const AttendBatch& batch, const Heads& out) {
-  validate_view("out", batch.type, out);
-  if (const Heads wanted = packed_output(batch, nullptr);
-      !has_same_rows(out, wanted) || out.dim != wanted.dim) {
-    throw InputError(fmt::format("out is {}, but it must be {}: q's shape, with v's head size", shape_of(out),
-                                 shape_of(wanted)));
-  }
+  require_shape("out", batch.type, out, "q's shape, with v's head size", packed_output(batch, nullptr));
   require_separate_rows("out", out);
 }
 

@@ -9,6 +9,8 @@
 #include <cfloat>
 #include <cmath>
 #include <cstring>
+#include <functional>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -188,14 +190,21 @@ void require_numbers(const SafetensorsFile& file, const std::string& name, Eleme
   if (first < count) refuse_element(file, name, first, load_element(type, data, first));
 }
 
-/// From [heads, sequences, length] to [sequences, heads, length].
-std::vector<float> sequences_first(std::span<const float> lse, std::int64_t sequences, std::int64_t heads) {
-  const std::int64_t length = std::ssize(lse) / (sequences * heads);
-  std::vector<float> moved(lse.size());
-  for (std::int64_t row = 0; row < sequences * heads; ++row) {
-    std::copy_n(&lse[(row % heads * sequences + row / heads) * length], length, &moved[row * length]);
-  }
+/// From [outer, inner, length] to [inner, outer, length].
+std::vector<float> swap_axes(std::span<const float> values, std::int64_t outer, std::int64_t inner) {
+  std::vector<float> moved(values.size());
+  const std::int64_t length = std::ssize(values) / (outer * inner);
+  for (std::int64_t row = 0; row < outer * inner; ++row)
+    std::copy_n(values.data() + row * length, length,
+                moved.data() + (row % inner * outer + row / inner) * length);
   return moved;
+}
+
+Tensor tensor_at(ElementType type, std::vector<std::int64_t> shape, const void* data) {
+  const auto bytes = std::reduce(shape.begin(), shape.end(), element_bytes(type), std::multiplies{});
+  return {dtype_of(type),
+          std::move(shape),
+          {static_cast<const std::byte*>(data), static_cast<std::size_t>(bytes)}};
 }
 
 }  // namespace
@@ -335,21 +344,52 @@ void BatchFile::validate() const {
   require_numbers(file_, "sinks", ElementType::kFloat32, sinks_.data(), std::ssize(batch_.sinks), -HUGE_VALF);
 }
 
-void BatchFile::write_answer(const std::filesystem::path& path, const AttendOutput& output) const {
-  const Tensor& q = file_.at("q");
-  const std::size_t bytes = attention::element_count(output.out) * element_bytes(batch_.type);
-  Tensor out{
-      .dtype = q.dtype, .shape = q.shape, .bytes = {static_cast<const std::byte*>(output.out.data), bytes}};
-  out.shape.back() = batch_.v.dim;
-  const std::span<const float> rows(output.lse, batch_.q.heads * attention::token_count(batch_.q));
-  Tensor lse{.dtype = "F32", .shape = {batch_.q.heads, batch_.q.tokens}, .bytes = std::as_bytes(rows)};
-  std::vector<float> moved;
-  if (is_padded()) {
-    moved = sequences_first(rows, q.shape[0], batch_.q.heads);
-    lse.shape = {q.shape[0], batch_.q.heads, q.shape[1]};
-    lse.bytes = std::as_bytes(std::span(moved));
+std::vector<std::int64_t> BatchFile::out_shape() const {
+  std::vector<std::int64_t> shape = file_.at("q").shape;
+  shape.back() = batch_.v.dim;
+  return shape;
+}
+
+std::vector<std::int64_t> BatchFile::lse_shape() const {
+  if (is_padded()) return {batch_.q.entries, batch_.q.heads, batch_.q.tokens};
+  return {batch_.q.heads, batch_.q.tokens};
+}
+
+AttendUpstream BatchFile::read_upstream(const AttendOutput& output) {
+  if (const Tensor& d_out = file_.at("d_out");
+      d_out.dtype != dtype_of(batch_.type) || d_out.shape != out_shape())
+    refuse(file_, "d_out",
+           fmt::format("{} [{}], as out is", dtype_of(batch_.type), fmt::join(out_shape(), ", ")));
+  AttendUpstream upstream{.out = output.out, .lse = output.lse, .d_out = output.out};
+  upstream.d_out.data = aligned_data("d_out", element_bytes(batch_.type));
+  require_finite(file_, "d_out", batch_.type, upstream.d_out, attention::schedule_of(batch_).queries);
+  if (!has("d_lse")) return upstream;
+  if (file_.at("d_lse").shape != lse_shape())
+    refuse(file_, "d_lse", fmt::format("[{}], as lse is", fmt::join(lse_shape(), ", ")));
+  const HostBuffer<float> d_lse = floats_in(file_, "d_lse");
+  require_numbers(file_, "d_lse", ElementType::kFloat32, d_lse.data(), std::ssize(d_lse), -FLT_MAX);
+  d_lse_ = swap_axes(d_lse.span(), batch_.q.entries, batch_.q.heads);
+  upstream.d_lse = d_lse_.data();
+  return upstream;
+}
+
+void BatchFile::write_answer(const std::filesystem::path& path, const AttendOutput& output,
+                             const AttendGradients* gradients) const {
+  const std::vector<float> lse =
+      swap_axes({output.lse, attention::lse_count(batch_)}, batch_.q.heads, batch_.q.entries);
+  Tensors tensors{{"out", tensor_at(batch_.type, out_shape(), output.out.data)},
+                  {"lse", tensor_at(ElementType::kFloat32, lse_shape(), lse.data())}};
+  const auto add = [&](const std::string& name, const std::string& of, ElementType type, const void* data) {
+    tensors[name] = tensor_at(type, file_.at(of).shape, data);
+  };
+  if (gradients != nullptr) {
+    add("dq", "q", batch_.type, gradients->dq.data);
+    add("dk", "k", batch_.type, gradients->dk.data);
+    add("dv", "v", batch_.type, gradients->dv.data);
+    if (batch_.mask.bias_type) add("d_mask", "mask", *batch_.mask.bias_type, gradients->d_bias.data);
+    if (!batch_.sinks.empty()) add("d_sinks", "sinks", ElementType::kFloat32, gradients->d_sinks);
   }
-  write_safetensors(path, {{"out", out}, {"lse", lse}});
+  write_safetensors(path, tensors);
 }
 
 }  // namespace headroom::io

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "headroom/attend.hpp"
+#include "headroom/attend_backward.hpp"
 #include "io/tensors/safetensors.hpp"
 #include "runtime/memory/host_memory.hpp"
 
@@ -27,14 +27,20 @@ class BatchFile {
   [[nodiscard]] const AttendBatch& batch() const { return batch_; }
   /// The batch lies in the file itself, so call this after using it.
   void require_unchanged() const { file_.require_unchanged(); }
-  /// Writes `out` and `lse`, which must be on the host and have no gaps, in the layout of this batch.
-  void write_answer(const std::filesystem::path& path, const AttendOutput& output) const;
+  /// Reads `d_out`, and `d_lse` if it is there. Throws InputError unless they fit the batch and are finite.
+  [[nodiscard]] AttendUpstream read_upstream(const AttendOutput& output);
+  /// Writes `out`, `lse` and any gradients, which must be on the host and have no gaps, in the layout of this
+  /// batch.
+  void write_answer(const std::filesystem::path& path, const AttendOutput& output,
+                    const AttendGradients* gradients = nullptr) const;
 
  private:
   [[nodiscard]] bool has(const std::string& name) const { return file_.tensors().contains(name); }
   [[nodiscard]] bool is_padded() const { return file_.at("q").shape.size() == 4; }
   const std::byte* aligned_data(const std::string& name, std::int64_t alignment);
   HeadsView<const void> view_of(const std::string& name);
+  [[nodiscard]] std::vector<std::int64_t> out_shape() const;
+  [[nodiscard]] std::vector<std::int64_t> lse_shape() const;
   void read_offsets();
   void read_padding();
   void read_pages();
@@ -52,6 +58,7 @@ class BatchFile {
   HostBuffer<float> narrowed_bias_;
   HostBuffer<float> alibi_slopes_;
   HostBuffer<float> sinks_;
+  std::vector<float> d_lse_;
   AttendBatch batch_;
 };
 

@@ -28,6 +28,12 @@ inline cudaFuncAttributes attributes_of(auto* kernel) {
   return attributes;
 }
 
+/// The limit belongs to the current context, so it is raised before every launch and not remembered.
+inline void allow_shared_bytes(const void* kernel, int bytes) {
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+        "reserving shared memory");
+}
+
 inline cudaStream_t stream_of(const GpuQueue& queue) { return static_cast<cudaStream_t>(queue.stream); }
 
 /// Makes a device current for a scope. Every entry into a module opens one.

@@ -2,7 +2,6 @@
 #include <gmock/gmock.h>
 
 #include <array>
-#include <climits>
 #include <cmath>
 #include <optional>
 #include <string>
@@ -11,14 +10,10 @@
 #include "attention/forward/backends.hpp"
 #include "attention/forward/cpu/tile_kernel.hpp"
 #include "attention/forward/naive.hpp"
-#include "attention/forward/scene.hpp"
-#include "base/random.hpp"
+#include "attention/forward/random_scene.hpp"
 
 namespace headroom::attention {
 namespace {
-
-constexpr std::array<std::optional<ElementType>, 4> kMaskTypes{std::nullopt, ElementType::kBFloat16,
-                                                               ElementType::kFloat16, ElementType::kFloat32};
 
 class AttendScene : public OnEveryBackend {
  protected:
@@ -152,6 +147,22 @@ TEST_P(AttendScene, WithFewQueriesOnThousandsOfKeys) {
   }
 }
 
+TEST_P(AttendScene, WithDropout) {
+  for (const Layout layout : {Layout::kPacked, Layout::kPadded}) {
+    for (const int dim : {16, 128, 256}) {
+      const SceneShape shape{.queries = {70, 0, 3, 30},
+                             .keys = {150, 4, 1, 9},
+                             .query_layout = layout,
+                             .key_heads = 1,
+                             .dim = dim};
+      EXPECT_TRUE(plays(shape, {.causal = true, .dropout = 0.3, .dropout_seed = 5}));
+    }
+  }
+  EXPECT_TRUE(plays({.queries = {2}, .keys = {4000}, .has_sinks = true}, {.dropout = 0.5}));
+  EXPECT_TRUE(plays({.queries = {20}, .keys = {90}, .mask = {Pattern::kNoise}}, {.dropout = 0.5}));
+  EXPECT_TRUE(plays({.queries = {20}}, {.dropout = 1}));
+}
+
 TEST_P(AttendScene, WithoutQueriesKeysOrSequences) {
   const SceneMask mask{Pattern::kNoise};
   EXPECT_TRUE(plays({.queries = {0, 0}, .keys = {9, 9}, .mask = mask}));
@@ -200,62 +211,6 @@ TEST_P(AttendScene, IsCheckedWhereItLiesAndTakenFromTheHost) {
   }
 }
 
-/// Each seed gives the same scene on every back end.
-class RandomScene {
- public:
-  explicit RandomScene(std::uint64_t seed) : seed_(seed) {}
-
-  SceneShape shape() {
-    const int sequences = 1 + below(3);
-    const bool has_few_queries = one_in(3);
-    SceneShape drawn{
-        .queries = lengths(sequences, has_few_queries ? 4 : 150),
-        .keys = lengths(sequences, has_few_queries ? 2500 : 450),
-        .query_layout = one_of(std::array{Layout::kPacked, Layout::kPadded}),
-        .key_layout = one_of(std::array{Layout::kPacked, Layout::kPadded, Layout::kPaged}),
-        .page_size = one_of(std::array{5, 16, 256}),
-        .pads_left = one_in(2),
-        .key_heads = 1 + below(2),
-        .type = one_of(std::array{ElementType::kBFloat16, ElementType::kFloat16}),
-        .is_unaligned = one_in(6),
-        .heads_first = one_in(3),
-        .slopes = one_in(3) ? one_of(std::array{Slopes::kOfHeads, Slopes::kOfSequences}) : Slopes::kNone,
-        .has_sinks = one_in(3),
-        .seed = seed_};
-    const bool is_wide = one_in(3);
-    drawn.heads = drawn.key_heads * (is_wide ? 1 + below(2) : one_of(std::array{1, 2, 3, 4, 7}));
-    drawn.dim = is_wide ? one_of(std::array{64, 96, 128, 192, 256, 1 + below(256)}) : 1 + below(24);
-    drawn.value_dim = one_in(3) ? 1 + below(is_wide ? 256 : 24) : drawn.dim;
-    if (one_in(2)) return drawn;
-    drawn.query_layout = drawn.key_layout = Layout::kPadded;
-    drawn.mask = {one_of(std::array{Pattern::kBlocks, Pattern::kNoise}), one_of(kMaskTypes),
-                  one_of(std::array{"shqk", "sqk", "hqk", "qk", "sk", "skq"}), one_in(3)};
-    return drawn;
-  }
-
-  AttendOptions options() {
-    return {.causal = one_in(2), .window = {reach(), reach()}, .softcap = one_in(4) ? 1.0 + below(30) : 0};
-  }
-
- private:
-  int below(int bound) { return static_cast<int>(random_bits(seed_, position_++) % bound); }
-  bool one_in(int count) { return below(count) == 0; }
-  template <class T, std::size_t kCount>
-  T one_of(const std::array<T, kCount>& choices) {
-    return choices.at(below(kCount));
-  }
-  int reach() { return one_in(4) ? below(300) : -1; }
-
-  std::vector<int> lengths(int sequences, int most) {
-    // Even lengths that 8 divides are what a GPU's quickest loads of a bias need.
-    if (one_in(3)) return std::vector(sequences, most < 8 ? 1 + below(most) : round_up(1 + below(most), 8));
-    return random_lengths(sequences, 0, most, seed_ * 1000 + position_++);
-  }
-
-  std::uint64_t seed_;
-  std::uint64_t position_ = 0;
-};
-
 TEST_P(AttendScene, AtRandomAndRepeatsBitForBit) {
   const std::uint64_t seeds = device().is_gpu() ? 400 : 60;
   for (std::uint64_t seed = 0; seed < seeds && !HasFailure(); ++seed) {
@@ -277,20 +232,7 @@ TEST_P(AttendScene, StaysInBoundsWhateverItsIndicesOnAGpuHold) {
   for (std::uint64_t seed = 0; seed < 150; ++seed) {
     RandomScene draw(seed);
     Scene scene(draw.shape());
-    std::uint64_t position = 1000;
-    for (auto* array :
-         {&scene.cu_seqlens_q, &scene.cu_seqlens_k, &scene.seqlens_q, &scene.seqlens_k, &scene.block_table}) {
-      for (std::int32_t& number : *array) {
-        const std::uint64_t bits = random_bits(seed, position++);
-        const std::array choices{number,
-                                 number,
-                                 INT_MIN,
-                                 INT_MAX,
-                                 static_cast<int>(bits >> 32U),
-                                 static_cast<int>((bits >> 8U) % 900) - 200};
-        number = choices.at(bits % choices.size());
-      }
-    }
+    spoil_indices(scene, seed);
     ASSERT_NO_THROW(scene.run(on_backend(draw.options()))) << "seed " << seed;
     ASSERT_TRUE(scene.kept_to_its_output()) << "seed " << seed;
   }

@@ -140,8 +140,8 @@ void Scene::fill_tensors() {
 }
 
 bool Scene::is_hidden_from_all(std::int64_t key) const {
-  return shape_.mask.pattern != Pattern::kNone && shape_.mask.axes.find('k') != std::string::npos &&
-         (key == 3 || key == 70);
+  return shape_.mask.pattern != Pattern::kNone && shape_.mask.hides_nan &&
+         shape_.mask.axes.find('k') != std::string::npos && (key == 3 || key == 70);
 }
 
 float Scene::mask_value(std::int64_t sequence, std::int64_t head, std::int64_t query,
@@ -194,22 +194,24 @@ void Scene::fill_mask() {
   }
 }
 
-AttendBatch Scene::batch_at(const auto& locate) {
-  const auto view = [&](Tensor& tensor) {
-    Heads located = tensor.shape;
-    located.data = locate(tensor.bytes) + tensor.origin;
-    return located;
-  };
+HeadsView<void> Scene::Tensor::view_at(Placement& locate) {
+  HeadsView<void> located = shape;
+  located.data = locate(bytes) + origin;
+  return located;
+}
+
+AttendBatch Scene::batch_at(Placement& locate) {
   const auto all = [&](auto& values) { return std::span(locate(values), values.size()); };
   MaskView mask = mask_;
   if (!mask_bytes_.empty())
     mask.data = locate(mask_bytes_) + (shape_.mask.is_unaligned ? entry_bytes(mask) : 0);
   return {.type = shape_.type,
-          .q = view(q_),
-          .k = view(k_),
-          .v = view(v_),
+          .q = q_.view_at(locate),
+          .k = k_.view_at(locate),
+          .v = v_.view_at(locate),
           .cu_seqlens_q = all(cu_seqlens_q),
           .cu_seqlens_k = all(cu_seqlens_k),
+          .device = locate.device(),
           .seqlens_q = all(seqlens_q),
           .seqlens_k = all(seqlens_k),
           .pads_left = shape_.pads_left,
@@ -219,18 +221,18 @@ AttendBatch Scene::batch_at(const auto& locate) {
           .sinks = all(sinks_)};
 }
 
-AttendOutput Scene::output_at(const auto& locate) {
-  AttendOutput located{.out = out_.shape, .lse = locate(lse_) + kMarginElements};
-  located.out.data = locate(out_.bytes) + out_.origin;
-  return located;
+AttendOutput Scene::output_at(Placement& locate) {
+  return {out_.view_at(locate), locate(lse_) + kMarginElements};
 }
 
 AttendBatch Scene::batch() {
-  return batch_at([](auto& values) { return values.data(); });
+  Placement host;
+  return batch_at(host);
 }
 
 AttendOutput Scene::output() {
-  return output_at([](auto& values) { return values.data(); });
+  Placement host;
+  return output_at(host);
 }
 
 void Scene::poison_output() {
@@ -240,33 +242,25 @@ void Scene::poison_output() {
 
 AttendResult Scene::run(const AttendOptions& options) {
   poison_output();
-  if (!options.device.is_gpu()) return attend(batch(), output(), options);
-  const GpuQueue queue = gpu_queue(options.device.index);
-  std::map<const void*, DeviceBuffer<std::byte>> copies;
-  const auto upload = [&]<class T>(std::vector<T>& values) -> T* {
-    if (values.empty()) return nullptr;
-    return reinterpret_cast<T*>((copies[values.data()] = {queue, std::as_bytes(std::span(values))}).data());
-  };
-  AttendBatch moved = batch_at(upload);
-  moved.device = moved.offsets_device = options.device;
-  const AttendResult result = attend(moved, output_at(upload), options);
-  copies.at(out_.bytes.data()).download(out_.bytes);
-  copies.at(lse_.data()).download(std::as_writable_bytes(std::span(lse_)));
+  Placement locate(options.device);
+  const AttendResult result = attend(batch_at(locate), output_at(locate), options);
+  locate.bring_back(out_.bytes);
+  locate.bring_back(lse_);
   return result;
 }
 
-bool Scene::kept_to_its_output() {
-  Tensor rest = out_;
-  for (std::int64_t token = 0; token < token_count(rest.shape); ++token) {
-    for (int head = 0; head < shape_.heads; ++head) {
-      std::memset(head_at(rest, {token / rest.shape.tokens, token % rest.shape.tokens}, head), kPoison,
-                  shape_.value_dim * element_bytes(shape_.type));
+bool Scene::has_poisoned_gaps(Tensor tensor) const {
+  for (std::int64_t token = 0; token < token_count(tensor.shape); ++token) {
+    for (int head = 0; head < tensor.shape.heads; ++head) {
+      std::memset(head_at(tensor, {token / tensor.shape.tokens, token % tensor.shape.tokens}, head), kPoison,
+                  tensor.shape.dim * element_bytes(shape_.type));
     }
   }
-  const auto is_poison = [](std::span<const std::byte> bytes) {
-    return std::ranges::count(bytes, std::byte{kPoison}) == std::ssize(bytes);
-  };
-  return is_poison(rest.bytes) && is_poison(std::as_bytes(std::span(lse_).first(kMarginElements))) &&
+  return is_poison(tensor.bytes);
+}
+
+bool Scene::kept_to_its_output() {
+  return has_poisoned_gaps(out_) && is_poison(std::as_bytes(std::span(lse_).first(kMarginElements))) &&
          is_poison(std::as_bytes(std::span(lse_).last(kMarginElements)));
 }
 

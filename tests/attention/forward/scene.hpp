@@ -6,11 +6,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "headroom/attend.hpp"
+#include "runtime/memory/gpu_buffer.hpp"
 
 namespace headroom::attention {
 
@@ -27,6 +29,7 @@ struct SceneMask {
   std::optional<ElementType> bias_type;
   std::string axes = "shqk";  ///< Those that it does not broadcast, in their order in memory.
   bool is_unaligned = false;
+  bool hides_nan = true;  ///< Two keys then hold NaN, which sends a GPU's rows the slow way.
 };
 
 enum class Slopes : std::uint8_t { kNone, kOfHeads, kOfSequences };
@@ -49,6 +52,32 @@ struct SceneShape {
   Slopes slopes = Slopes::kNone;
   bool has_sinks = false;
   std::uint64_t seed = 1;
+};
+
+/// Where a call's arrays lie: on the host, or on a GPU as copies with the same strides and alignment.
+class Placement {
+ public:
+  explicit Placement(Device device = Device::cpu()) : device_(device.is_gpu() ? device : Device::cpu()) {}
+
+  [[nodiscard]] Device device() const { return device_; }
+
+  template <class T>
+  T* operator()(std::vector<T>& values) {
+    if (values.empty()) return nullptr;
+    if (!device_.is_gpu()) return values.data();
+    auto& copy = copies_[values.data()] = {gpu_queue(device_.index), std::as_bytes(std::span(values))};
+    return reinterpret_cast<T*>(copy.data());
+  }
+
+  template <class T>
+  void bring_back(std::vector<T>& values) const {
+    if (copies_.contains(values.data()))
+      copies_.at(values.data()).download(std::as_writable_bytes(std::span(values)));
+  }
+
+ private:
+  Device device_;
+  std::map<const void*, DeviceBuffer<std::byte>> copies_;
 };
 
 class Scene {
@@ -76,10 +105,14 @@ class Scene {
   std::vector<std::int32_t> block_table;
 
  private:
+  friend class TrainingScene;
+
   struct Tensor {
     std::vector<std::byte> bytes;
     std::size_t origin = 0;  ///< Of the first element.
     HeadsView<void> shape;
+
+    HeadsView<void> view_at(Placement& locate);
   };
   struct Place {
     std::int64_t entry;
@@ -96,9 +129,9 @@ class Scene {
   [[nodiscard]] float mask_value(std::int64_t sequence, std::int64_t head, std::int64_t query,
                                  std::int64_t key) const;
   [[nodiscard]] bool is_hidden_from_all(std::int64_t key) const;
-  /// `locate` gives the address at which a vector's elements are to be used.
-  AttendBatch batch_at(const auto& locate);
-  AttendOutput output_at(const auto& locate);
+  [[nodiscard]] bool has_poisoned_gaps(Tensor tensor) const;
+  AttendBatch batch_at(Placement& locate);
+  AttendOutput output_at(Placement& locate);
 
   SceneShape shape_;
   Tensor q_, k_, v_, out_;

@@ -21,6 +21,10 @@ inline int check_threads() { return std::max(1, static_cast<int>(std::thread::ha
 
 inline void poison(std::span<std::byte> bytes) { std::ranges::fill(bytes, std::byte{kPoison}); }
 
+inline bool is_poison(std::span<const std::byte> bytes) {
+  return std::ranges::count(bytes, std::byte{kPoison}) == std::ssize(bytes);
+}
+
 /// The tests own their batches, so they may plant values in them.
 inline void* writable(const void* data) {
   return const_cast<void*>(data);  // NOLINT(cppcoreguidelines-pro-type-const-cast)

@@ -34,6 +34,16 @@ def test_a_function_imported_beforehand_is_routed(qkv):
     assert calls.routed == 2
 
 
+def test_training_is_routed(qkv):
+    q, k, v = (x.requires_grad_() for x in qkv)
+    with headroom.accelerate() as calls:
+        (gradient,) = torch.autograd.grad(sdpa(q, k, v, is_causal=True).sum(), k)
+        sdpa(q, k, v, dropout_p=0.1).sum().backward()
+    assert (calls.routed, calls.left) == (2, {})
+    exact = sdpa(q.double(), k.double(), v.double(), is_causal=True)
+    torch.testing.assert_close(gradient, torch.autograd.grad(exact.sum(), k)[0], atol=5e-3, rtol=5e-3)
+
+
 def test_a_large_call_is_routed_and_a_tiny_one_is_not(torch_device):
     (q,) = normal(torch_device, (1, 1, 1024, 64) if torch_device == "cpu" else (4, 16, 2048, 64))
     with headroom.accelerate() as calls:
@@ -48,7 +58,6 @@ def test_a_large_call_is_routed_and_a_tiny_one_is_not(torch_device):
 @pytest.mark.parametrize(
     ("reason", "change", "options"),
     [
-        ("gradients", lambda x: x.clone().requires_grad_(), {}),
         ("dropout", lambda x: x, {"dropout_p": 0.5}),
         ("float64", lambda x: x.double(), {}),
         ("head size", lambda x: x.repeat(1, 1, 1, 17), {}),

@@ -90,7 +90,6 @@ def test_an_empty_batch(torch_device):
         (lambda q, k, v, cu: (q, k, v, cu[:0]), "cu_seqlens_q is empty"),
         (lambda q, k, v, cu: (q, k, v[0, 0, 0], cu), "has 0 axes"),
         (lambda q, k, v, cu: (q, k, v, [0, 999]), "end at 999"),
-        (lambda q, k, v, cu: (q, k, v.requires_grad_(), cu), "gradient"),
     ],
 )
 def test_bad_input_is_named(torch_device, spoil, message):

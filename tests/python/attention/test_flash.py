@@ -119,11 +119,6 @@ def test_the_arguments_come_in_the_order_of_flash_attention():
         assert " ".join(inspect.signature(getattr(headroom, name)).parameters) == arguments
 
 
-def test_dropout_is_refused():
-    with pytest.raises(headroom.InputError, match="dropout_p"):
-        headroom.flash_attn_func(*normal("cpu", *[(2, 2, 2, 8)] * 3), 0.1)
-
-
 def test_an_additive_mask_and_too_small_a_batch_are_named():
     states, mask = torch.ones(2, 4, 3), torch.tensor([[0, 0, -torch.inf, -torch.inf]] * 2)
     with pytest.raises(headroom.InputError, match="additive"):

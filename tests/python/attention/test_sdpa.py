@@ -82,13 +82,6 @@ def test_rows_of_the_lowest_number_are_those_of_torch(torch_device, dtype):
     assert_as_in_torch(q[None], k[None], v[None], lowest(real[1, 0, 0] & causal), enable_gqa=True)
 
 
-def test_a_mask_that_needs_a_gradient_is_refused():
-    with pytest.raises(headroom.InputError, match="gradient"):
-        headroom.scaled_dot_product_attention(
-            *normal("cpu", *[(2, 2, 8)] * 3), torch.zeros(2, 2, requires_grad=True)
-        )
-
-
 def test_sdpa_follows_autocast():
     q, k, v = normal("cpu", *[(2, 2, 9, 8)] * 3)
     with torch.autocast("cpu", torch.bfloat16):
@@ -173,7 +166,7 @@ def test_a_causal_bias(torch_device, queries, keys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"dropout_p": 0.1}, "dropout_p"),
+        ({"dropout_p": -0.1}, "dropout"),
         ({"attn_mask": torch.ones(2, 2, dtype=torch.int64)}, "boolean or floating"),
         ({"attn_mask": torch.ones(3, 2, dtype=torch.bool)}, "does not broadcast"),
         ({"attn_mask": torch.ones(2, 2, 2, 2, 2)}, "does not broadcast"),

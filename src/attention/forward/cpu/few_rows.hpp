@@ -41,7 +41,7 @@ class FewRowsRun {
   void run() {
     constexpr int kStepsBetweenPolls = 64;
     const Span keys = operands_.tile().keys;
-    operands_.load_queries(0, rows_, queries_);
+    operands_.load_rows(job_.q, 0, rows_, queries_);
     std::fill_n(sums_, rows_ * value_pitch_, 0.0F);
     int steps = 0;
     for (Span step{keys.begin, keys.begin}; step.end < keys.end;) {
@@ -68,6 +68,9 @@ class FewRowsRun {
     if (kind == kMixed) operands_.load_mask(row, 1, step, bias_.data());
     score(operands_.row(row), step.begin, seen, kind);
     const float rescale = softmax_step(totals_[row]);
+    for (int key = 0; job_.dropout.is_on() && key < step.size(); ++key) {
+      if (!job_.dropout.keeps(operands_.row(row).dropout_seed, step.begin + key)) weights_[key] = 0;
+    }
     float* sums = sums_ + row * value_pitch_;
     Index d = 0;
     for (; d + kChains * kSimdLanes <= job_.v.dim; d += kChains * kSimdLanes)

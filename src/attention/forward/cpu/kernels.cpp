@@ -4,54 +4,15 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <atomic>
-#include <exception>
 #include <functional>
 #include <vector>
 
 #include "attention/forward/cpu/tile_kernel.hpp"
-#include "base/stopwatch.hpp"
+#include "attention/forward/cpu/watch.hpp"
 #include "runtime/memory/host_memory.hpp"
 
 namespace headroom::attention {
 namespace {
-
-constexpr double kSecondsBetweenReports = 0.05;
-
-/// Reports from the caller's thread while all threads work, and carries its exception out of the region.
-class Watch {
- public:
-  Watch(const Execution& execution, double total_cost) : execution_(execution), total_cost_(total_cost) {}
-
-  void add_finished(double cost) { finished_ += cost; }
-
-  bool should_stop() {
-    if (!stopped_ && omp_get_thread_num() == 0 && since_report_.seconds() > kSecondsBetweenReports) report();
-    return stopped_;
-  }
-
-  void rethrow() const {
-    if (failure_) std::rethrow_exception(failure_);
-  }
-
- private:
-  void report() noexcept {
-    try {
-      execution_.report(std::min(finished_ / total_cost_, 1.0));
-      since_report_ = {};
-    } catch (...) {
-      failure_ = std::current_exception();
-      stopped_ = true;
-    }
-  }
-
-  const Execution& execution_;
-  double total_cost_;
-  Stopwatch since_report_;
-  std::exception_ptr failure_;
-  std::atomic<double> finished_ = 0;
-  std::atomic<bool> stopped_ = false;
-};
 
 void run_plan(const Job& job, const cpu::TilePlan& plan, const Execution& execution) {
   const std::int64_t key_heads = job.k.heads;
@@ -67,7 +28,7 @@ void run_plan(const Job& job, const cpu::TilePlan& plan, const Execution& execut
   const HostBuffer<float> memory(threads * share + plan.partial_rows * key_heads * cpu::partial_width(job),
                                  "attention's tiles");
   const cpu::MaskSummary mask(job, threads);
-  Watch watch(execution, total_cost);
+  cpu::Watch watch(execution, total_cost);
   const std::function<bool()> should_stop = [&watch] { return watch.should_stop(); };
   const cpu::TileContext context{job, mask, memory.data() + threads * share, should_stop};
 #pragma omp parallel num_threads(threads)

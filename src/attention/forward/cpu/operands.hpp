@@ -23,9 +23,6 @@ namespace headroom::attention::cpu::HWY_NAMESPACE {
 
 constexpr float kHiddenScore = -std::numeric_limits<float>::infinity();
 
-/// The floats from one widened head to the next. The padding keeps them from sharing a few cache sets.
-inline Index pitch_of(const Heads& view) { return round_up(view.dim, 16) + 16; }
-
 /// A bias of -infinity hides a key even if its score is NaN.
 HWY_INLINE Vector add_bias(Vector score, Vector bias) {
   return hn::IfThenElse(hn::Eq(bias, hn::Set(kFloats, kHiddenScore)), bias, hn::Add(score, bias));
@@ -46,6 +43,7 @@ struct QueryRow {
   int place;  ///< The key on its diagonal.
   Span keys;
   float slope;
+  std::uint32_t dropout_seed;
 };
 
 class TileOperands {
@@ -62,7 +60,8 @@ class TileOperands {
                     .head = head,
                     .place = static_cast<int>(sequence.place_of(token)),
                     .keys = sequence.keys_seen(job_.schedule.window, token),
-                    .slope = has_slopes ? job_.alibi_slopes[tile.sequence * job_.alibi_stride + head] : 0};
+                    .slope = has_slopes ? job_.alibi_slopes[tile.sequence * job_.alibi_stride + head] : 0,
+                    .dropout_seed = dropout_seed_of(job_, tile.sequence, token, head)};
       if (++in_group < job_.group) continue;
       in_group = 0;
       ++token;
@@ -93,11 +92,12 @@ class TileOperands {
     return context_.mask.kind_of(tile_.sequence, key_head_, tokens, key);
   }
 
-  void load_queries(Index first_row, Index rows, float* target) const {
-    for (Index row = first_row; row < first_row + rows; ++row, target += pitch_of(job_.q)) {
+  /// Of q, or of a tensor with the same rows.
+  void load_rows(const Heads& view, Index first_row, Index rows, float* target) const {
+    for (Index row = first_row; row < first_row + rows; ++row, target += pitch_of(view)) {
       if (row + kRowsAhead < tile_.rows)
-        prefetch(job_.q, rows_[row + kRowsAhead].at, rows_[row + kRowsAhead].head);
-      load_head(job_.q, rows_[row].at, rows_[row].head, target);
+        prefetch(view, rows_[row + kRowsAhead].at, rows_[row + kRowsAhead].head);
+      load_head(view, rows_[row].at, rows_[row].head, target);
     }
   }
 
@@ -152,13 +152,17 @@ class TileOperands {
   /// Writes a row of `out` and `lse`. It spoils `sums`.
   void finish(Index index, float* sums, RowSum total) const {
     const QueryRow& row = rows_[index];
-    if (index + kRowsAhead < tile_.rows)
-      prefetch(job_.out, rows_[index + kRowsAhead].at, rows_[index + kRowsAhead].head);
     const RowEnd end = finish_row(total, sink_of(job_, row.head));
-    for (Index d = 0; d < job_.v.dim; d += kSimdLanes)
-      hn::Store(hn::Mul(hn::Load(kFloats, sums + d), hn::Set(kFloats, end.factor)), kFloats, sums + d);
-    narrow(job_.type, sums, job_.v.dim, row_of(job_.type, job_.out, row.at, row.head));
+    store_row(job_.out, index, sums, end.factor * job_.dropout.gain);
     if (job_.lse != nullptr) job_.lse[row_index(job_, row.at, row.head)] = end.lse;
+  }
+
+  /// Into a tensor with q's rows. It spoils `sums`.
+  void store_row(const HeadsView<void>& view, Index index, float* sums, float factor) const {
+    if (index + kRowsAhead < tile_.rows)
+      prefetch(view, rows_[index + kRowsAhead].at, rows_[index + kRowsAhead].head);
+    scale_vectors(sums, view.dim, factor);
+    narrow(job_.type, sums, view.dim, row_of(job_.type, view, rows_[index].at, rows_[index].head));
   }
 
  private:

@@ -14,7 +14,22 @@ constexpr int kLoadRows = 8;
 /// With fewer, writing and joining the partial rows would cost more than a few percent.
 int fewest_split_keys(const Tile& tile) { return std::max(8 * kBlockKeys, 16 * tile.rows); }
 
-/// Tiles are cut from the end, so that the partial one sees the fewest keys under a causal mask.
+void add_splits(const Tile& whole, int splits, TilePlan& plan) {
+  const std::int64_t blocks = ceil_div(whole.keys.size(), kBlockKeys);
+  const auto edge = [&](int split) {
+    return clamped(whole.keys.begin + blocks * split / splits * kBlockKeys, whole.keys.begin, whole.keys.end);
+  };
+  for (int split = 0; split < splits; ++split) {
+    Tile& part = plan.tiles.emplace_back(whole);
+    part.keys = {edge(split), edge(split + 1)};
+    part.first_partial = plan.partial_rows;
+    plan.partial_rows += part.rows;
+    if (split == 0) plan.split_tiles.push_back({part, splits});
+  }
+}
+
+}  // namespace
+
 void add_tiles(const Schedule& schedule, int group, int sequence, Span tokens, std::vector<Tile>& tiles) {
   const SequenceTokens real = tokens_of(schedule, sequence);
   const std::int64_t begin = std::int64_t{tokens.begin} * group;
@@ -45,22 +60,6 @@ std::vector<Tile> whole_tiles(const Schedule& schedule, int group) {
               tiles);
   return tiles;
 }
-
-void add_splits(const Tile& whole, int splits, TilePlan& plan) {
-  const std::int64_t blocks = ceil_div(whole.keys.size(), kBlockKeys);
-  const auto edge = [&](int split) {
-    return clamped(whole.keys.begin + blocks * split / splits * kBlockKeys, whole.keys.begin, whole.keys.end);
-  };
-  for (int split = 0; split < splits; ++split) {
-    Tile& part = plan.tiles.emplace_back(whole);
-    part.keys = {edge(split), edge(split + 1)};
-    part.first_partial = plan.partial_rows;
-    plan.partial_rows += part.rows;
-    if (split == 0) plan.split_tiles.push_back({part, splits});
-  }
-}
-
-}  // namespace
 
 double Tile::cost() const { return (rows + kLoadRows) * (keys.size() + 1.0); }
 

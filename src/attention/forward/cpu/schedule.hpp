@@ -38,6 +38,13 @@ struct TilePlan {
   std::int64_t partial_rows = 0;
 };
 
+/// Tiles are cut from the end, so that the partial one sees the fewest keys under a causal mask. The tokens
+/// must be all real or all padding.
+void add_tiles(const Schedule& schedule, int group, int sequence, Span tokens, std::vector<Tile>& tiles);
+
+/// Every row once, with the sequences in their order.
+std::vector<Tile> whole_tiles(const Schedule& schedule, int group);
+
 /// The offsets and lengths must be valid.
 TilePlan plan_tiles(const Schedule& schedule, int group, std::int64_t key_heads);
 

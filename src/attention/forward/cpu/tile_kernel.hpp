@@ -17,6 +17,9 @@ std::string_view instruction_set();
 /// meanwhile, so it is for tests.
 void with_each_instruction_set(const std::function<void()>& work);
 
+/// The floats from one widened head to the next. The padding keeps them from sharing a few cache sets.
+inline std::int64_t pitch_of(const Heads& view) { return round_up(view.dim, 16) + 16; }
+
 /// What all tiles of a job share.
 struct TileContext {
   const Job& job;

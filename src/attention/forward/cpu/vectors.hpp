@@ -60,7 +60,11 @@ HWY_INLINE Vector exp2_nonpositive(Vector x) {
 
 /// Leaves out the last factor, which is the cap itself.
 HWY_INLINE Vector capped(Vector product, const ScoreOptions& options) {
-  return hn::Tanh(kFloats, hn::Mul(product, hn::Set(kFloats, options.cap_slope())));
+  // Highway's tanh converts its argument to an integer, which is undefined for NaN.
+  const auto is_number = hn::Eq(product, product);
+  const Vector argument =
+      hn::IfThenElseZero(is_number, hn::Mul(product, hn::Set(kFloats, options.cap_slope())));
+  return hn::IfThenElse(is_number, hn::Tanh(kFloats, argument), product);
 }
 
 template <class Element>
@@ -114,6 +118,12 @@ inline void narrow(ElementType type, const float* source, Index count, void* tar
   for (Index i = done; i < count; ++i) {
     store_element(type, target, i, source[i]);
   }
+}
+
+/// Works in whole vectors, so the values must be aligned and have room for those.
+HWY_INLINE void scale_vectors(float* values, Index count, float factor) {
+  for (Index i = 0; i < count; i += kSimdLanes)
+    hn::Store(hn::Mul(hn::Load(kFloats, values + i), hn::Set(kFloats, factor)), kFloats, values + i);
 }
 
 /// Each round parts the even elements from the odd, which turns the bits of an element's place by one.

@@ -1,4 +1,4 @@
-// How a warp applies a mask tensor and ALiBi to the scores of its 16 rows.
+// How a warp applies a mask tensor, ALiBi and dropout to the scores of its 16 rows.
 #pragma once
 
 #include "attention/common/softmax.cuh"
@@ -48,6 +48,23 @@ __device__ __forceinline__ void with_bias(const MaskView& mask, auto visit) {
   }
 }
 
+/// What the mask, if there is one, adds to a score: -infinity for a key that it hides.
+__device__ __forceinline__ float bias_at(const MaskView& mask, std::int64_t offset) {
+  if (mask.data == nullptr) return 0;
+  if (!mask.bias_type) return static_cast<const std::uint8_t*>(mask.data)[offset] == 0 ? -INFINITY : 0;
+  float bias = 0;
+  with_bias(mask, [&](const auto* entries) { bias = static_cast<float>(entries[offset]); });
+  return bias;
+}
+
+__device__ inline std::uint32_t dropout_seed_of(const Launch& launch, const Tile& tile, Row row) {
+  if (!launch.job.dropout.is_on() || !row.exists) return 0;
+  const int sequence = launch.tiling.spans_sequences
+                           ? sequence_of(launch.job.schedule.queries, row.token, tile.sequence)
+                           : tile.sequence;
+  return dropout_seed_of(launch.job, sequence, row.token, row.head);
+}
+
 __device__ inline float alibi_slope(const Job& job, const Tile& tile, Row row) {
   const bool is_real = row.exists && tile.sequence < job.schedule.queries.sequences;
   return is_real ? job.alibi_slopes[tile.sequence * job.alibi_stride + row.head] : 0;
@@ -76,6 +93,10 @@ class WarpBias {
   __device__ __forceinline__ WarpBias(const Launch& launch, const Tile& tile, int warp_row,
                                       std::uint32_t staging)
       : launch_(launch), tile_(tile), warp_row_(warp_row), staging_(staging) {
+#pragma unroll
+    for (int which = 0; which < 2; ++which)
+      dropout_seeds_[which] =
+          dropout_seed_of(launch, tile, row_of_tile(launch, tile, thread_row(warp_row, which)));
     if (launch.job.alibi_slopes == nullptr) return;
     const SequenceTokens sequence = tokens_of(launch.job.schedule, tile.sequence);
 #pragma unroll
@@ -102,6 +123,18 @@ class WarpBias {
     if (job.alibi_slopes != nullptr) add_alibi(block, scores);
     if (block.kind == BlockKind::kBits) {
       hide_entries(bits_[0], bits_[1], scores);
+    }
+  }
+
+  [[nodiscard]] __device__ bool drops() const { return launch_.job.dropout.is_on(); }
+
+  /// For the weights of the keys from `first_key` on, once they have been summed.
+  template <int kCount>
+  __device__ __forceinline__ void drop(int first_key, float* weights) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (!launch_.job.dropout.keeps(dropout_seeds_[row_of_entry(i)], first_key + column_of_entry(i)))
+        weights[i] = 0;
     }
   }
 
@@ -202,6 +235,7 @@ class WarpBias {
   RowPair slopes_{};
   int places_[2] = {};  ///< Less the lane's first column.
   std::uint32_t bits_[2] = {};
+  std::uint32_t dropout_seeds_[2] = {};
 };
 
 /// What the plain kernels have in its place.

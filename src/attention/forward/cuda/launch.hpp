@@ -25,10 +25,14 @@ struct MaskSummary {
   uint4* bits = nullptr;      ///< [strips][blocks][rows]: a bit for each key of the block that the row sees.
   bool is_stageable = false;  ///< The bias has q's type, and lies in whole chunks.
 
+  [[nodiscard]] HEADROOM_HOST_DEVICE std::int64_t strip_of(const Job& job, std::int64_t sequence, int head,
+                                                           int place) const {
+    return ((job.mask.sequence_stride == 0 ? 0 : sequence) * heads + (heads == 1 ? 0 : head)) * places +
+           (places == 1 ? 0 : place);
+  }
+
   [[nodiscard]] HEADROOM_HOST_DEVICE std::int64_t strip_of(const Job& job, const Tile& tile) const {
-    const std::int64_t sequence = job.mask.sequence_stride == 0 ? 0 : tile.sequence;
-    const int head = heads == 1 ? 0 : tile.key_head * job.group + tile.first_in_group;
-    return (sequence * heads + head) * places + (places == 1 ? 0 : tile.place);
+    return strip_of(job, tile.sequence, tile.key_head * job.group + tile.first_in_group, tile.place);
   }
 
   [[nodiscard]] HEADROOM_HOST_DEVICE BlockList list_of(const Job& job, const Tile& tile) const {
@@ -56,7 +60,7 @@ struct Launch {
 /// that code out, since it would cost registers and instruction cache.
 inline bool needs_general_kernel(const Job& job) {
   return job.scores.is_capped() || job.mask.data != nullptr || job.alibi_slopes != nullptr ||
-         job.pages.pages != nullptr;
+         job.pages.pages != nullptr || job.dropout.is_on();
 }
 
 /// One instance of an attention kernel.

@@ -41,8 +41,9 @@ __global__ void __launch_bounds__(kWarps* kWarpSize) combine_rows(const __grid_c
       values = {fmaf(part.x, weight, values.x), fmaf(part.y, weight, values.y),
                 fmaf(part.z, weight, values.z), fmaf(part.w, weight, values.w)};
     }
-    const auto [factor, lse] =
+    const auto [normaliser, lse] =
         finish_row({row_max, row_sum}, job.sinks == nullptr ? -INFINITY : job.sinks[row.head]);
+    const float factor = normaliser * job.dropout.gain;
     *reinterpret_cast<uint2*>(out + column) = {pack<Element>(values.x * factor, values.y * factor),
                                                pack<Element>(values.z * factor, values.w * factor)};
     if (column == 0 && job.lse != nullptr) job.lse[row_index(job, at, row.head)] = lse;

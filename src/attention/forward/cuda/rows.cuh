@@ -3,6 +3,7 @@
 
 #include <climits>
 
+#include "attention/common/accumulators.cuh"
 #include "attention/forward/cuda/bias.cuh"
 
 namespace headroom::attention::gpu {
@@ -10,7 +11,7 @@ namespace headroom::attention::gpu {
 /// A weight of 0 does not hide a NaN in a neighbouring sequence's values, or in padding. So a row whose
 /// weights are finite, and whose output is not, is worked out again, slowly, from its own keys alone. Each
 /// lane takes every 32nd column, and hands it to `store`.
-template <class Element, int kValueDim>
+template <class Element, int kValueDim, bool kGeneral>
 __device__ __forceinline__ void redo_row(const Launch& launch, const Tile& tile, int index, Span keys,
                                          float row_max, auto store) {
   const Job& job = launch.job;
@@ -19,26 +20,14 @@ __device__ __forceinline__ void redo_row(const Launch& launch, const Tile& tile,
     return static_cast<const Element*>(view.data) + element_offset(view, at, head);
   };
   const Element* query = start_of(job.q, locate(job.schedule.queries, tile.sequence, row.token), row.head);
+  const std::uint32_t seed = kGeneral ? dropout_seed_of(launch, tile, row) : 0;
   float out[kValueDim / kWarpSize] = {};
 #pragma unroll 1
   for (int key = keys.begin; key < keys.end; ++key) {
-    float bias = 0;
-    if (job.mask.data != nullptr) {
-      const std::int64_t at = mask_row(launch, tile, index) + key * job.mask.key_stride;
-      if (job.mask.bias_type) {
-        with_bias(job.mask, [&](const auto* entries) { bias = static_cast<float>(entries[at]); });
-      } else if (static_cast<const std::uint8_t*>(job.mask.data)[at] == 0) {
-        continue;
-      }
-    }
-    if (bias == -INFINITY) continue;
+    const float bias = bias_at(job.mask, mask_row(launch, tile, index) + key * job.mask.key_stride);
+    if (bias == -INFINITY || (kGeneral && !job.dropout.keeps(seed, key))) continue;
     const EntryToken at = locate(job.schedule.keys, tile.sequence, key, job.pages);
-    float product = 0;
-#pragma unroll 1
-    for (int column = lane_id(); column < job.q.dim; column += kWarpSize)
-      product +=
-          static_cast<float>(query[column]) * static_cast<float>(start_of(job.k, at, tile.key_head)[column]);
-    product = warp_sum(product);
+    const float product = warp_dot(query, start_of(job.k, at, tile.key_head), job.q.dim);
     float score =
         fmaf(job.scores.is_capped() ? job.scores.capped(product) : product, job.scores.factor(), bias);
     if (job.alibi_slopes != nullptr) {
@@ -65,8 +54,6 @@ template <class Element, int kValueDim, bool kGeneral>
 struct WarpRows {
   float out[kValueDim / 2] = {};
   OnlineSoftmax<kGeneral> softmax;
-
-  static_assert(kValueDim % 32 == 0, "a quad stores 32 columns at once");
 
   /// The keys that every row sees which sees any. The others' outputs are not used.
   __device__ __forceinline__ static Span keys_in_common(int warp_row, auto keys_of) {
@@ -104,7 +91,7 @@ struct WarpRows {
     const bool is_keyless[2] = {keys_of(thread_row(warp_row, 0)).end == 0,
                                 keys_of(thread_row(warp_row, 1)).end == 0};
     // A value that is not finite spoils its column in every row, so half of the rows tell.
-    const bool may_be_spoilt = any_lane(!is_finite(0));
+    const bool may_be_spoilt = any_lane(!is_finite_row(out, 0));
     if (any_lane((is_keyless[0] && rows[0].exists) || (is_keyless[1] && rows[1].exists))) {
 #pragma unroll
       for (int i = 0; i < kValueDim / 2; ++i) out[i] = is_keyless[row_of_entry(i)] ? 0 : out[i];
@@ -120,10 +107,10 @@ struct WarpRows {
         const Row row = rows[which];
         const RowEnd end =
             finish_row(totals[which], job.sinks != nullptr && row.exists ? job.sinks[row.head] : -INFINITY);
-        factors.of[which] = end.factor;
+        factors.of[which] = kGeneral ? end.factor * job.dropout.gain : end.factor;
         if (job.lse != nullptr && row.exists && lane_id() % 4 == 0)
           job.lse[row_index(job, place_of(row), row.head)] = end.lse;
-        store_row(which, end.factor, out_of(row), row.exists ? dim : 0);
+        store_row(out, which, factors.of[which], out_of(row), row.exists ? dim : 0);
       }
     } else {
 #pragma unroll
@@ -131,12 +118,12 @@ struct WarpRows {
         if (!rows[which].exists) continue;
         const std::int64_t index = partial_of(thread_row(warp_row, which));
         if (lane_id() % 4 == 0) launch.partial.max_and_sum[index] = {totals[which].max, totals[which].sum};
-        store_partial(which, launch.partial.out + index * dim, dim);
+        store_sums(out, which, launch.partial.out + index * dim, dim);
       }
     }
     if (!may_be_spoilt) return;
-    const bool spoilt[2] = {rows[0].exists && isfinite(totals[0].sum) && !is_finite(0),
-                            rows[1].exists && isfinite(totals[1].sum) && !is_finite(1)};
+    const bool spoilt[2] = {rows[0].exists && isfinite(totals[0].sum) && !is_finite_row(out, 0),
+                            rows[1].exists && isfinite(totals[1].sum) && !is_finite_row(out, 1)};
 #pragma unroll 1
     for (int index = warp_row; index < warp_row + kWarpRows; ++index) {
       const bool is_lower = index % kWarpRows >= 8;
@@ -145,50 +132,14 @@ struct WarpRows {
       const float row_max = __shfl_sync(kFullMask, is_lower ? totals[1].max : totals[0].max, index % 8 * 4);
       Element* const row = out_of(row_of_tile(launch, tile, index));
       __syncwarp();
-      redo_row<Element, kValueDim>(launch, tile, index, intersection(keys_of(index), walk.keys), row_max,
-                                   [&](int column, float value) {
-                                     if (tile.part < 0) {
-                                       row[column] = static_cast<Element>(value * factor);
-                                     } else {
-                                       launch.partial.out[partial_of(index) * dim + column] = value;
-                                     }
-                                   });
-    }
-  }
-
- private:
-  [[nodiscard]] __device__ __forceinline__ bool is_finite(int which) const {
-    float even = 0;
-    float odd = 0;
-#pragma unroll
-    for (int i = 0; i < kValueDim / 2; i += 4) {
-      even += out[i + 2 * which];
-      odd += out[i + 2 * which + 1];
-    }
-    return isfinite(even + odd);
-  }
-
-  __device__ __forceinline__ void store_partial(int which, float* row, int dim) const {
-#pragma unroll
-    for (int column = 0; column < kValueDim; column += 8) {
-      const float* pair = out + column / 2 + 2 * which;
-      if (column < dim) *reinterpret_cast<float2*>(row + column + column_of_entry(0)) = {pair[0], pair[1]};
-    }
-  }
-
-  /// A quad trades its columns, so that each lane stores 16 bytes.
-  __device__ __forceinline__ void store_row(int which, float factor, Element* row, int dim) const {
-#pragma unroll
-    for (int first = 0; first < kValueDim; first += 32) {
-      Fragment pairs;
-#pragma unroll
-      for (int part = 0; part < 4; ++part) {
-        const float* pair = out + first / 2 + 4 * part + 2 * which;
-        pairs.part[part] = pack<Element>(pair[0] * factor, pair[1] * factor);
-      }
-      const uint4 chunk = quad_transpose({pairs.part[0], pairs.part[1], pairs.part[2], pairs.part[3]});
-      const int column = first + lane_id() % 4 * kChunkElements;
-      if (column < dim) st_global(row + column, chunk);
+      redo_row<Element, kValueDim, kGeneral>(launch, tile, index, intersection(keys_of(index), walk.keys),
+                                             row_max, [&](int column, float value) {
+                                               if (tile.part < 0) {
+                                                 row[column] = static_cast<Element>(value * factor);
+                                               } else {
+                                                 launch.partial.out[partial_of(index) * dim + column] = value;
+                                               }
+                                             });
     }
   }
 };

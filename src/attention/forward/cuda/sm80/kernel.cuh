@@ -129,7 +129,7 @@ class TileRun {
             Rows::mask_edges(block, first_row(slice), keys_of(), scores[slice]);
         }
         raise_max(rows, scores, scale);
-        multiply_values(rows, scores, scale, load_keys);
+        drop_and_multiply(bias, block, rows, scores, scale, load_keys);
       }
       block = next;
     }
@@ -230,9 +230,22 @@ class TileRun {
       scale_rows(rows[slice].out, rows[slice].softmax.raise_to(row_max[slice]));
   }
 
+  /// It branches once, so that the exponentials and the products stay interleaved.
+  __device__ __forceinline__ void drop_and_multiply(const Bias& bias, KeyBlock block, Rows (&rows)[kSlices],
+                                                    Scores& scores, float scale, auto load) const {
+    if constexpr (kShape.is_general) {
+      if (bias.drops()) {
+        return multiply_values(rows, scores, scale, load, [&](int key, float* weights) {
+          bias.template drop<8>(block.begin + key, weights);
+        });
+      }
+    }
+    multiply_values(rows, scores, scale, load, [](int /*key*/, float* /*weights*/) {});
+  }
+
   /// The exponentials of 16 keys run beside the products of the 16 before.
   __device__ __forceinline__ void multiply_values(Rows (&rows)[kSlices], Scores& scores, float scale,
-                                                  auto load) const {
+                                                  auto load, auto drop) const {
     const std::uint32_t values =
         shared_ + kValuesAt + offset_of<kShape.value_dim>(lane_id() % 16, lane_id() / 16);
 #pragma unroll
@@ -241,6 +254,7 @@ class TileRun {
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
         rows[slice].softmax.template exponentiate<8>(scores[slice] + key / 2, scale);
+        drop(key, scores[slice] + key / 2);
         p[slice] = pack_weights<Element>(scores[slice] + key / 2);
       }
 #pragma unroll

@@ -162,6 +162,7 @@ class Consumer {
       }
       if constexpr (kShape.is_general) {
         rows.softmax.template exponentiate<kKeys / 2>(scores, scale);
+        if (walk.bias.drops()) walk.bias.template drop<kKeys / 2>(walk.block(index).begin, scores);
         return use();
       }
       if (rows.softmax.template try_to_exponentiate<Element>(scores, scale, seeks_max, use)) break;
@@ -203,18 +204,15 @@ class Consumer {
 
   /// The same product for this warp alone, on mma.sync, since a wgmma needs all four.
   __device__ __forceinline__ void redo_qk(Scores& scores) const {
-    const auto place_of = [](const auto& boxes, int row, int chunk) {
-      return shared_address(boxes[chunk / 8][row]) + (chunk % 8 ^ row % 8) * kChunkBytes;
-    };
     const int lane = lane_id();
 #pragma unroll
     for (int i = 0; i < kKeys / 2; ++i) scores[i] = 0;
 #pragma unroll 1
     for (int chunk = 0; chunk < kShape.dim / kChunkElements; chunk += 2) {
-      const Fragment q = ldmatrix(place_of(shared_.queries[group_][queries_.stage],
-                                           warp_row() % kGroupRows + lane % 16, chunk + lane / 16));
+      const Fragment q = ldmatrix(address_in(shared_.queries[group_][queries_.stage],
+                                             warp_row() % kGroupRows + lane % 16, chunk + lane / 16));
       const std::uint32_t keys =
-          place_of(shared_.keys[keys_.stage], lane % 8 + lane / 16 * 8, chunk + lane / 8 % 2);
+          address_in(shared_.keys[keys_.stage], lane % 8 + lane / 16 * 8, chunk + lane / 8 % 2);
 #pragma unroll
       for (int key = 0; key < kKeys; key += 16) {
         const Fragment k = ldmatrix(keys + key * kRowBytes);
@@ -255,12 +253,6 @@ class Consumer {
 #pragma unroll
     for (int i = 0; i < kKeys / 4; ++i) weights[i] = pack<Element>(scores[2 * i], scores[2 * i + 1]);
     fence_operands(weights);
-  }
-
-  template <int kStages>
-  __device__ static void release(Pipeline<kStages>& pipeline, PipelineState<kStages>& state) {
-    if (lane_id() == 0) pipeline.consumer_release(state);
-    state.advance();
   }
 
   const Launch& launch_;

@@ -11,16 +11,6 @@
 
 namespace headroom::attention::sm90 {
 
-[[maybe_unused]] static __device__ unsigned counters[kCounters];
-
-// Only code for sm_90a has wgmma, and no attribute of a kernel tells that from code for sm_90. So the kernel
-// without a body is marked by its launch bound.
-#if defined(__CUDA_ARCH_FEAT_SM90_ALL) || !defined(__CUDA_ARCH__)
-#define HEADROOM_HAS_WGMMA 1
-#else
-#define HEADROOM_HAS_WGMMA 0
-#endif
-
 /// A kernel's template arguments must be plain types and numbers, so the shape comes as a type's member.
 template <class Element, class Instance>
 __global__ void __launch_bounds__(HEADROOM_HAS_WGMMA ? Instance::kShape.threads() : kWarpSize, 1)
@@ -31,19 +21,22 @@ __global__ void __launch_bounds__(HEADROOM_HAS_WGMMA ? Instance::kShape.threads(
   auto& shared = *reinterpret_cast<Shared<kShape>*>(memory);
   const int warp = __shfl_sync(kFullMask, warp_id(), 0);
   if (warp < kGroupWarps) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kShape.producer_registers()));
+    give_up_registers<producer_registers(kShape.groups)>();
     if (warp == 1 && lane_id() == 0) shared.init();
     __syncwarp();
-    if (warp > 0) shared.await_init();
-    if (warp == 0) plan_tiles(task, counters, shared);
+    if (warp > 0) shared.plans.await_init();
+    if (warp == 0) {
+      shared.plans.produce(task.counter, task.launch.tiling.work_items(),
+                           [&](int work, auto& plan) { plan_tile(task.launch, work, plan); });
+    }
     if (warp == 1) load_queries(task, shared);
     if (warp == 2) load_keys(task, shared);
     if (warp == 3) load_values(task, shared);
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kShape.consumer_registers()));
-    shared.await_init();
+    take_registers<consumer_registers(kShape.groups)>();
+    shared.plans.await_init();
     Consumer<Element, kShape> consumer(task.launch, shared, warp - kGroupWarps);
-    shared.for_each_plan([&](const auto& plan) { consumer.take(plan); });
+    shared.plans.for_each([&](const auto& plan) { consumer.take(plan); });
   }
 #else
   __trap();

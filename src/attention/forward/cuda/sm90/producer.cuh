@@ -8,10 +8,6 @@
 
 namespace headroom::attention::sm90 {
 
-/// The next tile is drawn this many blocks before the last is loaded. Any sooner, and an SM would hold on to
-/// work that an idle one could do.
-inline constexpr int kDrawAhead = 3;
-
 /// Lane g finds the keys of warpgroup g.
 template <Shape kShape>
 __device__ __forceinline__ void plan_tile(const Launch& launch, int work, TilePlan<kShape>& plan) {
@@ -39,41 +35,13 @@ __device__ __forceinline__ void plan_tile(const Launch& launch, int work, TilePl
   if (lane_id() < kShape.groups) plan.blocks[lane_id()] = walk.blocks_of(own, kShape.block_keys);
 }
 
-/// Every block draws until it gets no work, so the counter makes one whole turn and is 0 for the next launch.
-__device__ inline int draw_work(const Task& task, unsigned* counters, int previous) {
-  if (task.counter == kCounters) return previous + static_cast<int>(gridDim.x);
-  const unsigned drawn =
-      lane_id() == 0 ? atomicInc(counters + task.counter, task.launch.tiling.work_items() - 1) : 0;
-  return static_cast<int>(gridDim.x + __shfl_sync(kFullMask, drawn, 0));
-}
-
-template <Shape kShape>
-__device__ __forceinline__ void plan_tiles(const Task& task, unsigned* counters, Shared<kShape>& shared) {
-  auto work = static_cast<int>(blockIdx.x);
-  PipelineState<Shared<kShape>::kPlanStages> state;
-#pragma unroll 1
-  for (unsigned turn = 0;; ++turn, state.advance()) {
-    // The first tile is planned while another warp initialises the mbarriers.
-    if (turn > 0) shared.plan_pipeline.producer_acquire(state);
-    TilePlan<kShape>& plan = shared.plans[state.stage];
-    const bool is_last = work >= task.launch.tiling.work_items();
-    if (lane_id() == 0) plan.is_last = is_last;
-    if (!is_last) plan_tile(task.launch, work, plan);
-    if (turn == 0) shared.await_init();
-    shared.plan_pipeline.full[state.stage].arrive();
-    if (is_last) return;
-    shared.may_draw.wait(turn % 2);
-    work = draw_work(task, counters, work);
-  }
-}
-
 /// Lane g serves warpgroup g, and each waits only for its own.
 template <Shape kShape>
 __device__ __forceinline__ void load_queries(const Task& task, Shared<kShape>& shared) {
   const int group = lane_id();
   PipelineState<kShape.query_stages> state;
   if (group == 0) tma_prefetch_map(task.q);
-  shared.for_each_plan([&](const TilePlan<kShape>& plan) {
+  shared.plans.for_each([&](const TilePlan<kShape>& plan) {
     if (group < kShape.groups && plan.blocks[group].size() > 0) {
       const Tile& tile = plan.tile;
       const int token = tile.tokens.begin + (group * kGroupRows >> task.launch.tiling.pack_shift);
@@ -125,15 +93,15 @@ template <Shape kShape>
 __device__ __forceinline__ void load_keys(const Task& task, Shared<kShape>& shared) {
   PipelineState<kShape.key_stages> state;
   if (lane_id() == 0) tma_prefetch_map(task.k);
-  shared.for_each_plan([&](const TilePlan<kShape>& plan) {
+  shared.plans.for_each([&](const TilePlan<kShape>& plan) {
     const int blocks = plan.walk.blocks;
-    if (blocks <= kDrawAhead && lane_id() == 0) shared.may_draw.arrive();
+    if (blocks <= kDrawAhead && lane_id() == 0) shared.plans.may_draw.arrive();
 #pragma unroll 1
     for (int index = 0; index < blocks; ++index, state.advance()) {
       const KeyBlock block = plan.walk.template block<kShape.is_general>(index, kShape.block_keys);
       Mbarrier& full = shared.key_pipeline.producer_acquire(state);
       load_block(task, task.k, plan, block.begin, shared.keys[state.stage], full);
-      if (index + 1 == blocks - kDrawAhead && lane_id() == 0) shared.may_draw.arrive();
+      if (index + 1 == blocks - kDrawAhead && lane_id() == 0) shared.plans.may_draw.arrive();
     }
   });
 }
@@ -145,7 +113,7 @@ __device__ __forceinline__ void load_values(const Task& task, Shared<kShape>& sh
   PipelineState<kShape.value_stages> state;
   unsigned edges = 0;
   if (lane_id() == 0) tma_prefetch_map(task.v);
-  shared.for_each_plan([&](const TilePlan<kShape>& plan) {
+  shared.plans.for_each([&](const TilePlan<kShape>& plan) {
 #pragma unroll 1
     for (int index = 0; index < plan.walk.blocks; ++index, state.advance()) {
       const KeyBlock block = plan.walk.template block<kShape.is_general>(index, kShape.block_keys);

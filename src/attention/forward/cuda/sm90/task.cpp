@@ -24,15 +24,6 @@ struct Axis {
   int box = 1;
 };
 
-bool has_usable_strides(const Heads& view) {
-  constexpr std::int64_t kStrideLimit = (std::int64_t{1} << 40) / kElementBytes;
-  const auto is_usable = [](std::int64_t count, std::int64_t stride) {
-    return count == 1 || (count > 1 && stride > 0 && stride < kStrideLimit / count);
-  };
-  return is_usable(view.entries, view.entry_stride) && is_usable(view.tokens, view.token_stride) &&
-         is_usable(view.heads, view.head_stride);
-}
-
 /// The axes come innermost first, after that of a head's elements.
 template <std::size_t kAxes>
 CUtensorMap map_of(const Heads& view, const std::array<Axis, kAxes>& axes) {
@@ -59,12 +50,6 @@ CUtensorMap map_of(const Heads& view, const std::array<Axis, kAxes>& axes) {
   return map;
 }
 
-CUtensorMap map_of_keys(const Heads& view, int box_keys) {
-  return map_of(view,
-                std::array{Axis{view.heads, view.head_stride}, Axis{view.tokens, view.token_stride, box_keys},
-                           Axis{view.entries, view.entry_stride}});
-}
-
 CUtensorMap map_of_queries(const Heads& view, int group, int pack_shift) {
   return map_of(view, std::array{Axis{group, view.head_stride, 1 << pack_shift},
                                  Axis{view.heads / group, view.head_stride * group},
@@ -72,9 +57,28 @@ CUtensorMap map_of_queries(const Heads& view, int group, int pack_shift) {
                                  Axis{view.entries, view.entry_stride}});
 }
 
-/// Launches that may overlap need different counters. Those of one stream take turns, but a captured one can
-/// be replayed on any.
-int counter_for(cudaStream_t stream) {
+}  // namespace
+
+bool can_be_mapped(const Heads& view) {
+  constexpr std::int64_t kStrideLimit = (std::int64_t{1} << 40) / kElementBytes;
+  const auto is_usable = [](std::int64_t count, std::int64_t stride) {
+    return count == 1 || (count > 1 && stride > 0 && stride < kStrideLimit / count);
+  };
+  return is_usable(view.entries, view.entry_stride) && is_usable(view.tokens, view.token_stride) &&
+         is_usable(view.heads, view.head_stride);
+}
+
+CUtensorMap map_of_tokens(const Heads& view, int box_tokens) {
+  return map_of(
+      view, std::array{Axis{view.heads, view.head_stride}, Axis{view.tokens, view.token_stride, box_tokens},
+                       Axis{view.entries, view.entry_stride}});
+}
+
+// Launches that may overlap need different counters. Those of one stream take turns, but a captured one can
+// be replayed on any.
+int counter_for(int work_items, const GpuQueue& queue) {
+  if (work_items <= queue.sm_count) return kCounters;
+  cudaStream_t stream = cuda::stream_of(queue);
   static ProcessMutex mutex;
   static std::map<unsigned long long, int> of_streams;
   static int taken = 0;
@@ -92,10 +96,8 @@ int counter_for(cudaStream_t stream) {
   return taken++;
 }
 
-}  // namespace
-
 bool can_be_mapped(const Job& job) {
-  return has_usable_strides(job.q) && has_usable_strides(job.k) && has_usable_strides(job.v) &&
+  return can_be_mapped(job.q) && can_be_mapped(job.k) && can_be_mapped(job.v) &&
          (job.pages.pages == nullptr || job.pages.page_tokens % kFewestBoxKeys == 0);
 }
 
@@ -103,14 +105,13 @@ Task make_task(const Launch& launch, int block_keys, const GpuQueue& queue) {
   const Job& job = launch.job;
   const Tiling& tiling = launch.tiling;
   const int box_keys = job.pages.pages == nullptr ? block_keys : std::gcd(block_keys, job.pages.page_tokens);
-  const bool needs_counter = tiling.work_items() > queue.sm_count;
   return {.q = map_of_queries(job.q, job.group, tiling.pack_shift),
-          .k = map_of_keys(job.k, box_keys),
-          .v = map_of_keys(job.v, box_keys),
+          .k = map_of_tokens(job.k, box_keys),
+          .v = map_of_tokens(job.v, box_keys),
           .launch = launch,
           .box_keys = box_keys,
           .streams_keys = !tiling.spans_sequences && tiling.tiles_each == 1 && tiling.packs_per_group == 1,
-          .counter = needs_counter ? counter_for(cuda::stream_of(queue)) : kCounters};
+          .counter = counter_for(tiling.work_items(), queue)};
 }
 
 }  // namespace headroom::attention::sm90

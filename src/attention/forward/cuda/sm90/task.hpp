@@ -20,12 +20,19 @@ struct Task {
   Launch launch;
   int box_keys = 0;           ///< A whole block, unless the keys are paged.
   bool streams_keys = false;  ///< No other tile reads them.
-  /// Which of the kernel's counters deals out the work. At kCounters there is none, and the SMs take turns.
   int counter = 0;
 };
 
 /// Whether TMA can load the job's tensors.
 bool can_be_mapped(const Job& job);
+
+bool can_be_mapped(const Heads& view);
+
+/// As [entries, tokens, heads, dim], in boxes of so many tokens.
+CUtensorMap map_of_tokens(const Heads& view, int box_tokens);
+
+/// Which of a kernel's counters deals out its work. At kCounters there is none, and the SMs take turns.
+int counter_for(int work_items, const GpuQueue& queue);
 
 Task make_task(const Launch& launch, int block_keys, const GpuQueue& queue);
 

@@ -40,6 +40,8 @@ Variant choose(const Job& job) {
   return dim <= 192 && job.v.dim <= 128 ? variant_of<Element, Plain192>() : variant_of<Element, Plain256>();
 }
 
+}  // namespace
+
 bool is_loaded(int device) {
   if (!allows_hopper_kernels(device)) return false;
   // Every Hopper card gets the same code.
@@ -49,8 +51,6 @@ bool is_loaded(int device) {
   }();
   return has_body;
 }
-
-}  // namespace
 
 std::optional<Variant> variant_for(const Job& job, int device) {
   if (job.portable || !is_loaded(device) || !can_be_mapped(job)) return std::nullopt;

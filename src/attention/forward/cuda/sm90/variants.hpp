@@ -7,6 +7,9 @@
 
 namespace headroom::attention::sm90 {
 
+/// Whether the device and the build have the Hopper kernels.
+bool is_loaded(int device);
+
 /// The instance that suits the job. There is none unless the device and the build have this kernel, and TMA
 /// can describe the tensors.
 std::optional<gpu::Variant> variant_for(const Job& job, int device);
