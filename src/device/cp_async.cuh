@@ -32,6 +32,10 @@ __device__ void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
+__device__ inline void prefetch_line(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
 /// One instruction, which the compiler would otherwise split to share a word of it with another branch.
 __device__ inline void st_global(void* global, uint4 chunk) {
   asm volatile("st.global.cg.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(chunk.x), "r"(chunk.y),

@@ -52,6 +52,13 @@ __device__ inline Fragment ldmatrix_trans(std::uint32_t shared) {
   return f;
 }
 
+/// The reverse of ldmatrix, from sm_90 on.
+__device__ inline void stmatrix(std::uint32_t shared, const Fragment& f) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared),
+               "r"(f.part[0]), "r"(f.part[1]), "r"(f.part[2]), "r"(f.part[3])
+               : "memory");
+}
+
 /// c (16 x 8) += a (16 x 16) * b (16 x 8). Lane l holds columns 2(l % 4) and the next of c, for
 /// row l / 4 in c[0], c[1] and for row l / 4 + 8 in c[2], c[3].
 template <Is16Bit Element>

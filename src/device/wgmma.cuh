@@ -112,19 +112,6 @@ __device__ __forceinline__ void wgmma_rs(float* d, const std::uint32_t* a, std::
   HEADROOM_WGMMA_RS(128, 64, "{%64, %65, %66, %67}, %68")
 }
 
-/// d (64 x 64) = a (64 x 16, in four registers) * b', plus d if `kAdds`.
-template <Is16Bit Element, bool kAdds>
-__device__ __forceinline__ void wgmma_rs_transposed(float* d, const std::uint32_t* a, std::uint64_t b) {
-  constexpr int kN = 64;
-  if constexpr (kAdds) {
-    HEADROOM_WGMMA(64, 32, "+f", "{%32, %33, %34, %35}, %36, 1, 1, 1, 0", "r"(a[0]), "r"(a[1]), "r"(a[2]),
-                   "r"(a[3]), "l"(b))
-  } else {
-    HEADROOM_WGMMA(64, 32, "=f", "{%32, %33, %34, %35}, %36, 0, 1, 1, 0", "r"(a[0]), "r"(a[1]), "r"(a[2]),
-                   "r"(a[3]), "l"(b))
-  }
-}
-
 // NOLINTEND(bugprone-branch-clone, bugprone-macro-parentheses)
 
 }  // namespace headroom::device

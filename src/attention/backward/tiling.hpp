@@ -45,9 +45,10 @@ HEADROOM_HOST_DEVICE inline int sequence_of_row(const Plan& plan, int token, int
 
 /// The columns of a run of rows.
 struct Reach {
-  int sequence = 0;  ///< Of its first row.
-  Span any;          ///< Those that some row sees.
-  Span all;          ///< Those that every real row sees.
+  int sequence = 0;       ///< Of its first row.
+  SequenceTokens tokens;  ///< That sequence's.
+  Span any;               ///< Those that some row sees.
+  Span all;               ///< Those that every real row sees.
 };
 
 HEADROOM_HOST_DEVICE inline Reach reach_of(const Plan& plan, const Tile& tile, Span tokens) {
@@ -55,7 +56,7 @@ HEADROOM_HOST_DEVICE inline Reach reach_of(const Plan& plan, const Tile& tile, S
   tokens = intersection(tokens, tile.tokens);
   if (tokens.size() <= 0) return {.sequence = tile.sequence};
   Reach reach{.sequence = sequence_of_row(plan, tokens.begin, tile.sequence)};
-  const SequenceTokens sequence = tokens_of(schedule, reach.sequence);
+  const SequenceTokens sequence = reach.tokens = tokens_of(schedule, reach.sequence);
   reach.any = plan.tiling.spans_sequences ? keys_of_run(schedule, reach.sequence, tokens)
                                           : keys_of_tokens(sequence, schedule.window, tokens);
   const Span real = intersection(tokens, sequence.queries);
@@ -63,6 +64,14 @@ HEADROOM_HOST_DEVICE inline Reach reach_of(const Plan& plan, const Tile& tile, S
     reach.all = intersection(sequence.keys_seen(schedule.window, real.begin),
                              sequence.keys_seen(schedule.window, real.end - 1));
   return reach;
+}
+
+/// The columns that one row of the run sees; none is {0, 0}.
+HEADROOM_HOST_DEVICE inline Span columns_seen(const Plan& plan, const Reach& reach, int token) {
+  SequenceTokens own = reach.tokens;
+  if (plan.tiling.spans_sequences && token >= own.queries.end)
+    own = tokens_of(plan.schedule, sequence_of_row(plan, token, reach.sequence));
+  return own.keys_seen(plan.schedule.window, token);
 }
 
 /// One step of a walk.

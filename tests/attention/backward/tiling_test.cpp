@@ -78,8 +78,7 @@ class Coverage {
     for (int token = tokens.begin; token < tokens.end; ++token) {
       const std::size_t index =
           index_of(tile.sequence, token, kSide == Side::kQueries ? walk.first_head : tile.key_head);
-      const Span seen = tokens_of(plan_.schedule, sequence_of_row(plan_, token, reach.sequence))
-                            .keys_seen(plan_.schedule.window, token);
+      const Span seen = columns_seen(plan_, reach, token);
       tally.writes[index] += tile.part < plan_.tiling.part_stride ? 1 : 0;
       for (int step = walk.steps.begin; step < walk.steps.end && seen.size() > 0; ++step) {
         const Block block = walk.block<kSide>(step, block_, plan_.tiling.aligns_blocks);

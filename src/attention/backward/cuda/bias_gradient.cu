@@ -20,12 +20,13 @@ __device__ __forceinline__ void add_tile(const Launch& launch, const Tile& tile,
                                          std::uint32_t shared, PatchSums& sums) {
   using Loader = TokenLoader<Element, kDim, kPatchThreads>;
   const BackwardJob& job = launch.job;
-  const Span seen = intersection(reach_of(launch.plan, tile, tile.tokens).any, keys);
+  const Reach reach = reach_of(launch.plan, tile, tile.tokens);
+  const Span seen = intersection(reach.any, keys);
   if (seen.size() <= 0) return;
   const auto rows_at = [&](int operand) { return shared + offset_of<kDim>(operand * kPatchQueries, 0); };
   const auto columns_at = [&](int operand) { return rows_at(2) + offset_of<kDim>(operand * kPatchKeys, 0); };
   WarpScores<Side::kQueries, kPatchKeys, true> scores(launch, tile, tile.tokens.begin + warp_id() * kWarpRows,
-                                                      tile.sequence);
+                                                      reach);
 #pragma unroll
   for (int which = 0; which < 2; ++which) {
     if (const int token = scores.token_of(which); scores.exists(token))
@@ -50,8 +51,7 @@ __device__ __forceinline__ void add_tile(const Launch& launch, const Tile& tile,
 #pragma unroll
     for (int operand = 0; operand < 2; ++operand) {
       const std::uint32_t rows = rows_at(operand) + offset_of<kDim>(warp_id() * kWarpRows, 0);
-      multiply_columns<Element, kDim>([&](int /*slice*/, int step) { return read_rows<kDim>(rows, step); },
-                                      columns_at(operand), products[operand]);
+      multiply_columns<Element, kDim>(rows, columns_at(operand), products[operand]);
     }
     scores.template weigh_and_differentiate<false>(block, kVisits | kHasEdge | kHasBias, NoColumnStats{},
                                                    products[0][0], products[1][0]);

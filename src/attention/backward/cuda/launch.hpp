@@ -21,6 +21,7 @@ struct Launch {
   BackwardJob job;
   Plan plan;
   MaskSummary mask;
+  float log2_scale = job.scores.scale * kLog2E;
   QueryStats* stats = nullptr;  ///< As `lse`.
   float* partial = nullptr;     ///< [parts][rows][dK and dV], where the tiles of keys are split.
 

@@ -40,6 +40,12 @@ struct ColumnStats {
   }
 };
 
+/// Calls `visit` with std::true_type for a step that has an edge, and otherwise with std::false_type.
+__device__ __forceinline__ void with_edge(unsigned flags, auto visit) {
+  if ((flags & kHasEdge) != 0) return visit(std::true_type{});
+  visit(std::false_type{});
+}
+
 /// What the rows of queries have in its place.
 struct NoColumnStats {};
 
@@ -54,13 +60,12 @@ class WarpScores {
   QueryStats stats[2] = {};  ///< Of the thread's rows, if they are queries.
   RowPair weight_sums{};     ///< Over the thread's columns, in a general kernel of the queries.
 
-  /// `first_token` is that of the warp's first row, and `sequence` that of a row no later.
-  __device__ __forceinline__ WarpScores(const Launch& launch, const Tile& tile, int first_token, int sequence)
+  /// `first_token` is that of the warp's first row, and `reach` that of a run that holds its rows.
+  __device__ __forceinline__ WarpScores(const Launch& launch, const Tile& tile, int first_token,
+                                        const Reach& reach)
       : launch_(launch), tile_(tile), first_token_(first_token) {
-    const Schedule& schedule = launch.plan.schedule;
     if (const int token = first_token + lane_id() % kWarpRows; exists(token))
-      columns_ = tokens_of(schedule, sequence_of_row(launch.plan, token, sequence))
-                     .keys_seen(schedule.window, token);
+      columns_ = columns_seen(launch.plan, reach, token);
   }
 
   [[nodiscard]] __device__ int token_of(int which) const { return thread_row(first_token_, which); }
@@ -77,31 +82,61 @@ class WarpScores {
   /// Whether an operand that is not finite may have met a weight of 0.
   [[nodiscard]] __device__ bool may_be_spoilt() const { return any_lane(!isfinite(probe_)); }
 
-  /// The plain kernels' first step, which needs only the scores' product.
-  __device__ __forceinline__ void weigh(const Block& block, unsigned flags, const auto& columns,
-                                        Entries& weights) {
-    if ((flags & kHasEdge) != 0) {
-      probe(weights);
-      seen_ = inside_windows(block);
+  /// The lse or the delta of each entry's query. Shared memory answers slowly while wgmma reads it, so a
+  /// kernel asks for these well before it needs them.
+  struct OfQueries {
+    float values[kOfQueries ? 2 : kCount / 2];
+
+    [[nodiscard]] __device__ float at(int entry) const {
+      return values[kOfQueries ? row_of_entry(entry) : entry / 4 * 2 + entry % 2];
     }
-    const float scale = launch_.job.scores.scale * kLog2E;
+  };
+
+  [[nodiscard]] __device__ __forceinline__ OfQueries read(const auto& columns,
+                                                          float QueryStats::* field) const {
+    OfQueries found;
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      weights[i] = exp2_approx(fmaf(weights[i], scale, -stat_of(columns, i).lse));
-    if ((flags & kHasEdge) != 0) keep_only(seen_, weights, 0);
+      found.values[kOfQueries ? row_of_entry(i) : i / 4 * 2 + i % 2] = stat_of(columns, i).*field;
+    return found;
   }
 
-  /// Their second, which turns dP into dS.
-  __device__ __forceinline__ void differentiate(unsigned flags, const auto& columns, const Entries& weights,
-                                                Entries& gradients) {
+  /// A plain kernel's steps, in their order. Only a block with an edge needs the first.
+  [[nodiscard]] __device__ __forceinline__ unsigned inside_windows(const Block& block) const {
+    const auto seen = [&](int which) {
+      const Span columns = intersection(columns_of(thread_row(0, which)), block.columns);
+      return static_cast<unsigned>(
+                 entries_seen<4>(columns, {block.origin, block.origin + kBlock}, lane_id())) &
+             0x33333333;
+    };
+    return seen(0) | seen(1) << 2;
+  }
+
+  template <bool kEdge>
+  __device__ __forceinline__ void subtract_lse(const OfQueries& lse, Entries& products) {
+    if constexpr (kEdge) probe(products);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) gradients[i] = weights[i] * (gradients[i] - stat_of(columns, i).delta);
-    if ((flags & kHasEdge) == 0) return;
-    probe(gradients);
-    keep_only(seen_, gradients, 0);
+    for (int i = 0; i < kCount; ++i) products[i] = fmaf(products[i], launch_.log2_scale, -lse.at(i));
   }
 
-  /// Both steps of a general kernel. The weights come out as dropout leaves them, without its gain. Unless
+  template <bool kEdge>
+  __device__ __forceinline__ static void exponentiate(unsigned seen, Entries& weights) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) weights[i] = exp2_approx(weights[i]);
+    if constexpr (kEdge) keep_only(seen, weights, 0);
+  }
+
+  /// Turns dP into dS.
+  template <bool kEdge>
+  __device__ __forceinline__ void differentiate(unsigned seen, const OfQueries& delta, const Entries& weights,
+                                                Entries& gradients) {
+    if constexpr (kEdge) probe(gradients);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) gradients[i] = weights[i] * (gradients[i] - delta.at(i));
+    if constexpr (kEdge) keep_only(seen, gradients, 0);
+  }
+
+  /// All steps of a general kernel. The weights come out as dropout leaves them, without its gain. Unless
   /// `kThroughCap`, the gradients are those of the capped scores, as a bias's are.
   template <bool kThroughCap = true>
   __device__ __forceinline__ void weigh_and_differentiate(const Block& block, unsigned flags,
@@ -177,16 +212,6 @@ class WarpScores {
     return kOfQueries ? block.origin + column_of_entry(entry) : token_of(row_of_entry(entry));
   }
 
-  [[nodiscard]] __device__ __forceinline__ unsigned inside_windows(const Block& block) const {
-    const auto seen = [&](int which) {
-      const Span columns = intersection(columns_of(thread_row(0, which)), block.columns);
-      return static_cast<unsigned>(
-                 entries_seen<4>(columns, {block.origin, block.origin + kBlock}, lane_id())) &
-             0x33333333;
-    };
-    return seen(0) | seen(1) << 2;
-  }
-
   /// A query outside the cell borrows another's bits, and is hidden by its window.
   [[nodiscard]] __device__ __forceinline__ unsigned inside_mask(const Block& block) const {
     const MaskSummary& mask = launch_.mask;
@@ -257,7 +282,6 @@ class WarpScores {
   const Tile& tile_;
   int first_token_;
   Span columns_;  ///< Of row `lane % 16`.
-  unsigned seen_ = 0;
   float probe_ = 0;
 };
 

@@ -15,12 +15,14 @@ struct Shape {
   int dim;
   int warps;
   int slices;  ///< Of a warp. Two share each fragment of the columns that is read from shared memory.
-  int halves;  ///< The warps that share their rows, and split the elements of their gradients.
-  int block;   ///< The columns of a step.
+  /// The warps that share their rows. In a plain kernel one sums dV and the other dK, and in a general one
+  /// each sums half the elements of both.
+  int halves;
+  int block;  ///< The columns of a step.
   int stages;
   int blocks_per_sm;  ///< That the registers allow.
   bool is_general = false;
-  int kept = 0;  ///< The operands whose rows stay in registers, to spare shared memory's bandwidth.
+  bool interleaves = true;
 
   [[nodiscard]] constexpr int rows() const { return warps / halves * slices * kWarpRows; }
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
@@ -33,18 +35,21 @@ class TileRun {
   static constexpr int kDim = kShape.dim;
   static constexpr int kBlock = kShape.block;
   static constexpr int kSlices = kShape.slices;
-  static constexpr int kWidth = kDim / kShape.halves;
+  static constexpr bool kIsPaired = kShape.halves == 2 && !kShape.is_general;
+  static constexpr int kWidth = kIsPaired ? kDim : kDim / kShape.halves;
   static constexpr int kRowBytes = offset_of<kDim>(kShape.rows(), 0);
   static constexpr int kBlockBytes = offset_of<kDim>(kBlock, 0);
-  using Rows = WarpGradients<Element, kSide, kDim, kWidth, kBlock, kShape.is_general>;
+  using Rows =
+      WarpGradients<Element, kSide, kWidth, kOfKeys && !kIsPaired ? 2 : 1, kBlock, kShape.is_general>;
   using Loader = TokenLoader<Element, kDim, kShape.threads()>;
   using Entries = float[kSlices][kBlock / 2];
-  using Kept = Fragment[kShape.kept > 0 ? kShape.kept : 1][kSlices][kDim / 16];
   /// They lie in the padding of the first operand's columns.
   using Stats = ColumnStats<offset_of<kDim>(2, 0), offset_of<kDim>(1, 0)>;
 
+  static constexpr int kWeightsAt = 2 * (kRowBytes + kShape.stages * kBlockBytes);
+
  public:
-  static constexpr int kSharedBytes = 2 * (kRowBytes + kShape.stages * kBlockBytes);
+  static constexpr int kSharedBytes = kWeightsAt + (kIsPaired ? kShape.rows() * kBlock * sizeof(Element) : 0);
 
   __device__ __forceinline__ TileRun(const Launch& launch, const Tile& tile, std::byte* memory)
       : launch_(launch),
@@ -53,11 +58,19 @@ class TileRun {
         walk_(plan_walk<kSide>(launch.plan, tile, launch.job.group,
                                reach_of(launch.plan, tile, tile.tokens).any, kBlock)),
         memory_(memory),
-        warp_(__shfl_sync(kFullMask, warp_id(), 0)) {}
+        warp_(__shfl_sync(kFullMask, warp_id(), 0)) {
+#pragma unroll
+    for (int operand = 0; operand < 2; ++operand) {
+      first_columns_[operand] = Loader::first_of(launch.columns<kSide>(operand),
+                                                 locate(launch.plan.schedule.keys, tile.sequence, 0).entry,
+                                                 kOfKeys ? 0 : tile.key_head);
+    }
+  }
 
   __device__ __forceinline__ void run() {
     const int first_step = next_step(walk_.steps.begin);
     if (first_step < walk_.steps.end) {
+#pragma unroll
       for (int operand = 0; operand < 2; ++operand) {
         Loader::template copy<kShape.rows()>(
             launch_.rows<kSide>(operand), locate(launch_.plan.schedule.queries, tile_.sequence, origin_),
@@ -67,20 +80,26 @@ class TileRun {
     }
     const int first_token = origin_ + first_row();
     const Reach reach = reach_of(launch_.plan, tile_, {first_token, first_token + kSlices * kWarpRows});
-    const auto slice_at = [&](int slice) {
-      return Rows(launch_, tile_, walk_, first_token + slice * kWarpRows, reach.sequence, first_element());
-    };
     [&]<int... kSlice>(std::integer_sequence<int, kSlice...>) {
-      Rows rows[] = {slice_at(kSlice)...};
+      Rows rows[] = {Rows(launch_, tile_, walk_, first_token + kSlice * kWarpRows, reach, share())...};
+      if constexpr (!kOfKeys) (rows[kSlice].set_deltas(rows[kSlice].multiply_outputs()), ...);
       if (first_step < walk_.steps.end) walk(first_step, reach, rows);
+      bool may_be_spoilt = (rows[kSlice].scores.may_be_spoilt() || ...);
+      // Each warp of a pair has probed only one operand.
+      if constexpr (kIsPaired) may_be_spoilt = __syncthreads_or(static_cast<int>(may_be_spoilt)) != 0;
       if (any_lane(first_token < tile_.tokens.end && first_token + kSlices * kWarpRows > tile_.tokens.begin))
-        (rows[kSlice].store(), ...);
+        (rows[kSlice].store(may_be_spoilt, [](const auto&... arguments) { write_rows(arguments...); }), ...);
     }(std::make_integer_sequence<int, kSlices>{});
   }
 
  private:
   [[nodiscard]] __device__ int first_row() const { return warp_ / kShape.halves * kSlices * kWarpRows; }
-  [[nodiscard]] __device__ int first_element() const { return warp_ % kShape.halves * kWidth; }
+
+  [[nodiscard]] __device__ Share share() const {
+    const int half = warp_ % kShape.halves;
+    return kIsPaired ? Share{.first_gradient = half} : Share{.first_element = half * kWidth};
+  }
+
   [[nodiscard]] __device__ std::uint32_t shared(int offset) const { return shared_address(memory_) + offset; }
   __device__ static int columns_at(int stage, int operand) {
     return 2 * kRowBytes + (2 * stage + operand) * kBlockBytes;
@@ -114,9 +133,11 @@ class TileRun {
   }
 
   __device__ __forceinline__ void load_columns(const Block& block, int stage, int operand) const {
-    Loader::template copy<kBlock>(
-        launch_.columns<kSide>(operand), locate(launch_.plan.schedule.keys, tile_.sequence, block.origin),
-        kOfKeys ? block.head : tile_.key_head, block.columns, shared(columns_at(stage, operand)));
+    const Heads& view = launch_.columns<kSide>(operand);
+    const char* first =
+        first_columns_[operand] + (kOfKeys ? block.head * view.head_stride * sizeof(Element) : 0);
+    Loader::template copy<kBlock>(view, first, block.origin, block.columns,
+                                  shared(columns_at(stage, operand)));
     if (!kOfKeys || operand != 0) return;
     constexpr int kWords = (kShape.is_general ? 4 : 2) * kBlock;
 #pragma unroll
@@ -126,21 +147,11 @@ class TileRun {
     }
   }
 
-  /// With one stage, each operand's next block arrives while the other is multiplied.
   __device__ __forceinline__ void walk(int step, const Reach& reach, Rows (&rows)[kSlices]) {
-    constexpr bool kIsDoubled = kShape.stages == 2;
-    Kept kept;
-    if constexpr (kShape.kept > 0) {
-      await_copies();
-#pragma unroll
-      for (int i = 0; i < kShape.kept * kSlices * kDim / 16; ++i)
-        kept[i % kShape.kept][i / kShape.kept % kSlices][i / kShape.kept / kSlices] =
-            read_slice(i % kShape.kept, i / kShape.kept % kSlices, i / kShape.kept / kSlices);
-    }
     Block block = block_of(step);
 #pragma unroll 1
     for (int turn = 0; step < walk_.steps.end; ++turn) {
-      const int stage = kIsDoubled ? turn % 2 : 0;
+      const int stage = turn % kShape.stages;
       const unsigned flags = __shfl_sync(
           kFullMask,
           step_flags<kSide, kShape.is_general>(launch_, tile_, origin_ + first_row(), reach, block, kBlock),
@@ -148,82 +159,140 @@ class TileRun {
       step = next_step(step + 1);
       const Block next = block_of(step);
       const auto load_next = [&](int operand) {
-        if (step < walk_.steps.end) load_columns(next, kIsDoubled ? 1 - stage : 0, operand);
+        if (step < walk_.steps.end) load_columns(next, kShape.stages - 1 - stage, operand);
       };
-      Entries weights = {};
       Entries gradients = {};
       await_copies();
-      if constexpr (kIsDoubled) {
+      if constexpr (kShape.stages == 2) {
         load_next(0);
         load_next(1);
-        if (flags != 0) {
-          multiply<0>(kept, stage, weights);
-          multiply<1>(kept, stage, gradients);
-          differentiate(block, flags, stage, rows, weights, gradients);
-          add<0>(gradients, stage, rows);
+        if constexpr (kIsPaired) {
+          step_in_pairs(block, flags, stage, rows);
+        } else if (flags != 0) {
+          differentiate<true>(block, flags, stage, rows, gradients);
         }
       } else {
+        // Each operand's next block arrives while the other is multiplied.
         if (turn > 0) load_columns(block, 0, 0);
-        if (flags != 0) multiply<1>(kept, 0, gradients);
+        if (flags != 0) multiply(0, 1, gradients);
         await_copies();
         if (!kOfKeys) load_next(1);
-        if (flags != 0) {
-          multiply<0>(kept, 0, weights);
-          differentiate(block, flags, 0, rows, weights, gradients);
-        }
+        if (flags != 0) differentiate<false>(block, flags, 0, rows, gradients);
         if constexpr (kOfKeys) {
           __syncthreads();
           load_next(1);
+          if (flags != 0) add<0>(gradients, 0, 0, rows);
         }
-        if (flags != 0) add<0>(gradients, 0, rows);
       }
       block = next;
     }
   }
 
-  [[nodiscard]] __device__ __forceinline__ Fragment read_slice(int operand, int slice, int step) const {
-    return read_rows<kDim>(
-        shared(operand * kRowBytes) + offset_of<kDim>(first_row(), 0) + offset_of<kDim>(slice * kWarpRows, 0),
-        step);
+  __device__ __forceinline__ void multiply(int stage, int operand, Entries& entries) const {
+    multiply_columns<Element, kDim>(shared(operand * kRowBytes) + offset_of<kDim>(first_row(), 0),
+                                    shared(columns_at(stage, operand)), entries);
   }
 
-  template <int kOperand>
-  __device__ __forceinline__ void multiply(const Kept& kept, int stage, Entries& entries) const {
-    const auto rows_at = [&](int slice, int step) {
-      if constexpr (kOperand < kShape.kept) {
-        return kept[kOperand][slice][step];
-      } else {
-        return read_slice(kOperand, slice, step);
-      }
-    };
-    multiply_columns<Element, kDim>(rows_at, shared(columns_at(stage, kOperand)), entries);
-  }
-
-  /// It adds to dV too.
-  __device__ __forceinline__ void differentiate(const Block& block, unsigned flags, int stage,
-                                                Rows (&rows)[kSlices], Entries& weights,
-                                                Entries& gradients) const {
-#pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
-      auto& scores = rows[slice].scores;
-      if constexpr (kShape.is_general) {
-        scores.weigh_and_differentiate(block, flags, stats_of(stage), weights[slice], gradients[slice]);
-      } else if ((flags & kHasEdge) != 0) {
-        scores.weigh(block, kHasEdge, stats_of(stage), weights[slice]);
-        scores.differentiate(kHasEdge, stats_of(stage), weights[slice], gradients[slice]);
-      } else {
-        scores.weigh(block, kVisits, stats_of(stage), weights[slice]);
-        scores.differentiate(kVisits, stats_of(stage), weights[slice], gradients[slice]);
-      }
-    }
-    if constexpr (kOfKeys) add<1>(weights, stage, rows);
-  }
-
-  template <int kOperand>
-  __device__ __forceinline__ void add(const Entries& factors, int stage, Rows (&rows)[kSlices]) const {
+  template <int kSums>
+  __device__ __forceinline__ void add(const Entries& factors, int stage, int operand,
+                                      Rows (&rows)[kSlices]) const {
     add_columns<Element, kDim, kWidth>(
-        factors, shared(columns_at(stage, kOperand)) + first_element() * sizeof(Element),
-        [&](int slice) { return rows[slice].sums[kOperand]; });
+        factors, shared(columns_at(stage, operand)) + share().first_element * sizeof(Element),
+        [&](int slice) { return rows[slice].sums[kSums]; });
+  }
+
+  /// Unless `kIsWhole`, dP has been taken, and dK is left to the caller.
+  template <bool kIsWhole>
+  __device__ __forceinline__ void differentiate(const Block& block, unsigned flags, int stage,
+                                                Rows (&rows)[kSlices], Entries& gradients) const {
+    const Stats stats = stats_of(stage);
+    const auto run = [&](auto weigh) {
+      Entries weights = {};
+      multiply(stage, 0, weights);
+      if constexpr (kIsWhole) multiply(stage, 1, gradients);
+#pragma unroll
+      for (int slice = 0; slice < kSlices; ++slice)
+        weigh(rows[slice].scores, weights[slice], gradients[slice]);
+      if constexpr (kOfKeys) add<1>(weights, stage, 1, rows);
+      if constexpr (kIsWhole || !kOfKeys) add<0>(gradients, stage, 0, rows);
+    };
+    if constexpr (kShape.is_general) {
+      run([&](auto& scores, auto& weights, auto& own) {
+        scores.weigh_and_differentiate(block, flags, stats, weights, own);
+      });
+    } else if constexpr (!kShape.interleaves) {
+      run([&](auto& scores, auto& weights, auto& own) {
+        with_edge(flags, [&]<bool kEdge>(std::bool_constant<kEdge>) {
+          const unsigned seen = kEdge ? scores.inside_windows(block) : 0;
+          scores.template subtract_lse<kEdge>(scores.read(stats, &QueryStats::lse), weights);
+          scores.template exponentiate<kEdge>(seen, weights);
+          scores.template differentiate<kEdge>(seen, scores.read(stats, &QueryStats::delta), weights, own);
+        });
+      });
+    } else {
+      // Without a branch inside, the exponentials run beside the products.
+      with_edge(flags, [&]<bool kEdge>(std::bool_constant<kEdge>) {
+        run([&](auto& scores, auto& weights, auto& own) {
+          const unsigned seen = kEdge ? scores.inside_windows(block) : 0;
+          scores.template subtract_lse<kEdge>(scores.read(stats, &QueryStats::lse), weights);
+          scores.template exponentiate<kEdge>(seen, weights);
+          scores.template differentiate<kEdge>(seen, scores.read(stats, &QueryStats::delta), weights, own);
+        });
+      });
+    }
+  }
+
+  /// One warp takes the scores, the weights and dV, and passes the weights on. The other takes dP, dS and dK.
+  /// With the sums of one gradient, each has room for twice the rows, which halves the reads of the columns.
+  __device__ __forceinline__ void step_in_pairs(const Block& block, unsigned flags, int stage,
+                                                Rows (&rows)[kSlices]) const {
+    constexpr int kFragments = kBlock / 16;
+    const int gradient = share().first_gradient;
+    const Stats stats = stats_of(stage);
+    auto* passed = reinterpret_cast<uint4*>(memory_ + kWeightsAt) +
+                   warp_ / 2 * kSlices * kFragments * kWarpSize + lane_id();
+    Entries entries = {};
+    const auto for_each_slice = [&](auto visit) {
+      with_edge(flags, [&]<bool kEdge>(std::bool_constant<kEdge> edge) {
+#pragma unroll
+        for (int slice = 0; slice < kSlices; ++slice) {
+          auto& scores = rows[slice].scores;
+          visit(edge, scores, kEdge ? scores.inside_windows(block) : 0, entries[slice],
+                passed + slice * kFragments * kWarpSize);
+        }
+      });
+    };
+    if (flags != 0) multiply(stage, 1 - gradient, entries);
+    if (flags != 0 && gradient == 1) {
+      for_each_slice([&]<bool kEdge>(std::bool_constant<kEdge>, auto& scores, unsigned seen, auto& weights,
+                                     uint4* words) {
+        scores.template subtract_lse<kEdge>(scores.read(stats, &QueryStats::lse), weights);
+        scores.template exponentiate<kEdge>(seen, weights);
+#pragma unroll
+        for (int i = 0; i < kFragments; ++i) {
+          const Fragment pairs = pack_weights<Element>(weights + 8 * i);
+          words[i * kWarpSize] = {pairs.part[0], pairs.part[1], pairs.part[2], pairs.part[3]};
+        }
+      });
+    }
+    __syncthreads();
+    if (flags != 0 && gradient == 0) {
+      for_each_slice(
+          [&]<bool kEdge>(std::bool_constant<kEdge>, auto& scores, unsigned seen, auto& own, uint4* words) {
+            float weights[kBlock / 2];
+#pragma unroll
+            for (int i = 0; i < kFragments; ++i) {
+              const uint4 word = words[i * kWarpSize];
+              const unsigned pairs[] = {word.x, word.y, word.z, word.w};
+#pragma unroll
+              for (int j = 0; j < 8; ++j)
+                weights[8 * i + j] =
+                    j % 2 == 0 ? unpack<Element>(pairs[j / 2]).x : unpack<Element>(pairs[j / 2]).y;
+            }
+            scores.template differentiate<kEdge>(seen, scores.read(stats, &QueryStats::delta), weights, own);
+          });
+    }
+    if (flags != 0) add<0>(entries, stage, gradient, rows);
   }
 
   const Launch& launch_;
@@ -232,6 +301,7 @@ class TileRun {
   Walk walk_;
   std::byte* memory_;
   int warp_;
+  const char* first_columns_[2];
 };
 
 template <class Element, class Instance>

@@ -13,36 +13,44 @@ template <class Element, int kDim, int kThreads>
 struct TokenLoader {
   using Loader = sm80::RowLoader<Element, kDim, kThreads>;
 
-  /// Starts the copy of `kRows` tokens from `at` on. Those outside `existing` become zeros.
+  /// Where the thread's share would start in a block from token 0 on.
+  __device__ static const char* first_of(const Heads& view, int entry, int head) {
+    return Loader::start_of(view, element_offset(view, {entry, Loader::first_row()}, head));
+  }
+
+  /// Starts the copy of `kRows` tokens from `origin` on. Those outside `existing` become zeros.
+  template <int kRows>
+  __device__ __forceinline__ static void copy(const Heads& view, const char* first, int origin, Span existing,
+                                              std::uint32_t shared) {
+    const auto stride = static_cast<int>(view.token_stride * sizeof(Element));
+    const auto source_of = [&](int step, bool /*exists*/) {
+      return first + std::int64_t{origin + step} * stride;
+    };
+    if (existing.size() == kRows && static_cast<int>(view.dim) == kDim)
+      return Loader::template copy_whole<kRows>(shared, source_of);
+    Loader::template copy<kRows>(view, shared, {existing.begin - origin, existing.end - origin}, source_of);
+  }
+
   template <int kRows>
   __device__ __forceinline__ static void copy(const Heads& view, EntryToken at, int head, Span existing,
                                               std::uint32_t shared) {
-    const char* first =
-        Loader::start_of(view, element_offset(view, {at.entry, at.token + Loader::first_row()}, head));
-    const auto stride = static_cast<int>(view.token_stride * sizeof(Element));
-    Loader::template copy<kRows>(
-        view, shared, {existing.begin - at.token, existing.end - at.token},
-        [&](int step, bool /*exists*/) { return first + std::int64_t{step} * stride; });
+    copy<kRows>(view, first_of(view, at.entry, head), at.token, existing, shared);
   }
 };
 
-/// The A operand of 16 rows, for elements from 16 * `step` on.
-template <int kDim>
-__device__ __forceinline__ Fragment read_rows(std::uint32_t rows, int step) {
-  return ldmatrix(rows + offset_of<kDim>(lane_id() % 16, lane_id() / 16) + offset_of<kDim>(0, 2 * step));
-}
-
-/// Rows times columns. `rows_at(slice, step)` gives the A operands.
+/// Slices of 16 rows times columns.
 template <class Element, int kDim, int kSlices, int kCount>
-__device__ __forceinline__ void multiply_columns(auto rows_at, std::uint32_t columns,
+__device__ __forceinline__ void multiply_columns(std::uint32_t first_row, std::uint32_t columns,
                                                  float (&entries)[kSlices][kCount]) {
   const int lane = lane_id();
+  first_row += offset_of<kDim>(lane % 16, lane / 16);
   columns += offset_of<kDim>(lane % 8 + lane / 16 * 8, lane / 8 % 2);
 #pragma unroll
   for (int step = 0; step < kDim / 16; ++step) {
     Fragment rows[kSlices];
 #pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) rows[slice] = rows_at(slice, step);
+    for (int slice = 0; slice < kSlices; ++slice)
+      rows[slice] = ldmatrix(first_row + offset_of<kDim>(slice * kWarpRows, 2 * step));
 #pragma unroll
     for (int column = 0; column < 2 * kCount; column += 16) {
       const Fragment b = ldmatrix(columns + offset_of<kDim>(column, 2 * step));

@@ -13,7 +13,7 @@ template <bool kGeneral> struct Queries128 { static constexpr Shape kShape{Side:
 template <bool kGeneral> struct Queries256 { static constexpr Shape kShape{Side::kQueries, 256, 4, 1, 1, 32, 1, 2, kGeneral}; };
 template <bool kGeneral> struct Keys64 {     static constexpr Shape kShape{Side::kKeys,     64, 4, kGeneral ? 1 : 2, 1, 32, 2, kGeneral ? 3 : 2, kGeneral}; };
 template <bool kGeneral> struct Keys128 {    static constexpr Shape kShape{Side::kKeys,    128, 4, 1, 1, kGeneral ? 32 : 64, kGeneral ? 2 : 1, 2, kGeneral}; };
-template <bool kGeneral> struct Keys256 {    static constexpr Shape kShape{Side::kKeys,    256, 8, 1, 2, 32, 1, 1, kGeneral}; };
+template <bool kGeneral> struct Keys256 {    static constexpr Shape kShape{Side::kKeys,    256, kGeneral ? 8 : 4, 1, 2, kGeneral ? 32 : 16, kGeneral ? 1 : 2, kGeneral ? 1 : 2, kGeneral}; };
 // clang-format on
 
 template <class Element, class Instance>

@@ -11,12 +11,12 @@ namespace headroom::attention::gpu::backward::hopper {
 template <class Element, Shape kShape>
 class Consumer {
   static constexpr bool kOfKeys = kShape.side == Side::kKeys;
+  static constexpr int kGradients = kOfKeys ? 2 : 1;
   static constexpr int kWidth = kShape.dim / kShape.halves;
   static constexpr int kBoxBytes = kBlock * kRowBytes;
-  using Rows = WarpGradients<Element, kShape.side, kShape.dim, kWidth, kBlock, kShape.is_general>;
+  using Rows = WarpGradients<Element, kShape.side, kWidth, kGradients, kBlock, kShape.is_general>;
   using Entries = float[kBlock / 2];
   using Packed = std::uint32_t[kBlock / 4];
-  using Kept = std::uint32_t[kShape.kept > 0 ? kShape.kept : 1][kShape.dim / 4];
 
   static_assert(kBlock == kGroupRows, "rows and columns lie in boxes of one size");
 
@@ -26,139 +26,213 @@ class Consumer {
       : launch_(launch), shared_(shared), warp_(warp), group_(warp / kGroupWarps / kShape.halves) {}
 
   __device__ __forceinline__ void take(const TilePlan<kShape>& plan) {
-    const int first_token = plan.origins[group_] + warp_ % kGroupWarps * kWarpRows;
-    Rows rows(launch_, plan.tile, plan.walk, first_token, plan.reaches[group_].sequence, first_element());
+    if (any_lane(plan.tile.tokens.size() <= 0)) return;
+    const int first_token = plan.origins[group_] + warp_row();
+    Rows rows(launch_, plan.tile, plan.walk, first_token, plan.reaches[group_], {first_element()});
     const bool is_used = any_lane(plan.is_used_by(group_));
     if constexpr (kShape.row_stages > 1) row_stage_ = __shfl_sync(kFullMask, rows_.stage, 0);
-    Kept kept;
+    if constexpr (!kOfKeys && !kShape.loads_out) rows.set_deltas(rows.multiply_outputs());
     if (is_used) shared_.row_pipelines[group_].consumer_wait(rows_);
-    if constexpr (kShape.kept > 0) keep_rows(kept);
-    if (is_used && kShape.kept == 2) sm90::release(shared_.row_pipelines[group_], rows_);
-#pragma unroll 1
-    for (int left = __shfl_sync(kFullMask, plan.visits, 0); left > 0; --left) {
-      shared_.column_pipeline.consumer_wait(columns_);
-      // The shuffles tell the compiler what is the same in every lane, as a descriptor must be.
-      stage_ = __shfl_sync(kFullMask, columns_.stage, 0);
-      const Step& step = shared_.steps[columns_.stage];
-      const unsigned flags =
-          __shfl_sync(kFullMask, step.flags, 0) >> kFlagBits * group_ & (1U << kFlagBits) - 1;
-      const auto release_rows = [&] {
-        if (kShape.kept < 2 && left == 1 && is_used) sm90::release(shared_.row_pipelines[group_], rows_);
-      };
-      if (flags == 0) {
-        release_rows();
-      } else {
-        add_step(step.block, flags, kept, rows, release_rows);
-      }
-      sm90::release(shared_.column_pipeline, columns_);
+    if constexpr (kShape.loads_out) rows.set_deltas(is_used ? multiply_outputs() : RowPair{});
+    walk(__shfl_sync(kFullMask, plan.visits, 0), is_used, rows);
+    if (any_lane(first_token < plan.tile.tokens.end && first_token + kWarpRows > plan.tile.tokens.begin)) {
+      rows.store(rows.scores.may_be_spoilt(),
+                 [this](const auto& sums, RowPair factors, const TargetRows<Element>& target) {
+                   if constexpr (kShape.stages_stores)
+                     write(sums, factors, target);
+                   else
+                     write_rows(sums, factors, target);
+                 });
     }
-    if (any_lane(first_token < plan.tile.tokens.end && first_token + kWarpRows > plan.tile.tokens.begin))
-      rows.store();
   }
 
  private:
+  /// A stage of columns that has arrived, and what this warpgroup must do with it.
+  struct Turn {
+    int stage;
+    unsigned flags;
+  };
+
+  [[nodiscard]] __device__ int warp_row() const { return warp_ % kGroupWarps * kWarpRows; }
   [[nodiscard]] __device__ int first_element() const { return warp_ / kGroupWarps % kShape.halves * kWidth; }
 
-  __device__ __forceinline__ void keep_rows(Kept& kept) const {
+  /// dO . O is the diagonal of a product.
+  [[nodiscard]] __device__ __forceinline__ RowPair multiply_outputs() const {
+    const auto& operands = shared_.rows[group_][row_stage_];
+    float upper[4] = {};
+    float lower[4] = {};
 #pragma unroll
-    for (int operand = 0; operand < kShape.kept; ++operand) {
-#pragma unroll
-      for (int step = 0; step < kShape.dim / 16; ++step) {
-        const Fragment fragment = ldmatrix(sm90::address_in(shared_.rows[group_][rows_.stage][operand],
-                                                            warp_ % kGroupWarps * kWarpRows + lane_id() % 16,
-                                                            2 * step + lane_id() / 16));
-#pragma unroll
-        for (int part = 0; part < 4; ++part) kept[operand][4 * step + part] = fragment.part[part];
-      }
-      fence_operands(kept[operand]);
+    for (int chunk = 0; chunk < kShape.dim / kChunkElements; chunk += 2) {
+      const Fragment d_out =
+          ldmatrix(sm90::address_in(operands[1], warp_row() + lane_id() % 16, chunk + lane_id() / 16));
+      const Fragment out =
+          ldmatrix(sm90::address_in(operands[2], warp_row() + lane_id() % 16, chunk + lane_id() / 16));
+      mma_m16n8k16<Element>(upper, d_out, out.part[0], out.part[2]);
+      mma_m16n8k16<Element>(lower, d_out, out.part[1], out.part[3]);
     }
-    __syncwarp();
+    const int row = lane_id() / 4;
+    return {__shfl_sync(kFullMask, row % 2 == 0 ? upper[0] : upper[1], 4 * row + row / 2),
+            __shfl_sync(kFullMask, row % 2 == 0 ? lower[2] : lower[3], 4 * row + row / 2)};
   }
 
-  __device__ __forceinline__ void add_step(const Block& block, unsigned flags, const Kept& kept, Rows& rows,
-                                           auto release_rows) {
-    const StageStats stats = shared_.stats_of(stage_);
+  /// The shuffles tell the compiler what is the same in every lane, as a descriptor must be.
+  [[nodiscard]] __device__ __forceinline__ Turn await_turn() {
+    const int stage = __shfl_sync(kFullMask, columns_.stage, 0);
+    shared_.column_pipeline.consumer_wait(columns_);
+    const unsigned flags = __shfl_sync(kFullMask, shared_.steps[columns_.stage].flags, 0);
+    columns_.advance();
+    return {stage, flags >> kFlagBits * group_ & ((1U << kFlagBits) - 1)};
+  }
+
+  /// Shared memory answers slowly while wgmma reads it, so the next turn is awaited while this one's sums
+  /// run.
+  __device__ __forceinline__ void walk(int left, bool is_used, Rows& rows) {
+    Turn next{};
+    if (left > 0) next = await_turn();
+#pragma unroll 1
+    for (; left > 0; --left) {
+      const Turn turn = next;
+      const auto look_ahead = [&] {
+        if (left > 1) {
+          next = await_turn();
+        } else if (is_used) {
+          sm90::release(shared_.row_pipelines[group_], rows_);
+        }
+      };
+      if (turn.flags != 0) add_step(turn, rows, look_ahead);
+      if (lane_id() == 0) shared_.column_pipeline.consumer_release({turn.stage});
+      if (turn.flags == 0) look_ahead();
+    }
+  }
+
+  __device__ __forceinline__ void add_step(Turn turn, Rows& rows, auto meanwhile) {
+    const StageStats stats = shared_.stats_of(turn.stage);
+    const Block& block = shared_.steps[turn.stage].block;
     Entries weights;
     Entries gradients;
     Packed packed[2];
-    wgmma_fence();
-    issue_product<0>(kept, weights);
-    issue_product<1>(kept, gradients);
-    constexpr bool kIsEarly = kOfKeys && kShape.early_values;
+    const auto issue_products = [&] {
+      wgmma_fence();
+      issue_product<0>(turn.stage, weights);
+      issue_product<1>(turn.stage, gradients);
+    };
+    const auto convert_both = [&] {
+      convert(gradients, packed[0]);
+      if constexpr (kOfKeys) convert(weights, packed[1]);
+    };
+    auto& scores = rows.scores;
     if constexpr (kShape.is_general) {
+      issue_products();
       wgmma_wait<0>();
       fence_operands(weights);
       fence_operands(gradients);
-      release_rows();
-      rows.scores.weigh_and_differentiate(block, flags, stats, weights, gradients);
+      scores.weigh_and_differentiate(block, turn.flags, stats, weights, gradients);
+      convert_both();
     } else {
-      wgmma_wait<1>();
-      fence_operands(weights);
-      rows.scores.weigh(block, flags, stats, weights);
-      if constexpr (kIsEarly) {
-        convert(weights, packed[1]);
-        issue_sum<1>(packed[1], rows);
-      }
-      fence_operands(weights);
-      wgmma_wait<kIsEarly ? 1 : 0>();
-      fence_operands(gradients);
-      release_rows();
-      rows.scores.differentiate(flags, stats, weights, gradients);
+      const auto lse = scores.read(stats, &QueryStats::lse);
+      issue_products();
+      // Without a branch inside, the rest of the arithmetic runs between the exponentials.
+      with_edge(turn.flags, [&]<bool kEdge>(std::bool_constant<kEdge>) {
+        const unsigned seen = kEdge ? scores.inside_windows(block) : 0;
+        wgmma_wait<1>();
+        fence_operands(weights);
+        scores.template subtract_lse<kEdge>(lse, weights);
+        const auto delta = scores.read(stats, &QueryStats::delta);
+        wgmma_wait<0>();
+        fence_operands(gradients);
+        scores.template exponentiate<kEdge>(seen, weights);
+        scores.template differentiate<kEdge>(seen, delta, weights, gradients);
+        convert_both();
+      });
     }
-    convert(gradients, packed[0]);
-    if constexpr (kOfKeys && !kIsEarly) convert(weights, packed[1]);
-    issue_sum<0>(packed[0], rows);
-    if constexpr (kOfKeys && !kIsEarly) issue_sum<1>(packed[1], rows);
+#pragma unroll
+    for (int operand = 0; operand < kGradients; ++operand) fence_operands(rows.sums[operand]);
+    wgmma_fence();
+#pragma unroll
+    for (int operand = 0; operand < kGradients; ++operand)
+      issue_sum(turn.stage, operand, packed[operand], rows.sums[operand]);
+    wgmma_commit();
+    meanwhile();
     wgmma_wait<0>();
 #pragma unroll
-    for (int operand = 0; operand < (kOfKeys ? 2 : 1); ++operand) {
+    for (int operand = 0; operand < kGradients; ++operand) {
       fence_operands(rows.sums[operand]);
       fence_operands(packed[operand]);
     }
   }
 
-  [[nodiscard]] __device__ std::uint64_t columns_of(int operand, std::uint32_t next_columns) const {
+  [[nodiscard]] __device__ std::uint64_t columns_of(int stage, int operand,
+                                                    std::uint32_t next_columns) const {
     return advanced(matrix_descriptor(shared_address(shared_.columns), next_columns),
-                    stage_ * sizeof(shared_.columns[0]) + operand * sizeof(shared_.columns[0][0]));
+                    stage * sizeof(shared_.columns[0]) + operand * sizeof(shared_.columns[0][0]));
   }
 
-  /// Rows times columns: the scores' product, or dP.
+  /// Rows times columns: the scores' product, or dP. The rows stay in shared memory, since ptxas 13.0
+  /// overwrites operands that a loop keeps in registers.
   template <int kOperand>
-  __device__ __forceinline__ void issue_product(const Kept& kept, Entries& entries) const {
+  __device__ __forceinline__ void issue_product(int stage, Entries& entries) const {
     const std::uint64_t rows = matrix_descriptor(shared_address(shared_.rows[group_][row_stage_][kOperand]));
-    const std::uint64_t columns = columns_of(kOperand, 16);
-    const auto multiply = [&]<bool kAdds>(int step) {
-      const int offset = step / 4 * kBoxBytes + step % 4 * 32;
-      if constexpr (kOperand < kShape.kept) {
-        wgmma_rs_transposed<Element, kAdds>(entries, kept[kOperand] + 4 * step, advanced(columns, offset));
-      } else {
-        wgmma_ss<Element, kBlock, kAdds>(entries, advanced(rows, offset), advanced(columns, offset));
-      }
-    };
-    multiply.template operator()<false>(0);
+    const std::uint64_t columns = columns_of(stage, kOperand, 16);
+    wgmma_ss<Element, kBlock, false>(entries, rows, columns);
 #pragma unroll
-    for (int step = 1; step < kShape.dim / 16; ++step) multiply.template operator()<true>(step);
+    for (int step = 1; step < kShape.dim / 16; ++step) {
+      const int offset = step / 4 * kBoxBytes + step % 4 * 32;
+      wgmma_ss<Element, kBlock, true>(entries, advanced(rows, offset), advanced(columns, offset));
+    }
     wgmma_commit();
   }
 
   /// Adds dS times the first operand's columns, or P times the second's.
-  template <int kOperand>
-  __device__ __forceinline__ void issue_sum(Packed& factors, Rows& rows) const {
+  __device__ __forceinline__ void issue_sum(int stage, int operand, const Packed& factors,
+                                            float* sums) const {
     constexpr int kStride = kWidth < 128 ? kWidth : 128;
     const std::uint64_t columns =
-        advanced(columns_of(kOperand, kBoxBytes), first_element() / kBoxColumns * kBoxBytes);
-    fence_operands(rows.sums[kOperand]);
-    wgmma_fence();
+        advanced(columns_of(stage, operand, kBoxBytes), first_element() / kBoxColumns * kBoxBytes);
 #pragma unroll
     for (int step = 0; step < kBlock / 16; ++step) {
 #pragma unroll
       for (int element = 0; element < kWidth; element += kStride) {
         wgmma_rs<Element, kStride>(
-            rows.sums[kOperand] + element / 2, factors + 4 * step,
+            sums + element / 2, factors + 4 * step,
             advanced(columns, element / kBoxColumns * kBoxBytes + step * 16 * kRowBytes));
       }
     }
-    wgmma_commit();
+  }
+
+  /// A box at a time, through shared memory, which takes half the instructions of a transposition by
+  /// shuffles.
+  __device__ __forceinline__ void write(const float (&sums)[kWidth / 2], RowPair factors,
+                                        const TargetRows<Element>& target) const {
+    constexpr int kLoads = kWarpRows * kRowBytes / kChunkBytes / kWarpSize;
+    const auto& box = shared_.leaving[warp_];
+    const int lane = lane_id();
+    uint4 chunks[kWidth / kBoxColumns][kLoads];
+#pragma unroll
+    for (int index = 0; index < kWidth / kBoxColumns; ++index) {
+      __syncwarp();
+#pragma unroll
+      for (int chunk = 0; chunk < kBoxColumns / kChunkElements; chunk += 2) {
+        float scaled[8];
+#pragma unroll
+        for (int i = 0; i < 8; ++i)
+          scaled[i] = sums[index * kBoxColumns / 2 + 4 * chunk + i] * factors.of[row_of_entry(i)];
+        stmatrix(sm90::address_in(box, lane % 16, chunk + lane / 16), pack_weights<Element>(scaled));
+      }
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < kLoads; ++i)
+        chunks[index][i] = *static_cast<const uint4*>(
+            __cvta_shared_to_generic(sm90::address_in(box, 4 * i + lane / 8, lane % 8)));
+    }
+    Element* row = target.first + lane / 8 * target.stride + lane % 8 * kChunkElements;
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i, row += 4 * target.stride) {
+#pragma unroll
+      for (int index = 0; index < kWidth / kBoxColumns; ++index) {
+        if (target.has(4 * i + lane / 8) && index * kBoxColumns + lane % 8 * kChunkElements < target.dim)
+          st_global(row + index * kBoxColumns, chunks[index][i]);
+      }
+    }
   }
 
   __device__ __forceinline__ static void convert(const Entries& entries, Packed& packed) {
@@ -172,7 +246,6 @@ class Consumer {
   int warp_;
   int group_;
   int row_stage_ = 0;
-  int stage_ = 0;  ///< Of the columns.
   PipelineState<kShape.row_stages> rows_;
   PipelineState<kShape.column_stages> columns_;
 };

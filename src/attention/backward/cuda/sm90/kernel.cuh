@@ -50,7 +50,7 @@ void start(const Variant& variant, const Launch& launch, const GpuQueue& queue) 
     task.rows[operand] = sm90::map_of_tokens(launch.rows<kSide>(operand), kGroupRows);
     task.columns[operand] = sm90::map_of_tokens(launch.columns<kSide>(operand), kBlock);
   }
-  if (kSide == Side::kQueries) task.out = sm90::map_of_tokens(launch.job.out, kGroupRows);
+  if (kSide == Side::kQueries) task.rows[2] = sm90::map_of_tokens(launch.job.out, kGroupRows);
   void* arguments[] = {&task};
   cuda::check(cudaLaunchKernel(variant.kernel, std::min(work_items, queue.sm_count), variant.threads,
                                arguments, variant.shared_bytes, cuda::stream_of(queue)),

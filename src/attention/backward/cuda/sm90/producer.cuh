@@ -36,8 +36,8 @@ __device__ __forceinline__ void plan_tile(const Launch& launch, int work, int tu
   if (lane_id() == 0) plan.tile = tile;
   Span own;
   if (lane_id() < kShape.groups) {
-    const int origin = origin_of<kShape.side>(launch.plan, tile) +
-                       (lane_id() + (kShape.rotates ? turn : 0)) % kShape.groups * kGroupRows;
+    const int origin =
+        origin_of<kShape.side>(launch.plan, tile) + (lane_id() + turn) % kShape.groups * kGroupRows;
     plan.origins[lane_id()] = origin;
     own = (plan.reaches[lane_id()] = reach_of(launch.plan, tile, {origin, origin + kGroupRows})).any;
   }
@@ -75,14 +75,18 @@ __device__ __forceinline__ void load_rows(const Task& task, Shared<kShape>& shar
       };
       // With one stage, the load cannot start until the last tile's final products, which is too late for
       // DRAM.
-      if (kOfQueries && kShape.prefetch > 0) prefetch(task.out);
+      if (kOfQueries && kShape.prefetch > 0) prefetch(task.rows[2]);
       if (kShape.prefetch > 1) prefetch(task.rows[1]);
       if (kShape.prefetch > 1) prefetch(task.rows[0]);
+      for (int row = 0; kOfQueries && row <= kGroupRows; row += kGroupRows / 2) {
+        const int token = clamped(at.token + row, plan.tile.tokens.begin, plan.tile.tokens.end - 1);
+        prefetch_line(task.launch.job.lse + row_index(task.launch.job, {at.entry, token}, head));
+      }
       Mbarrier& full = shared.row_pipelines[group].producer_acquire(state);
       auto& stage = shared.rows[group][state.stage];
       state.advance();
       full.arrive_expect_tx(sizeof(stage));
-      for (int operand = 0; operand < 2; ++operand) {
+      for (int operand = 0; operand < kShape.row_operands(); ++operand) {
         for (int box = 0; box < kShape.dim / kBoxColumns; ++box)
           tma_load(task.rows[operand], {box * kBoxColumns, head, at.token, at.entry}, stage[operand][box],
                    full, l2_policy(false));

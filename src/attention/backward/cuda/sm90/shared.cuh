@@ -28,10 +28,11 @@ struct Shape {
   int row_stages;
   int column_stages;
   bool is_general = false;
-  int kept = 0;
+  bool loads_out = false;
   int prefetch = 2;
-  bool rotates = true;
-  bool early_values = false;
+  bool stages_stores = true;
+
+  [[nodiscard]] constexpr int row_operands() const { return loads_out ? 3 : 2; }
 
   [[nodiscard]] constexpr int rows() const { return groups * kGroupRows; }
   [[nodiscard]] constexpr int consumers() const { return groups * halves; }
@@ -39,9 +40,8 @@ struct Shape {
 };
 
 struct Task {
-  CUtensorMap rows[2];
+  CUtensorMap rows[3];  ///< For the queries, O follows the two operands.
   CUtensorMap columns[2];
-  CUtensorMap out;  ///< Only prefetched, by the kernel of the queries.
   Launch launch;
   int counter = 0;
 };
@@ -73,8 +73,11 @@ template <Shape kShape>
 struct Shared {
   static constexpr int kStatFields = kShape.side == Side::kQueries ? 0 : kShape.is_general ? 4 : 2;
 
-  Boxes<kGroupRows, kShape.dim> rows[kShape.groups][kShape.row_stages][2];
+  Boxes<kGroupRows, kShape.dim> rows[kShape.groups][kShape.row_stages][kShape.row_operands()];
   Boxes<kBlock, kShape.dim> columns[kShape.column_stages][2];
+  /// A warp's gradients pass through its own, to leave in whole lines.
+  Boxes<kShape.stages_stores ? kWarpRows : 1, kBoxColumns>
+      leaving[kShape.stages_stores ? kShape.consumers() * kGroupWarps : 1];
   float stats[kShape.column_stages][kStatFields > 0 ? kStatFields* kBlock : 2];
   sm90::PlanQueue<TilePlan<kShape>, 4, kShape.threads()> plans;
   Pipeline<kShape.row_stages> row_pipelines[kShape.groups];

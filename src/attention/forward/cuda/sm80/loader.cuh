@@ -59,6 +59,18 @@ class RowLoader {
     }
   }
 
+  /// The same where all the rows exist and fill their room.
+  template <int kRows>
+  __device__ __forceinline__ static void copy_whole(std::uint32_t shared, auto source_of) {
+    shared += offset_of<kDim>(first_row(), first_chunk());
+#pragma unroll
+    for (int piece = 0; piece < pieces_of(kRows); ++piece) {
+      const int step = piece / kRowPieces * kRowsAtOnce;
+      const int chunk = piece % kRowPieces * kRowThreads;
+      cp_async(shared + offset_of<kDim>(step, chunk), source_of(step, true) + chunk * kChunkBytes, true);
+    }
+  }
+
  private:
   __device__ static int first_chunk() { return static_cast<int>(threadIdx.x % kRowThreads); }
 };
