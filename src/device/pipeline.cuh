@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/mbarrier.cuh"
+#include "device/named_barrier.cuh"
 
 namespace headroom::device {
 
@@ -52,10 +53,6 @@ __device__ void give_up_registers() {
 template <int kTotal>
 __device__ void take_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kTotal));
-}
-
-__device__ inline void named_barrier_sync(int name, int threads) {
-  asm volatile("barrier.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }
 
 }  // namespace headroom::device

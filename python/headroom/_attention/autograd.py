@@ -1,4 +1,4 @@
-"""The backward pass under PyTorch's autograd: one formula, for eager calls and for the op that tracers see."""
+"""The backward pass under PyTorch's autograd: one formula, for eager calls and for the traced op."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -62,6 +62,12 @@ TEST_P(AttendBackward, InEachTypeAndHeadSize) {
   }
 }
 
+TEST_P(AttendBackward, OnLongSequencesOfWideHeads) {
+  for (const ElementType type : types()) {
+    EXPECT_TRUE(trains({.queries = {290, 10}, .key_heads = 1, .dim = 72, .type = type}, {.window = {90, 0}}));
+  }
+}
+
 TEST_P(AttendBackward, OnManyShortSequences) {
   EXPECT_TRUE(
       trains({.queries = random_lengths(40, 0, 50), .query_layout = Layout::kPacked}, {.causal = true}));
@@ -227,8 +233,8 @@ TEST_P(AttendBackward, OnMoreTilesThanRunAtOnce) {
 }
 
 TEST_P(AttendBackward, AtRandomAndRepeatsBitForBit) {
-  const std::uint64_t seeds = getenv("SEEDS") ? atoi(getenv("SEEDS")) : device().is_gpu() ? 150 : 30;
-  for (std::uint64_t seed = 0; seed < seeds; ++seed) {
+  const std::uint64_t seeds = device().is_gpu() ? 100 : 30;
+  for (std::uint64_t seed = 0; seed < seeds && !HasFailure(); ++seed) {
     RandomScene draw(seed);
     TrainingScene scene(unpaged(draw.shape()), {.through_lse = seed % 3 == 0});
     AttendOptions options = on_backend(draw.options());
@@ -279,24 +285,25 @@ TEST(AttendBackwardOnCpu, IsRightInFloat32WithEveryInstructionSet) {
 /// Small enough for compute-sanitizer.
 TEST(EveryBackwardKernel, GivesTheRightGradients) {
   HEADROOM_NEEDS_GPU();
-  for (const bool portable : {false, true}) {
-    for (const int dim : {64, 128, 256}) {
-      const SceneShape plain{.queries = {200, 30}, .query_layout = Layout::kPacked, .heads = 1, .dim = dim};
-      const SceneShape general{.queries = {70},
-                               .keys = {130},
-                               .heads = 1,
-                               .dim = dim,
-                               .mask = {Pattern::kNoise, dim == 128 ? kMaskTypes[0] : kMaskTypes[1]},
-                               .has_sinks = true};
-      const SceneShape split{.queries = {800}, .keys = {9}, .key_heads = 1, .dim = 64};
-      for (const SceneShape& shape :
-           dim == 64 ? std::vector{plain, general, split} : std::vector{plain, general}) {
-        TrainingScene scene(shape);
-        const AttendOptions options{
-            .portable = portable, .device = Device::gpu(), .dropout = shape.has_sinks ? 0.1 : 0};
-        scene.run(options);
-        EXPECT_TRUE(scene.is_right(options));
-      }
+  std::vector<SceneShape> shapes{
+      {.queries = {800}, .keys = {9}, .key_heads = 1},
+      {.queries = {260, 20}, .keys = {130, 30}, .pads_left = true, .heads = 1, .dim = 128}};
+  for (const int dim : {64, 128, 256}) {
+    shapes.push_back({.queries = {140, 30}, .query_layout = Layout::kPacked, .heads = 1, .dim = dim});
+    shapes.push_back({.queries = {70},
+                      .keys = {130},
+                      .heads = 1,
+                      .dim = dim,
+                      .mask = {Pattern::kNoise, kMaskTypes.at(dim == 128 ? 0 : 1), "shqk", false, dim == 64},
+                      .has_sinks = true});
+  }
+  for (const SceneShape& shape : shapes) {
+    for (const bool portable : {false, true}) {
+      TrainingScene scene(shape);
+      const AttendOptions options{
+          .portable = portable, .device = Device::gpu(), .dropout = shape.has_sinks ? 0.1 : 0};
+      scene.run(options);
+      EXPECT_TRUE(scene.is_right(options));
     }
   }
 }

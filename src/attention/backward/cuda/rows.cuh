@@ -149,7 +149,9 @@ class WarpGradients {
 
  private:
   [[nodiscard]] __device__ bool is_split() const { return !kOfQueries && tile_.part >= 0; }
-  [[nodiscard]] __device__ int head() const { return kOfQueries ? walk_.first_head : tile_.key_head; }
+  [[nodiscard]] __device__ int head() const {
+    return kOfQueries ? tile_.key_head * launch_.job.group + tile_.first_in_group : tile_.key_head;
+  }
   [[nodiscard]] __device__ EntryToken place_of(int token) const {
     return locate(launch_.plan.schedule.queries, tile_.sequence, token);
   }

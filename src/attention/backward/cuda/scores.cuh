@@ -82,8 +82,18 @@ class WarpScores {
   /// Whether an operand that is not finite may have met a weight of 0.
   [[nodiscard]] __device__ bool may_be_spoilt() const { return any_lane(!isfinite(probe_)); }
 
-  /// The lse or the delta of each entry's query. Shared memory answers slowly while wgmma reads it, so a
-  /// kernel asks for these well before it needs them.
+  /// An operand that is not finite spoils its column in every row, so half of the rows tell.
+  __device__ __forceinline__ void probe(const Entries& entries) {
+    float odd = 0;
+#pragma unroll
+    for (int i = 0; i < kCount; i += 4) {
+      probe_ += entries[i];
+      odd += entries[i + 1];
+    }
+    probe_ += odd;
+  }
+
+  /// The lse or the delta of each entry's query.
   struct OfQueries {
     float values[kOfQueries ? 2 : kCount / 2];
 
@@ -126,14 +136,18 @@ class WarpScores {
     if constexpr (kEdge) keep_only(seen, weights, 0);
   }
 
-  /// Turns dP into dS.
+  /// The product dP is added to this.
+  __device__ __forceinline__ static void start_from(const OfQueries& delta, Entries& gradients) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) gradients[i] = -delta.at(i);
+  }
+
+  /// Turns dP - delta into dS.
   template <bool kEdge>
-  __device__ __forceinline__ void differentiate(unsigned seen, const OfQueries& delta, const Entries& weights,
-                                                Entries& gradients) {
+  __device__ __forceinline__ void differentiate(const Entries& weights, Entries& gradients) {
     if constexpr (kEdge) probe(gradients);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) gradients[i] = weights[i] * (gradients[i] - delta.at(i));
-    if constexpr (kEdge) keep_only(seen, gradients, 0);
+    for (int i = 0; i < kCount; ++i) gradients[i] *= weights[i];
   }
 
   /// All steps of a general kernel. The weights come out as dropout leaves them, without its gain. Unless
@@ -178,17 +192,6 @@ class WarpScores {
   __device__ __forceinline__ static void keep_only(unsigned kept, Entries& entries, float others) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) entries[i] = (kept >> i & 1) != 0 ? entries[i] : others;
-  }
-
-  /// An operand that is not finite spoils its column in every row, so half of the rows tell.
-  __device__ __forceinline__ void probe(const Entries& entries) {
-    float odd = 0;
-#pragma unroll
-    for (int i = 0; i < kCount; i += 4) {
-      probe_ += entries[i];
-      odd += entries[i + 1];
-    }
-    probe_ += odd;
   }
 
   /// The compiler drops the loads of the fields that are not used.

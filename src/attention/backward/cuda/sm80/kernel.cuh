@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "attention/backward/cuda/sm80/operands.cuh"
+#include "device/named_barrier.cuh"
 #include "runtime/cuda/calls.hpp"
 
 namespace headroom::attention::gpu::backward::portable {
@@ -22,7 +23,6 @@ struct Shape {
   int stages;
   int blocks_per_sm;  ///< That the registers allow.
   bool is_general = false;
-  bool interleaves = true;
 
   [[nodiscard]] constexpr int rows() const { return warps / halves * slices * kWarpRows; }
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
@@ -37,11 +37,16 @@ class TileRun {
   static constexpr int kSlices = kShape.slices;
   static constexpr bool kIsPaired = kShape.halves == 2 && !kShape.is_general;
   static constexpr int kWidth = kIsPaired ? kDim : kDim / kShape.halves;
+  static constexpr int kRowWarps = kShape.warps / kShape.halves;
   static constexpr int kRowBytes = offset_of<kDim>(kShape.rows(), 0);
   static constexpr int kBlockBytes = offset_of<kDim>(kBlock, 0);
   using Rows =
       WarpGradients<Element, kSide, kWidth, kOfKeys && !kIsPaired ? 2 : 1, kBlock, kShape.is_general>;
   using Loader = TokenLoader<Element, kDim, kShape.threads()>;
+  /// Of a pair, the warp of dK loads the columns, while it waits for the weights.
+  static constexpr int kLoadingThreads = kShape.threads() / (kIsPaired ? 2 : 1);
+  using ColumnLoader = TokenLoader<Element, kDim, kLoadingThreads>;
+  using OfQueries = typename decltype(Rows::scores)::OfQueries;
   using Entries = float[kSlices][kBlock / 2];
   /// They lie in the padding of the first operand's columns.
   using Stats = ColumnStats<offset_of<kDim>(2, 0), offset_of<kDim>(1, 0)>;
@@ -61,9 +66,9 @@ class TileRun {
         warp_(__shfl_sync(kFullMask, warp_id(), 0)) {
 #pragma unroll
     for (int operand = 0; operand < 2; ++operand) {
-      first_columns_[operand] = Loader::first_of(launch.columns<kSide>(operand),
-                                                 locate(launch.plan.schedule.keys, tile.sequence, 0).entry,
-                                                 kOfKeys ? 0 : tile.key_head);
+      first_columns_[operand] = ColumnLoader::first_of(
+          launch.columns<kSide>(operand), locate(launch.plan.schedule.keys, tile.sequence, 0).entry,
+          kOfKeys ? 0 : tile.key_head);
     }
   }
 
@@ -75,7 +80,7 @@ class TileRun {
         Loader::template copy<kShape.rows()>(
             launch_.rows<kSide>(operand), locate(launch_.plan.schedule.queries, tile_.sequence, origin_),
             kOfKeys ? tile_.key_head : walk_.first_head, tile_.tokens, shared(operand * kRowBytes));
-        load_columns(block_of(first_step), 0, operand);
+        if (share().first_gradient == 0) load_columns(block_of(first_step), 0, operand);
       }
     }
     const int first_token = origin_ + first_row();
@@ -93,10 +98,10 @@ class TileRun {
   }
 
  private:
-  [[nodiscard]] __device__ int first_row() const { return warp_ / kShape.halves * kSlices * kWarpRows; }
+  [[nodiscard]] __device__ int first_row() const { return warp_ % kRowWarps * kSlices * kWarpRows; }
 
   [[nodiscard]] __device__ Share share() const {
-    const int half = warp_ % kShape.halves;
+    const int half = kShape.halves == 1 ? 0 : warp_ / kRowWarps;
     return kIsPaired ? Share{.first_gradient = half} : Share{.first_element = half * kWidth};
   }
 
@@ -136,14 +141,16 @@ class TileRun {
     const Heads& view = launch_.columns<kSide>(operand);
     const char* first =
         first_columns_[operand] + (kOfKeys ? block.head * view.head_stride * sizeof(Element) : 0);
-    Loader::template copy<kBlock>(view, first, block.origin, block.columns,
-                                  shared(columns_at(stage, operand)));
-    if (!kOfKeys || operand != 0) return;
-    constexpr int kWords = (kShape.is_general ? 4 : 2) * kBlock;
+    ColumnLoader::template copy<kBlock>(view, first, block.origin, block.columns,
+                                        shared(columns_at(stage, operand)));
+    if constexpr (kOfKeys) {
+      // A plain kernel needs delta with dP, and the lse with the scores.
+      constexpr int kWords = kShape.is_general ? 4 * kBlock : kBlock;
 #pragma unroll
-    for (int first = 0; first < kWords; first += kShape.threads()) {
-      if (const int word = first + static_cast<int>(threadIdx.x); word < kWords)
-        stats_of(stage).copy(launch_, tile_.sequence, block, word / kBlock, word % kBlock);
+      for (int base = 0; base < kWords && (operand == 0 || !kShape.is_general); base += kLoadingThreads) {
+        if (const int word = base + static_cast<int>(threadIdx.x); word < kWords)
+          stats_of(stage).copy(launch_, tile_.sequence, block, operand + word / kBlock, word % kBlock);
+      }
     }
   }
 
@@ -161,28 +168,30 @@ class TileRun {
       const auto load_next = [&](int operand) {
         if (step < walk_.steps.end) load_columns(next, kShape.stages - 1 - stage, operand);
       };
-      Entries gradients = {};
+      Entries gradients;
       await_copies();
-      if constexpr (kShape.stages == 2) {
+      if constexpr (kIsPaired) {
+        step_in_pairs(block, flags, stage, rows, load_next);
+      } else if constexpr (kShape.stages == 2) {
         load_next(0);
         load_next(1);
-        if constexpr (kIsPaired) {
-          step_in_pairs(block, flags, stage, rows);
-        } else if (flags != 0) {
-          differentiate<true>(block, flags, stage, rows, gradients);
+        if (flags != 0) {
+          multiply_values(stage, rows, gradients);
+          differentiate(block, flags, stage, rows, gradients);
+          add<0>(gradients, stage, 0, rows);
         }
       } else {
         // Each operand's next block arrives while the other is multiplied.
         if (turn > 0) load_columns(block, 0, 0);
-        if (flags != 0) multiply(0, 1, gradients);
+        if (flags != 0) multiply_values(0, rows, gradients);
         await_copies();
         if (!kOfKeys) load_next(1);
-        if (flags != 0) differentiate<false>(block, flags, 0, rows, gradients);
+        if (flags != 0) differentiate(block, flags, 0, rows, gradients);
         if constexpr (kOfKeys) {
           __syncthreads();
           load_next(1);
-          if (flags != 0) add<0>(gradients, 0, 0, rows);
         }
+        if (flags != 0) add<0>(gradients, 0, 0, rows);
       }
       block = next;
     }
@@ -201,98 +210,89 @@ class TileRun {
         [&](int slice) { return rows[slice].sums[kSums]; });
   }
 
-  /// Unless `kIsWhole`, dP has been taken, and dK is left to the caller.
-  template <bool kIsWhole>
+  /// dP, and in a plain kernel less delta.
+  __device__ __forceinline__ void multiply_values(int stage, const Rows (&rows)[kSlices],
+                                                  Entries& gradients) const {
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      const auto& scores = rows[slice].scores;
+      scores.start_from(kShape.is_general ? OfQueries{} : scores.read(stats_of(stage), &QueryStats::delta),
+                        gradients[slice]);
+    }
+    multiply(stage, 1, gradients);
+  }
+
+  template <bool kEdge>
+  __device__ __forceinline__ void weigh(const Block& block, int stage, auto& scores,
+                                        float (&weights)[kBlock / 2]) const {
+    scores.template subtract_lse<kEdge>(scores.read(stats_of(stage), &QueryStats::lse), weights);
+    scores.template exponentiate<kEdge>(kEdge ? scores.inside_windows(block) : 0, weights);
+  }
+
+  /// It adds to dV too.
   __device__ __forceinline__ void differentiate(const Block& block, unsigned flags, int stage,
                                                 Rows (&rows)[kSlices], Entries& gradients) const {
-    const Stats stats = stats_of(stage);
-    const auto run = [&](auto weigh) {
-      Entries weights = {};
-      multiply(stage, 0, weights);
-      if constexpr (kIsWhole) multiply(stage, 1, gradients);
+    Entries weights = {};
+    multiply(stage, 0, weights);
 #pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice)
-        weigh(rows[slice].scores, weights[slice], gradients[slice]);
-      if constexpr (kOfKeys) add<1>(weights, stage, 1, rows);
-      if constexpr (kIsWhole || !kOfKeys) add<0>(gradients, stage, 0, rows);
-    };
-    if constexpr (kShape.is_general) {
-      run([&](auto& scores, auto& weights, auto& own) {
-        scores.weigh_and_differentiate(block, flags, stats, weights, own);
-      });
-    } else if constexpr (!kShape.interleaves) {
-      run([&](auto& scores, auto& weights, auto& own) {
+    for (int slice = 0; slice < kSlices; ++slice) {
+      auto& scores = rows[slice].scores;
+      if constexpr (kShape.is_general) {
+        scores.weigh_and_differentiate(block, flags, stats_of(stage), weights[slice], gradients[slice]);
+      } else {
         with_edge(flags, [&]<bool kEdge>(std::bool_constant<kEdge>) {
-          const unsigned seen = kEdge ? scores.inside_windows(block) : 0;
-          scores.template subtract_lse<kEdge>(scores.read(stats, &QueryStats::lse), weights);
-          scores.template exponentiate<kEdge>(seen, weights);
-          scores.template differentiate<kEdge>(seen, scores.read(stats, &QueryStats::delta), weights, own);
+          weigh<kEdge>(block, stage, scores, weights[slice]);
+          scores.template differentiate<kEdge>(weights[slice], gradients[slice]);
         });
-      });
-    } else {
-      // Without a branch inside, the exponentials run beside the products.
-      with_edge(flags, [&]<bool kEdge>(std::bool_constant<kEdge>) {
-        run([&](auto& scores, auto& weights, auto& own) {
-          const unsigned seen = kEdge ? scores.inside_windows(block) : 0;
-          scores.template subtract_lse<kEdge>(scores.read(stats, &QueryStats::lse), weights);
-          scores.template exponentiate<kEdge>(seen, weights);
-          scores.template differentiate<kEdge>(seen, scores.read(stats, &QueryStats::delta), weights, own);
-        });
-      });
+      }
     }
+    if constexpr (kOfKeys) add<1>(weights, stage, 1, rows);
   }
 
   /// One warp takes the scores, the weights and dV, and passes the weights on. The other takes dP, dS and dK.
   /// With the sums of one gradient, each has room for twice the rows, which halves the reads of the columns.
   __device__ __forceinline__ void step_in_pairs(const Block& block, unsigned flags, int stage,
-                                                Rows (&rows)[kSlices]) const {
+                                                Rows (&rows)[kSlices], auto load_next) const {
     constexpr int kFragments = kBlock / 16;
-    const int gradient = share().first_gradient;
-    const Stats stats = stats_of(stage);
-    auto* passed = reinterpret_cast<uint4*>(memory_ + kWeightsAt) +
-                   warp_ / 2 * kSlices * kFragments * kWarpSize + lane_id();
-    Entries entries = {};
-    const auto for_each_slice = [&](auto visit) {
-      with_edge(flags, [&]<bool kEdge>(std::bool_constant<kEdge> edge) {
+    const int pair = warp_ % kRowWarps;
+    auto* passed =
+        reinterpret_cast<uint4*>(memory_ + kWeightsAt) + pair * kSlices * kFragments * kWarpSize + lane_id();
+    if (share().first_gradient == 1) {
+      if (flags == 0) return;
+      Entries weights = {};
+      multiply(stage, 0, weights);
+      with_edge(flags, [&]<bool kEdge>(std::bool_constant<kEdge>) {
 #pragma unroll
-        for (int slice = 0; slice < kSlices; ++slice) {
-          auto& scores = rows[slice].scores;
-          visit(edge, scores, kEdge ? scores.inside_windows(block) : 0, entries[slice],
-                passed + slice * kFragments * kWarpSize);
-        }
+        for (int slice = 0; slice < kSlices; ++slice)
+          weigh<kEdge>(block, stage, rows[slice].scores, weights[slice]);
       });
-    };
-    if (flags != 0) multiply(stage, 1 - gradient, entries);
-    if (flags != 0 && gradient == 1) {
-      for_each_slice([&]<bool kEdge>(std::bool_constant<kEdge>, auto& scores, unsigned seen, auto& weights,
-                                     uint4* words) {
-        scores.template subtract_lse<kEdge>(scores.read(stats, &QueryStats::lse), weights);
-        scores.template exponentiate<kEdge>(seen, weights);
 #pragma unroll
-        for (int i = 0; i < kFragments; ++i) {
-          const Fragment pairs = pack_weights<Element>(weights + 8 * i);
-          words[i * kWarpSize] = {pairs.part[0], pairs.part[1], pairs.part[2], pairs.part[3]};
-        }
-      });
+      for (int i = 0; i < kSlices * kFragments; ++i) {
+        const Fragment pairs = pack_weights<Element>(weights[i / kFragments] + i % kFragments * 8);
+        passed[i * kWarpSize] = {pairs.part[0], pairs.part[1], pairs.part[2], pairs.part[3]};
+      }
+      named_barrier_arrive(1 + pair, 2 * kWarpSize);
+      return add<0>(weights, stage, 1, rows);
     }
-    __syncthreads();
-    if (flags != 0 && gradient == 0) {
-      for_each_slice(
-          [&]<bool kEdge>(std::bool_constant<kEdge>, auto& scores, unsigned seen, auto& own, uint4* words) {
-            float weights[kBlock / 2];
+    load_next(0);
+    load_next(1);
+    if (flags == 0) return;
+    Entries gradients;
+    multiply_values(stage, rows, gradients);
 #pragma unroll
-            for (int i = 0; i < kFragments; ++i) {
-              const uint4 word = words[i * kWarpSize];
-              const unsigned pairs[] = {word.x, word.y, word.z, word.w};
+    for (int slice = 0; slice < kSlices && (flags & kHasEdge) != 0; ++slice)
+      rows[slice].scores.probe(gradients[slice]);
+    named_barrier_sync(1 + pair, 2 * kWarpSize);
 #pragma unroll
-              for (int j = 0; j < 8; ++j)
-                weights[8 * i + j] =
-                    j % 2 == 0 ? unpack<Element>(pairs[j / 2]).x : unpack<Element>(pairs[j / 2]).y;
-            }
-            scores.template differentiate<kEdge>(seen, scores.read(stats, &QueryStats::delta), weights, own);
-          });
+    for (int i = 0; i < kSlices * kFragments; ++i) {
+      const uint4 words = passed[i % kSlices * kFragments * kWarpSize + i / kSlices * kWarpSize];
+      float* own = gradients[i % kSlices] + i / kSlices * 8;
+      for (const unsigned word : {words.x, words.y, words.z, words.w}) {
+        *own++ *= unpack<Element>(word).x;
+        *own++ *= unpack<Element>(word).y;
+      }
     }
-    if (flags != 0) add<0>(entries, stage, gradient, rows);
+    add<0>(gradients, stage, 0, rows);
   }
 
   const Launch& launch_;

@@ -13,8 +13,12 @@ class Consumer {
   static constexpr bool kOfKeys = kShape.side == Side::kKeys;
   static constexpr int kGradients = kOfKeys ? 2 : 1;
   static constexpr int kWidth = kShape.dim / kShape.halves;
+  /// Two warpgroups would otherwise fall into step, and leave the tensor cores idle while both exponentiate.
+  static constexpr bool kAlternates = kShape.consumers() == 2 && !kShape.is_general && kShape.alternates;
+  static constexpr int kFirstBarrier = 2;
   static constexpr int kBoxBytes = kBlock * kRowBytes;
   using Rows = WarpGradients<Element, kShape.side, kWidth, kGradients, kBlock, kShape.is_general>;
+  using Scores = decltype(Rows::scores);
   using Entries = float[kBlock / 2];
   using Packed = std::uint32_t[kBlock / 4];
 
@@ -25,17 +29,28 @@ class Consumer {
   __device__ Consumer(const Launch& launch, Shared<kShape>& shared, int warp)
       : launch_(launch), shared_(shared), warp_(warp), group_(warp / kGroupWarps / kShape.halves) {}
 
+  __device__ __forceinline__ void run() {
+    if (kAlternates && warp_ >= kGroupWarps) hand_over();
+    shared_.plans.for_each([this](const TilePlan<kShape>& plan) { take(plan); });
+    if (kAlternates && warp_ < kGroupWarps) await_other();
+  }
+
+ private:
   __device__ __forceinline__ void take(const TilePlan<kShape>& plan) {
-    if (any_lane(plan.tile.tokens.size() <= 0)) return;
+    // Copies, so that the reads of shared memory do not wait for each other.
+    const Tile tile = plan.tile;
+    const Reach reach = plan.reaches[group_];
     const int first_token = plan.origins[group_] + warp_row();
-    Rows rows(launch_, plan.tile, plan.walk, first_token, plan.reaches[group_], {first_element()});
-    const bool is_used = any_lane(plan.is_used_by(group_));
+    const int visits = __shfl_sync(kFullMask, plan.visits, 0);
+    if (any_lane(tile.tokens.size() <= 0)) return;
+    Rows rows(launch_, tile, plan.walk, first_token, reach, {first_element()});
+    const bool is_used = any_lane(visits > 0 && reach.any.size() > 0);
     if constexpr (kShape.row_stages > 1) row_stage_ = __shfl_sync(kFullMask, rows_.stage, 0);
     if constexpr (!kOfKeys && !kShape.loads_out) rows.set_deltas(rows.multiply_outputs());
     if (is_used) shared_.row_pipelines[group_].consumer_wait(rows_);
     if constexpr (kShape.loads_out) rows.set_deltas(is_used ? multiply_outputs() : RowPair{});
-    walk(__shfl_sync(kFullMask, plan.visits, 0), is_used, rows);
-    if (any_lane(first_token < plan.tile.tokens.end && first_token + kWarpRows > plan.tile.tokens.begin)) {
+    walk(visits, is_used, rows);
+    if (any_lane(first_token < tile.tokens.end && first_token + kWarpRows > tile.tokens.begin)) {
       rows.store(rows.scores.may_be_spoilt(),
                  [this](const auto& sums, RowPair factors, const TargetRows<Element>& target) {
                    if constexpr (kShape.stages_stores)
@@ -46,11 +61,20 @@ class Consumer {
     }
   }
 
- private:
-  /// A stage of columns that has arrived, and what this warpgroup must do with it.
+  __device__ void await_other() const {
+    named_barrier_sync(kFirstBarrier + warp_ / kGroupWarps, 2 * kGroupThreads);
+  }
+  __device__ void hand_over() const {
+    named_barrier_arrive(kFirstBarrier + 1 - warp_ / kGroupWarps, 2 * kGroupThreads);
+  }
+
+  /// A stage of columns that has arrived, and what this warpgroup needs of it beside the operands.
   struct Turn {
     int stage;
     unsigned flags;
+    bool is_shared;  ///< Both warpgroups take this step.
+    unsigned seen;   ///< Where a plain step has an edge.
+    typename Scores::OfQueries delta;
   };
 
   [[nodiscard]] __device__ int warp_row() const { return warp_ % kGroupWarps * kWarpRows; }
@@ -76,75 +100,94 @@ class Consumer {
   }
 
   /// The shuffles tell the compiler what is the same in every lane, as a descriptor must be.
-  [[nodiscard]] __device__ __forceinline__ Turn await_turn() {
-    const int stage = __shfl_sync(kFullMask, columns_.stage, 0);
+  __device__ __forceinline__ void await_turn(const Scores& scores, Turn& turn) {
+    constexpr unsigned kOwnBits = (1U << kFlagBits) - 1;
+    turn.stage = __shfl_sync(kFullMask, columns_.stage, 0);
     shared_.column_pipeline.consumer_wait(columns_);
-    const unsigned flags = __shfl_sync(kFullMask, shared_.steps[columns_.stage].flags, 0);
+    const Step step = shared_.steps[columns_.stage];
     columns_.advance();
-    return {stage, flags >> kFlagBits * group_ & ((1U << kFlagBits) - 1)};
-  }
-
-  /// Shared memory answers slowly while wgmma reads it, so the next turn is awaited while this one's sums
-  /// run.
-  __device__ __forceinline__ void walk(int left, bool is_used, Rows& rows) {
-    Turn next{};
-    if (left > 0) next = await_turn();
-#pragma unroll 1
-    for (; left > 0; --left) {
-      const Turn turn = next;
-      const auto look_ahead = [&] {
-        if (left > 1) {
-          next = await_turn();
-        } else if (is_used) {
-          sm90::release(shared_.row_pipelines[group_], rows_);
-        }
-      };
-      if (turn.flags != 0) add_step(turn, rows, look_ahead);
-      if (lane_id() == 0) shared_.column_pipeline.consumer_release({turn.stage});
-      if (turn.flags == 0) look_ahead();
+    const unsigned flags = __shfl_sync(kFullMask, step.flags, 0);
+    turn.flags = flags >> kFlagBits * group_ & kOwnBits;
+    turn.is_shared = kShape.groups == 1 || ((flags & kOwnBits) != 0 && flags > kOwnBits);
+    if constexpr (!kShape.is_general) {
+      if ((turn.flags & kHasEdge) != 0) turn.seen = scores.inside_windows(step.block);
     }
   }
 
-  __device__ __forceinline__ void add_step(Turn turn, Rows& rows, auto meanwhile) {
-    const StageStats stats = shared_.stats_of(turn.stage);
-    const Block& block = shared_.steps[turn.stage].block;
+  __device__ __forceinline__ void read_delta(const Scores& scores, Turn& turn) const {
+    if constexpr (!kShape.is_general)
+      turn.delta = scores.read(shared_.stats_of(turn.stage), &QueryStats::delta);
+  }
+
+  /// Shared memory hardly answers while wgmma reads both operands from it. So the next turn is read while
+  /// this one's sums run, whose factors are in registers.
+  __device__ __forceinline__ void walk(int left, bool is_used, Rows& rows) {
+    if (left == 0) return;
+    Turn turn{};
+    await_turn(rows.scores, turn);
+    read_delta(rows.scores, turn);
+#pragma unroll 1
+    for (; left > 0; --left) {
+      const int stage = turn.stage;
+      const bool is_skipped = turn.flags == 0;
+      const auto look_ahead = [&] {
+        if (left > 1) await_turn(rows.scores, turn);
+        if (left == 1 && is_used) sm90::release(shared_.row_pipelines[group_], rows_);
+        // After the last step too, so that the compiler need not keep the old ones.
+        read_delta(rows.scores, turn);
+      };
+      if (is_skipped) {
+        look_ahead();
+      } else {
+        add_step(turn, rows, look_ahead);
+      }
+      __syncwarp();
+      if (lane_id() == 0) shared_.column_pipeline.consumer_release({stage});
+    }
+  }
+
+  /// Leaves dS, and for keys P, as the factors of the sums.
+  __device__ __forceinline__ void differentiate(const Turn& turn, Scores& scores, Packed (&packed)[2]) const {
     Entries weights;
     Entries gradients;
-    Packed packed[2];
-    const auto issue_products = [&] {
-      wgmma_fence();
-      issue_product<0>(turn.stage, weights);
-      issue_product<1>(turn.stage, gradients);
-    };
     const auto convert_both = [&] {
       convert(gradients, packed[0]);
       if constexpr (kOfKeys) convert(weights, packed[1]);
     };
-    auto& scores = rows.scores;
     if constexpr (kShape.is_general) {
-      issue_products();
+      issue_products<false>(turn.stage, weights, gradients);
       wgmma_wait<0>();
       fence_operands(weights);
       fence_operands(gradients);
-      scores.weigh_and_differentiate(block, turn.flags, stats, weights, gradients);
+      scores.weigh_and_differentiate(shared_.steps[turn.stage].block, turn.flags,
+                                     shared_.stats_of(turn.stage), weights, gradients);
       convert_both();
     } else {
-      const auto lse = scores.read(stats, &QueryStats::lse);
-      issue_products();
+      scores.start_from(turn.delta, gradients);
+      fence_operands(gradients);
+      const auto lse = scores.read(shared_.stats_of(turn.stage), &QueryStats::lse);
+      issue_products<true>(turn.stage, weights, gradients);
+      if (kAlternates && turn.is_shared) await_other();
       // Without a branch inside, the rest of the arithmetic runs between the exponentials.
       with_edge(turn.flags, [&]<bool kEdge>(std::bool_constant<kEdge>) {
-        const unsigned seen = kEdge ? scores.inside_windows(block) : 0;
         wgmma_wait<1>();
         fence_operands(weights);
         scores.template subtract_lse<kEdge>(lse, weights);
-        const auto delta = scores.read(stats, &QueryStats::delta);
         wgmma_wait<0>();
+        fence_operands(weights);
         fence_operands(gradients);
-        scores.template exponentiate<kEdge>(seen, weights);
-        scores.template differentiate<kEdge>(seen, delta, weights, gradients);
+        scores.template exponentiate<kEdge>(turn.seen, weights);
+        scores.template differentiate<kEdge>(weights, gradients);
         convert_both();
       });
+      if (kAlternates && turn.is_shared) hand_over();
     }
+  }
+
+  /// `meanwhile` may overwrite the turn.
+  __device__ __forceinline__ void add_step(const Turn& turn, Rows& rows, auto meanwhile) {
+    Packed packed[2];
+    differentiate(turn, rows.scores, packed);
 #pragma unroll
     for (int operand = 0; operand < kGradients; ++operand) fence_operands(rows.sums[operand]);
     wgmma_fence();
@@ -169,17 +212,24 @@ class Consumer {
 
   /// Rows times columns: the scores' product, or dP. The rows stay in shared memory, since ptxas 13.0
   /// overwrites operands that a loop keeps in registers.
-  template <int kOperand>
+  template <int kOperand, bool kAdds>
   __device__ __forceinline__ void issue_product(int stage, Entries& entries) const {
     const std::uint64_t rows = matrix_descriptor(shared_address(shared_.rows[group_][row_stage_][kOperand]));
     const std::uint64_t columns = columns_of(stage, kOperand, 16);
-    wgmma_ss<Element, kBlock, false>(entries, rows, columns);
+    wgmma_ss<Element, kBlock, kAdds>(entries, rows, columns);
 #pragma unroll
     for (int step = 1; step < kShape.dim / 16; ++step) {
       const int offset = step / 4 * kBoxBytes + step % 4 * 32;
       wgmma_ss<Element, kBlock, true>(entries, advanced(rows, offset), advanced(columns, offset));
     }
     wgmma_commit();
+  }
+
+  template <bool kAddsToGradients>
+  __device__ __forceinline__ void issue_products(int stage, Entries& weights, Entries& gradients) const {
+    wgmma_fence();
+    issue_product<0, false>(stage, weights);
+    issue_product<1, kAddsToGradients>(stage, gradients);
   }
 
   /// Adds dS times the first operand's columns, or P times the second's.

@@ -34,8 +34,7 @@ __global__ void __launch_bounds__(HEADROOM_HAS_WGMMA ? Instance::kShape.threads(
   } else {
     if constexpr (kShape.consumers() > 1) take_registers<sm90::consumer_registers(kShape.consumers())>();
     shared.plans.await_init();
-    Consumer<Element, kShape> consumer(task.launch, shared, warp - kGroupWarps);
-    shared.plans.for_each([&](const auto& plan) { consumer.take(plan); });
+    Consumer<Element, kShape>(task.launch, shared, warp - kGroupWarps).run();
   }
 #else
   __trap();

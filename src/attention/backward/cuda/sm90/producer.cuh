@@ -36,8 +36,11 @@ __device__ __forceinline__ void plan_tile(const Launch& launch, int work, int tu
   if (lane_id() == 0) plan.tile = tile;
   Span own;
   if (lane_id() < kShape.groups) {
-    const int origin =
-        origin_of<kShape.side>(launch.plan, tile) + (lane_id() + turn) % kShape.groups * kGroupRows;
+    const int origin = origin_of<kShape.side>(launch.plan, tile) +
+                       (lane_id() + (kShape.order == 1 || kShape.groups > 2
+                                         ? turn
+                                         : (kShape.side == Side::kKeys) != (kShape.order == 2))) %
+                           kShape.groups * kGroupRows;
     plan.origins[lane_id()] = origin;
     own = (plan.reaches[lane_id()] = reach_of(launch.plan, tile, {origin, origin + kGroupRows})).any;
   }

@@ -29,8 +29,10 @@ struct Shape {
   int column_stages;
   bool is_general = false;
   bool loads_out = false;
-  int prefetch = 2;
+  int prefetch = 0;
   bool stages_stores = true;
+  bool alternates = true;
+  int order = 0;
 
   [[nodiscard]] constexpr int row_operands() const { return loads_out ? 3 : 2; }
 
