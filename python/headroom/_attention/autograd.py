@@ -51,7 +51,8 @@ def is_recorded(*tensors: Tensor | None) -> bool:
         return False
     if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
         raise InputError(
-            "attention has gradients by backward() and torch.autograd.grad, not by torch.func or in forward mode"
+            "attention has gradients by backward() and torch.autograd.grad, "
+            "but not by torch.func or in forward mode"
         )
     return True
 

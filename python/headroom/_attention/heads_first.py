@@ -91,7 +91,10 @@ def _with_one_batch_axis(mask: Tensor, batch: tuple[int, ...]) -> Tensor:
 def as_batch(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: Options, top_left: bool, enable_gqa: bool
 ) -> tuple[Batch, Options, tuple[int, ...] | None]:
-    """The call on four axes, and the output's shape if it has others. With `top_left`, query i sees keys to i."""
+    """The call on four axes, and the output's shape if it has others.
+
+    With `top_left`, query i sees the keys up to i.
+    """
     q_shape, k_shape, v_shape, shape = q.shape, k.shape, v.shape, None
     if not (
         len(q_shape) == len(k_shape) == len(v_shape) == 4

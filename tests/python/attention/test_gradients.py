@@ -43,7 +43,7 @@ def gradients(function, inputs, dtype=None):
 
 
 def assert_as_good(ours, theirs, inputs):
-    """The error may be twice that of `theirs` in the same type. FP32 has an allowance for the order of sums."""
+    """The error may be twice that of `theirs` in the same type, plus the noise of summing in FP32."""
     exact = gradients(theirs, inputs, torch.float64)
     for actual, same_type, expected, x in zip(
         gradients(ours, inputs), gradients(theirs, inputs), exact, inputs, strict=True
