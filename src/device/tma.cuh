@@ -44,12 +44,6 @@ __device__ inline void tma_load(const CUtensorMap& map, const int (&at)[5], cons
 }
 
 /// Brings the box into L2.
-__device__ inline void tma_prefetch(const CUtensorMap& map, const int (&at)[4]) {
-  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map), "r"(at[0]),
-               "r"(at[1]), "r"(at[2]), "r"(at[3])
-               : "memory");
-}
-
 __device__ inline void tma_prefetch(const CUtensorMap& map, const int (&at)[5]) {
   asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(&map),
                "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])

@@ -16,7 +16,7 @@ struct GeneralQueries64 {  static constexpr Shape kShape{Side::kQueries,  64,   
 struct GeneralQueries128 { static constexpr Shape kShape{Side::kQueries, 128,   4,    1,     1,     32,    2,     2,    true}; };
 struct GeneralQueries256 { static constexpr Shape kShape{Side::kQueries, 256,   4,    1,     1,     32,    1,     2,    true}; };
 struct Keys64 {            static constexpr Shape kShape{Side::kKeys,     64,   4,    2,     1,     32,    2,     2}; };
-struct Keys128 {           static constexpr Shape kShape{Side::kKeys,    128,   4,    1,     1,     64,    1,     2}; };
+struct Keys128 {           static constexpr Shape kShape{Side::kKeys,    128,   4,    2,     2,     32,    2,     2}; };
 struct RoomyKeys128 {      static constexpr Shape kShape{Side::kKeys,    128,   4,    2,     2,     64,    2,     2}; };
 struct Keys256 {           static constexpr Shape kShape{Side::kKeys,    256,   4,    1,     2,     16,    2,     2}; };
 struct GeneralKeys64 {     static constexpr Shape kShape{Side::kKeys,     64,   4,    1,     1,     32,    2,     3,    true}; };
@@ -24,7 +24,7 @@ struct GeneralKeys128 {    static constexpr Shape kShape{Side::kKeys,    128,   
 struct GeneralKeys256 {    static constexpr Shape kShape{Side::kKeys,    256,   8,    1,     2,     32,    1,     1,    true}; };
 // clang-format on
 
-constexpr int kFewestRoomyTokens = 256;
+constexpr int kFewestRoomyTokens = 2048;
 
 /// For head sizes up to 64, 128 and 256.
 template <class Element, class Narrow, class Middle, class Wide>

@@ -13,9 +13,6 @@ class Consumer {
   static constexpr bool kOfKeys = kShape.side == Side::kKeys;
   static constexpr int kGradients = kOfKeys ? 2 : 1;
   static constexpr int kWidth = kShape.dim / kShape.halves;
-  /// Two warpgroups would otherwise fall into step, and leave the tensor cores idle while both exponentiate.
-  static constexpr bool kAlternates = kShape.consumers() == 2 && !kShape.is_general && kShape.alternates;
-  static constexpr int kFirstBarrier = 2;
   static constexpr int kBoxBytes = kBlock * kRowBytes;
   using Rows = WarpGradients<Element, kShape.side, kWidth, kGradients, kBlock, kShape.is_general>;
   using Scores = decltype(Rows::scores);
@@ -30,9 +27,7 @@ class Consumer {
       : launch_(launch), shared_(shared), warp_(warp), group_(warp / kGroupWarps / kShape.halves) {}
 
   __device__ __forceinline__ void run() {
-    if (kAlternates && warp_ >= kGroupWarps) hand_over();
     shared_.plans.for_each([this](const TilePlan<kShape>& plan) { take(plan); });
-    if (kAlternates && warp_ < kGroupWarps) await_other();
   }
 
  private:
@@ -45,15 +40,13 @@ class Consumer {
     if (any_lane(tile.tokens.size() <= 0)) return;
     Rows rows(launch_, tile, plan.walk, first_token, reach, {first_element()});
     const bool is_used = any_lane(visits > 0 && reach.any.size() > 0);
-    if constexpr (kShape.row_stages > 1) row_stage_ = __shfl_sync(kFullMask, rows_.stage, 0);
-    if constexpr (!kOfKeys && !kShape.loads_out) rows.set_deltas(rows.multiply_outputs());
     if (is_used) shared_.row_pipelines[group_].consumer_wait(rows_);
-    if constexpr (kShape.loads_out) rows.set_deltas(is_used ? multiply_outputs() : RowPair{});
+    if constexpr (!kOfKeys) rows.set_deltas(is_used ? multiply_outputs() : RowPair{});
     walk(visits, is_used, rows);
     if (any_lane(first_token < tile.tokens.end && first_token + kWarpRows > tile.tokens.begin)) {
       rows.store(rows.scores.may_be_spoilt(),
-                 [this](const auto& sums, RowPair factors, const TargetRows<Element>& target) {
-                   if constexpr (kShape.stages_stores)
+                 [&](const auto& sums, RowPair factors, const TargetRows<Element>& target) {
+                   if constexpr (kShape.stages_stores())
                      write(sums, factors, target);
                    else
                      write_rows(sums, factors, target);
@@ -61,19 +54,11 @@ class Consumer {
     }
   }
 
-  __device__ void await_other() const {
-    named_barrier_sync(kFirstBarrier + warp_ / kGroupWarps, 2 * kGroupThreads);
-  }
-  __device__ void hand_over() const {
-    named_barrier_arrive(kFirstBarrier + 1 - warp_ / kGroupWarps, 2 * kGroupThreads);
-  }
-
   /// A stage of columns that has arrived, and what this warpgroup needs of it beside the operands.
   struct Turn {
     int stage;
     unsigned flags;
-    bool is_shared;  ///< Both warpgroups take this step.
-    unsigned seen;   ///< Where a plain step has an edge.
+    unsigned seen;  ///< Where a plain step has an edge.
     typename Scores::OfQueries delta;
   };
 
@@ -82,7 +67,7 @@ class Consumer {
 
   /// dO . O is the diagonal of a product.
   [[nodiscard]] __device__ __forceinline__ RowPair multiply_outputs() const {
-    const auto& operands = shared_.rows[group_][row_stage_];
+    const auto& operands = shared_.rows[group_];
     float upper[4] = {};
     float lower[4] = {};
 #pragma unroll
@@ -106,9 +91,7 @@ class Consumer {
     shared_.column_pipeline.consumer_wait(columns_);
     const Step step = shared_.steps[columns_.stage];
     columns_.advance();
-    const unsigned flags = __shfl_sync(kFullMask, step.flags, 0);
-    turn.flags = flags >> kFlagBits * group_ & kOwnBits;
-    turn.is_shared = kShape.groups == 1 || ((flags & kOwnBits) != 0 && flags > kOwnBits);
+    turn.flags = __shfl_sync(kFullMask, step.flags, 0) >> kFlagBits * group_ & kOwnBits;
     if constexpr (!kShape.is_general) {
       if ((turn.flags & kHasEdge) != 0) turn.seen = scores.inside_windows(step.block);
     }
@@ -167,7 +150,6 @@ class Consumer {
       fence_operands(gradients);
       const auto lse = scores.read(shared_.stats_of(turn.stage), &QueryStats::lse);
       issue_products<true>(turn.stage, weights, gradients);
-      if (kAlternates && turn.is_shared) await_other();
       // Without a branch inside, the rest of the arithmetic runs between the exponentials.
       with_edge(turn.flags, [&]<bool kEdge>(std::bool_constant<kEdge>) {
         wgmma_wait<1>();
@@ -180,7 +162,6 @@ class Consumer {
         scores.template differentiate<kEdge>(weights, gradients);
         convert_both();
       });
-      if (kAlternates && turn.is_shared) hand_over();
     }
   }
 
@@ -214,7 +195,7 @@ class Consumer {
   /// overwrites operands that a loop keeps in registers.
   template <int kOperand, bool kAdds>
   __device__ __forceinline__ void issue_product(int stage, Entries& entries) const {
-    const std::uint64_t rows = matrix_descriptor(shared_address(shared_.rows[group_][row_stage_][kOperand]));
+    const std::uint64_t rows = matrix_descriptor(shared_address(shared_.rows[group_][kOperand]));
     const std::uint64_t columns = columns_of(stage, kOperand, 16);
     wgmma_ss<Element, kBlock, kAdds>(entries, rows, columns);
 #pragma unroll
@@ -295,8 +276,7 @@ class Consumer {
   Shared<kShape>& shared_;
   int warp_;
   int group_;
-  int row_stage_ = 0;
-  PipelineState<kShape.row_stages> rows_;
+  PipelineState<1> rows_;
   PipelineState<kShape.column_stages> columns_;
 };
 

@@ -36,11 +36,8 @@ __device__ __forceinline__ void plan_tile(const Launch& launch, int work, int tu
   if (lane_id() == 0) plan.tile = tile;
   Span own;
   if (lane_id() < kShape.groups) {
-    const int origin = origin_of<kShape.side>(launch.plan, tile) +
-                       (lane_id() + (kShape.order == 1 || kShape.groups > 2
-                                         ? turn
-                                         : (kShape.side == Side::kKeys) != (kShape.order == 2))) %
-                           kShape.groups * kGroupRows;
+    const int origin =
+        origin_of<kShape.side>(launch.plan, tile) + (lane_id() + turn) % kShape.groups * kGroupRows;
     plan.origins[lane_id()] = origin;
     own = (plan.reaches[lane_id()] = reach_of(launch.plan, tile, {origin, origin + kGroupRows})).any;
   }
@@ -65,28 +62,19 @@ template <Shape kShape>
 __device__ __forceinline__ void load_rows(const Task& task, Shared<kShape>& shared) {
   constexpr bool kOfQueries = kShape.side == Side::kQueries;
   const int group = lane_id();
-  PipelineState<kShape.row_stages> state;
+  PipelineState<1> state;
   if (group < 2) tma_prefetch_map(task.rows[group]);
   shared.plans.for_each([&](const TilePlan<kShape>& plan) {
     if (group < kShape.groups && plan.is_used_by(group)) {
       const EntryToken at =
           locate(task.launch.plan.schedule.queries, plan.tile.sequence, plan.origins[group]);
       const int head = kOfQueries ? plan.walk.first_head : plan.tile.key_head;
-      const auto prefetch = [&](const CUtensorMap& map) {
-        for (int column = 0; column < kShape.dim; column += kBoxColumns)
-          tma_prefetch(map, {column, head, at.token, at.entry});
-      };
-      // With one stage, the load cannot start until the last tile's final products, which is too late for
-      // DRAM.
-      if (kOfQueries && kShape.prefetch > 0) prefetch(task.rows[2]);
-      if (kShape.prefetch > 1) prefetch(task.rows[1]);
-      if (kShape.prefetch > 1) prefetch(task.rows[0]);
       for (int row = 0; kOfQueries && row <= kGroupRows; row += kGroupRows / 2) {
         const int token = clamped(at.token + row, plan.tile.tokens.begin, plan.tile.tokens.end - 1);
         prefetch_line(task.launch.job.lse + row_index(task.launch.job, {at.entry, token}, head));
       }
       Mbarrier& full = shared.row_pipelines[group].producer_acquire(state);
-      auto& stage = shared.rows[group][state.stage];
+      auto& stage = shared.rows[group];
       state.advance();
       full.arrive_expect_tx(sizeof(stage));
       for (int operand = 0; operand < kShape.row_operands(); ++operand) {

@@ -25,17 +25,12 @@ struct Shape {
   int dim;
   int groups;  ///< Of 64 rows.
   int halves;  ///< The warpgroups that share each group's rows, and split the elements of their gradients.
-  int row_stages;
   int column_stages;
   bool is_general = false;
-  bool loads_out = false;
-  int prefetch = 0;
-  bool stages_stores = true;
-  bool alternates = true;
-  int order = 0;
 
-  [[nodiscard]] constexpr int row_operands() const { return loads_out ? 3 : 2; }
-
+  [[nodiscard]] constexpr int row_operands() const { return side == Side::kQueries ? 3 : 2; }
+  /// The widest queries leave no room for it.
+  [[nodiscard]] constexpr bool stages_stores() const { return side == Side::kKeys || dim < 256; }
   [[nodiscard]] constexpr int rows() const { return groups * kGroupRows; }
   [[nodiscard]] constexpr int consumers() const { return groups * halves; }
   [[nodiscard]] constexpr int threads() const { return (consumers() + 1) * kGroupThreads; }
@@ -75,14 +70,14 @@ template <Shape kShape>
 struct Shared {
   static constexpr int kStatFields = kShape.side == Side::kQueries ? 0 : kShape.is_general ? 4 : 2;
 
-  Boxes<kGroupRows, kShape.dim> rows[kShape.groups][kShape.row_stages][kShape.row_operands()];
+  Boxes<kGroupRows, kShape.dim> rows[kShape.groups][kShape.row_operands()];
   Boxes<kBlock, kShape.dim> columns[kShape.column_stages][2];
   /// A warp's gradients pass through its own, to leave in whole lines.
-  Boxes<kShape.stages_stores ? kWarpRows : 1, kBoxColumns>
-      leaving[kShape.stages_stores ? kShape.consumers() * kGroupWarps : 1];
+  Boxes<kShape.stages_stores() ? kWarpRows : 1, kBoxColumns>
+      leaving[kShape.stages_stores() ? kShape.consumers() * kGroupWarps : 1];
   float stats[kShape.column_stages][kStatFields > 0 ? kStatFields* kBlock : 2];
   sm90::PlanQueue<TilePlan<kShape>, 4, kShape.threads()> plans;
-  Pipeline<kShape.row_stages> row_pipelines[kShape.groups];
+  Pipeline<1> row_pipelines[kShape.groups];
   Pipeline<kShape.column_stages> column_pipeline;
   Step steps[kShape.column_stages];
 

@@ -8,13 +8,13 @@ namespace headroom::attention::gpu::backward::hopper {
 namespace {
 
 // clang-format off
-//                                                                               dim groups halves stages
-template <bool kGeneral> struct Queries64 {  static constexpr Shape kShape{Side::kQueries,  64,  3,  1,  1, 6, kGeneral, true}; };
-template <bool kGeneral> struct Queries128 { static constexpr Shape kShape{Side::kQueries, 128,  2,  1,  1, 3, kGeneral, true}; };
-template <bool kGeneral> struct Queries256 { static constexpr Shape kShape{Side::kQueries, 256,  1,  1,  1, 2, kGeneral, true, 0, false}; };
-template <bool kGeneral> struct Keys64 {     static constexpr Shape kShape{Side::kKeys,     64,  kGeneral ? 2 : 3,  1,  1, 6, kGeneral}; };
-template <bool kGeneral> struct Keys128 {    static constexpr Shape kShape{Side::kKeys,    128,  2,  1,  1, 4, kGeneral}; };
-template <bool kGeneral> struct Keys256 {    static constexpr Shape kShape{Side::kKeys,    256,  1,  2,  1, 2, kGeneral}; };
+//                                                                                         dim  groups       halves stages
+template <bool kGeneral> struct Queries64 {  static constexpr Shape kShape{Side::kQueries,  64, 3,                1, 6, kGeneral}; };
+template <bool kGeneral> struct Queries128 { static constexpr Shape kShape{Side::kQueries, 128, 2,                1, 3, kGeneral}; };
+template <bool kGeneral> struct Queries256 { static constexpr Shape kShape{Side::kQueries, 256, 1,                1, 2, kGeneral}; };
+template <bool kGeneral> struct Keys64 {     static constexpr Shape kShape{Side::kKeys,     64, kGeneral ? 2 : 3, 1, 6, kGeneral}; };
+template <bool kGeneral> struct Keys128 {    static constexpr Shape kShape{Side::kKeys,    128, 2,                1, 4, kGeneral}; };
+template <bool kGeneral> struct Keys256 {    static constexpr Shape kShape{Side::kKeys,    256, 1,                2, 2, kGeneral}; };
 // clang-format on
 
 template <class Element, bool kGeneral>
