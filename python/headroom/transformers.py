@@ -10,6 +10,7 @@ from torch import Tensor
 from headroom._attention.attend import attend
 from headroom._attention.heads_first import autocast_type, broadcast, lowered
 from headroom._attention.model_masks import CAUSAL, Rule, make_mask, rule_of
+from headroom._attention.packing import packed_offsets
 from headroom._attention.refusals import refuse_options
 from headroom._errors import InputError
 from headroom._extras import require
@@ -87,6 +88,8 @@ def _attention(
     mask, window, keys = _rule_for(attention_mask, is_causal, q.size(1), k.size(1))
     if keys is not None and keys != k.size(1):
         k, v = k[:, :keys], v[:, :keys]
+    if cu_seq_lens_q is None and mask is None and window[1] == 0 and q.size(0) == 1 < q.size(1) == k.size(1):
+        cu_seq_lens_q = cu_seq_lens_k = packed_offsets(module, options.get("position_ids"), q.size(1))
     if position_bias is not None:
         mask = _both(mask, position_bias[..., :keys].contiguous())
     sinks = s_aux if sinks is None else sinks

@@ -216,8 +216,13 @@ def test_packed_sequences_do_not_see_each_other(kind):
     expected = torch.cat([eager(part).logits for part in parts], 1)
     positions = {"position_ids": torch.cat([torch.arange(part.shape[1]) for part in parts])[None]}
     offsets = dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), torch.tensor([0, 12, 14, 21]).int())
-    for options in {"use_cache": False}, offsets, {**offsets, "use_cache": False}:
+    for options in {}, {"use_cache": False}, offsets, {**offsets, "use_cache": False}:
         torch.testing.assert_close(ours(tokens, **positions, **options).logits, expected, atol=1e-4, rtol=0)
+    if kind == "llama":
+        compiled = torch.compile(ours, backend="eager", fullgraph=True)
+        torch.testing.assert_close(compiled(tokens, **positions).logits, expected, atol=1e-4, rtol=0)
+    positions["position_ids"].copy_(torch.arange(21))
+    torch.testing.assert_close(ours(tokens, **positions).logits, eager(tokens).logits, atol=1e-4, rtol=0)
 
 
 def test_a_padded_window_makes_no_square_mask():
