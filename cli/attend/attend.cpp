@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -131,7 +132,7 @@ void define_attend(CLI::App& command) {
   command.add_option("--dropout", flags->options.dropout, "The chance that a weight is set to 0")
       ->type_name("P");
   command.add_option("--dropout-seed", flags->options.dropout_seed, "Decides which weights those are")
-      ->check(CLI::NonNegativeNumber);
+      ->check(CLI::Range(std::int64_t{0}, std::numeric_limits<std::int64_t>::max()));
   names_output(command, command.add_option("-o,--output", flags->output,
                                            "Write out, lse and any gradients to this .safetensors file"));
   command.callback([flags] { run_attend(*flags); });

@@ -35,7 +35,9 @@ const float* one_a_row(std::string_view name, const RowFloats& array, const Atte
                                                  : std::vector{batch.q.heads, batch.q.tokens};
   if (shape != wanted || device_of(array, name) != batch.device)
     throw InputError(
-        fmt::format("{} must have the shape and the device of the lse that attend returned", name));
+        fmt::format("{} must have the shape and the device of the lse that attend returned: {} numbers, one "
+                    "for each query and head",
+                    name, batch.q.heads * batch.q.entries * batch.q.tokens));
   return array.data();
 }
 

@@ -157,6 +157,30 @@ def _describe_heads_first(
     return q.new_empty(heads_first.output_shape(q, k, v, enable_gqa))
 
 
+def _save_heads_first(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:4])
+    ctx.options = inputs[4:]
+
+
+def _differentiate_heads_first(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+    """A program that was traced without gradients kept no lse, so its forward pass runs again."""
+    causal, scale, softcap, enable_gqa, bottom_right, _ = ctx.options
+    options, is_recording = options_of(causal, scale, None, softcap), torch.is_grad_enabled()
+    with torch.enable_grad():  # type: ignore[no-untyped-call, unused-ignore]
+        # Views keep apart the gradients of one tensor that is given twice.
+        q, k, v, mask = tensors = [x if x is None else x.view_as(x) for x in ctx.saved_tensors]
+        top_left = causal and not bottom_right
+        batch, options, _ = heads_first.as_batch(q, k, v, mask, options, top_left, enable_gqa)
+        setting = Setting(options, heads_first.device_for(q), 0, True)
+        out = torch.ops.headroom.attend.default(*_op_arguments(batch, setting))[0]
+    wanted = [x for x, needed in zip(tensors, ctx.needs_input_grad, strict=False) if needed]
+    found = iter(torch.autograd.grad(out, wanted, d_out.reshape(out.shape), create_graph=is_recording))
+    return tuple(next(found) if needed else None for needed in ctx.needs_input_grad)
+
+
+_heads_first_op.register_autograd(_differentiate_heads_first, setup_context=_save_heads_first)
+
+
 def _draw_seed(q: Tensor) -> Tensor:
     """It stays on q's device, so nothing waits, and a CUDA graph draws anew in each replay."""
     return torch.randint(2**62, (1,), device=q.device)
@@ -183,18 +207,18 @@ def _attend_heads_first(
     plain = not (is_traced() or q.is_meta) and PLAIN.issuperset((type(q), type(k), type(v), type(mask)))
     trains = is_recorded(q, k, v, mask) or dropout
     tokens_first = (trains or not plain) and heads_first.is_tokens_first(q) and max(k.ndim, v.ndim) <= 4
+    options, top_left = options_of(causal, scale, dropout=dropout), causal and not bottom_right
     if not (plain or trains):
         out: Tensor = torch.ops.headroom.attend_heads_first.default(
             q, k, v, mask, causal, scale, None, enable_gqa, bottom_right, bool(tokens_first)
         )
         return out
-    options, top_left = options_of(causal, scale, dropout=dropout), causal and not bottom_right
     batch, options, shape = heads_first.as_batch(q, k, v, mask, options, top_left, enable_gqa)
     if not trains:
         return heads_first.attend_heads_first(
             batch, options, shape, reused_offsets, heads_first.allocate_like
         )
-    batch = Batch(*batch[:-1], _draw_seed(q) if dropout else None)
+    batch = Batch._make((*batch[:-1], _draw_seed(q) if dropout else None))
     setting = Setting(options, heads_first.device_for(q), 0, True, bool(tokens_first))
     if plain:
         out = Attention.apply(setting, silent_request(q, setting.device, 0), *batch)[0]
@@ -232,7 +256,7 @@ def _under_autocast(batch: Batch) -> Batch:
     """A norm or a rotation in FP32 leaves tensors of two types, or of one that a GPU does not take."""
     if (dtype := heads_first.autocast_type(batch.q)) is None:
         return batch
-    return Batch(*(heads_first.lowered(x, dtype) for x in batch[:3]), *batch[3:])
+    return Batch._make((*(heads_first.lowered(x, dtype) for x in batch[:3]), *batch[3:]))
 
 
 def _attend(

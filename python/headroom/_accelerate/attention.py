@@ -82,14 +82,16 @@ def _why_slower(
     return None
 
 
+@_while_compiling
+def _may_be_repeated(trains: bool) -> bool:
+    core: Any = torch._C
+    hooks = core._autograd._top_saved_tensors_default_hooks(True)
+    return bool(core._current_graph_task_id() != -1 or (trains and hooks))
+
+
 def _why_not_in_training(trains: bool, dropout_p: float) -> str | None:
     """Activation checkpointing repeats a call during the backward pass, where no mode sees it."""
-    if torch.compiler.is_dynamo_compiling():  # The compiler repeats what it traced.
-        return None
-    core: Any = torch._C
-    if core._current_graph_task_id() != -1 or (
-        trains and core._autograd._top_saved_tensors_default_hooks(False)
-    ):
+    if _may_be_repeated(trains):
         return "activation checkpointing may repeat the call outside the block"
     if dropout_p and not trains:
         return "dropout without gradients may be repeated by activation checkpointing"

@@ -73,15 +73,9 @@ def exported(*arrays: Array | None) -> list[Array]:
 
 def _adopt_batch(framework: Framework, batch: Batch) -> Batch:
     q, k, v = (with_whole_rows(framework.adopt(array, batch.q)) for array in batch[:3])
-    return Batch(
-        q,
-        k,
-        v,
-        *(_adopt_indices(indices, q) for indices in batch[3:8]),
-        _adopt_mask(framework, batch.mask, q),
-        adopt_factors(framework, batch.alibi_slopes, q),
-        adopt_factors(framework, batch.sinks, q),
-    )
+    indices = (_adopt_indices(x, q) for x in batch[3:8])
+    factors = (adopt_factors(framework, x, q) for x in (batch.alibi_slopes, batch.sinks))
+    return Batch._make((q, k, v, *indices, _adopt_mask(framework, batch.mask, q), *factors, None))
 
 
 def _run(

@@ -132,6 +132,8 @@ def differentiate(ctx: Any, needed: Batch, d_out: Tensor | None, d_lse: Tensor |
         raise InputError(
             "Headroom gives ALiBi's slopes no gradient: detach them, or pass their bias as the mask"
         )
+    if any(x is not None and torch._C._functorch.is_legacy_batchedtensor(x) for x in (d_out, d_lse)):
+        raise InputError("Headroom's attention takes one gradient at a time, so not is_grads_batched=True")
     *tensors, out, lse = ctx.saved_tensors
     batch, (options, device, threads, heads_first, _) = Batch._make(tensors), ctx.setting
     outputs = out, lse, torch.zeros_like(out) if d_out is None else d_out, d_lse

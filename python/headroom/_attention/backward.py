@@ -52,6 +52,8 @@ def attend_backward(
     """
     options = options_of(causal, scale, window, softcap, pads_left, portable, check, dropout, dropout_seed)
     require_seed(dropout, dropout_seed)
+    if d_out is None or out is None or lse is None:
+        raise TypeError("d_out, out and lse must all be arrays: call attend with return_lse=True")
     refuse_symbols(q, k, v)
     cu_seqlens_k, seqlens_k = key_bounds(q, k, cu_seqlens_q, cu_seqlens_k, seqlens_q, seqlens_k)
     if mask is not None:

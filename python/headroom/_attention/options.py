@@ -8,6 +8,7 @@ from headroom._errors import InputError
 Window = tuple[int | None, int | None]
 
 LARGEST_INT = 2**31 - 1
+_NUMBERS = frozenset((float, int, type(None)))
 
 
 class Options(NamedTuple):
@@ -37,8 +38,18 @@ def options_of(
 ) -> Options:
     bounds = (-1, -1) if window is None else _bounds(window)
     seed = 0 if dropout_seed is None else _seed(dropout_seed)
+    if not _NUMBERS.issuperset((type(scale), type(softcap), type(dropout))):
+        _refuse_non_numbers(scale=scale, softcap=softcap, dropout=dropout)
     flags = bool(pads_left), bool(portable), bool(check)
     return Options(bool(causal), scale, bounds, softcap or 0.0, *flags, dropout or 0.0, seed)
+
+
+def _refuse_non_numbers(**numbers: object) -> None:
+    for name, number in numbers.items():
+        if isinstance(number, str):
+            raise TypeError(f"{name} must be a number, not a string")
+        if getattr(number, "requires_grad", False):
+            raise InputError(f"{name} gets no gradient: detach it, or multiply q by a scale that is learned")
 
 
 def _seed(seed: int) -> int:

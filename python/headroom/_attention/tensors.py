@@ -158,6 +158,7 @@ def launch_backward(
 ) -> None:
     """`outputs` are out, lse and their gradients."""
     out, lse, d_out, d_lse = outputs
+    exported: list[Any] = [None if gradient is None else _to_dlpack(gradient) for gradient in gradients]
     _native.attend_backward(
         request,
         options,
@@ -169,5 +170,5 @@ def launch_backward(
         # The gradient of a sum has strides of 0, which would take the portable kernel.
         _export_heads(d_out.contiguous() if 0 in d_out.stride() else d_out),
         None if d_lse is None else _export_factors(d_lse),
-        *(None if gradient is None else _to_dlpack(gradient) for gradient in gradients),
+        *exported,
     )

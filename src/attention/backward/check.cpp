@@ -24,7 +24,11 @@ constexpr double kExactBudget = 1 << 26;
 RowErrors errors_of(ElementType stored, const void* answer, std::span<const GradientSum> row) {
   RowErrors errors;
   for (std::int64_t d = 0; d < std::ssize(row); ++d) {
-    errors.add(load_element(stored, answer, d), round_to(stored, row[d].plain), row[d].exact);
+    const double given = load_element(stored, answer, d);
+    const double plain = round_to(stored, row[d].plain);
+    // Loss scaling overflows on purpose, and needs to see that it did.
+    if (!std::isfinite(given) && !std::isfinite(plain)) continue;
+    errors.add(given, plain, row[d].exact);
     // A gradient's terms can cancel, but the errors of rounding them do not.
     errors.largest = std::max(errors.largest, std::sqrt(row[d].squares));
     errors.noise = std::max(errors.noise, row[d].noise);

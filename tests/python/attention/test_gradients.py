@@ -140,13 +140,14 @@ def test_dropout_follows_the_generator_and_is_the_same_in_both_passes(torch_devi
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
-@pytest.mark.parametrize("entry", ["flash", "sdpa", "accelerate"])
+@pytest.mark.parametrize("entry", ["flash", "sdpa", "accelerate", "compiled"])
 def test_dropout_is_the_same_under_checkpointing(torch_device, reentrant, entry, monkeypatch):
     monkeypatch.setattr("headroom._accelerate.attention._why_slower", lambda *call: None)
     function = {
         "flash": lambda *qkv: headroom.flash_attn_func(*qkv, 0.3),
         "sdpa": lambda *qkv: headroom.scaled_dot_product_attention(*qkv, None, 0.3),
         "accelerate": lambda *qkv: sdpa(*qkv, None, 0.3),
+        "compiled": torch.compile(lambda *qkv: sdpa(*qkv, None, 0.3), backend="aot_eager"),
     }[entry]
     q, k, v = (x.requires_grad_() for x in normal(torch_device, *[(2, 8, 8, 16)] * 3))
     with headroom.accelerate():
@@ -293,6 +294,28 @@ def test_what_has_no_gradient_runs_forward_and_says_so_backward(torch_device):
     for cause, out in outs.items():
         with pytest.raises(headroom.InputError, match=cause):
             out.sum().backward()
+    with pytest.raises(headroom.InputError, match="is_grads_batched"):
+        torch.autograd.grad(headroom.attend(q, q, q), q, torch.stack([q, q]).detach(), is_grads_batched=True)
+    with pytest.raises(headroom.InputError, match="scale gets no gradient"):
+        headroom.scaled_dot_product_attention(q, q, q, scale=slopes[0])
+
+
+def test_a_program_exported_without_gradients_can_be_trained(torch_device):
+    class Layer(torch.nn.Module):
+        def forward(self, q, kv):
+            return headroom.scaled_dot_product_attention(q, kv, kv, is_causal=True)
+
+    inputs = normal(torch_device, (2, 20, 16), (2, 30, 16))
+    program = torch.export.export(Layer(), tuple(inputs)).module()
+    assert_as_good(program, lambda q, kv: sdpa(q, kv, kv, is_causal=True), inputs)
+
+
+@pytest.mark.parametrize("size", [6e4, torch.inf])
+def test_the_check_lets_loss_scaling_see_an_overflow(torch_device, size):
+    q, k, v = (x.half().requires_grad_() for x in normal(torch_device, *[(1, 40, 2, 16)] * 3))
+    out = headroom.attend(q, k, v, causal=True, check=True)
+    out.backward(torch.full_like(out, size))
+    assert not v.grad.isfinite().all()
 
 
 def test_numpys_arrays_get_the_gradients_of_tensors(device):
