@@ -168,7 +168,8 @@ def _differentiate_heads_first(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, 
     options, is_recording = options_of(causal, scale, None, softcap), torch.is_grad_enabled()
     with torch.enable_grad():  # type: ignore[no-untyped-call, unused-ignore]
         # Views keep apart the gradients of one tensor that is given twice.
-        q, k, v, mask = tensors = [x if x is None else x.view_as(x) for x in ctx.saved_tensors]
+        tensors: list[Any] = [x if x is None else x.view_as(x) for x in ctx.saved_tensors]
+        q, k, v, mask = tensors
         top_left = causal and not bottom_right
         batch, options, _ = heads_first.as_batch(q, k, v, mask, options, top_left, enable_gqa)
         setting = Setting(options, heads_first.device_for(q), 0, True)
@@ -220,11 +221,12 @@ def _attend_heads_first(
         )
     batch = Batch._make((*batch[:-1], _draw_seed(q) if dropout else None))
     setting = Setting(options, heads_first.device_for(q), 0, True, bool(tokens_first))
-    if plain:
-        out = Attention.apply(setting, silent_request(q, setting.device, 0), *batch)[0]
-    else:
-        out = torch.ops.headroom.attend.default(*_op_arguments(batch, setting))[0]
-    return out if shape is None else out.view(shape)
+    recorded: Tensor = (
+        Attention.apply(setting, silent_request(q, setting.device, 0), *batch)
+        if plain
+        else torch.ops.headroom.attend.default(*_op_arguments(batch, setting))
+    )[0]
+    return recorded if shape is None else recorded.view(shape)
 
 
 def _indices_as_tensor(indices: Any) -> Tensor | None:
