@@ -145,6 +145,9 @@ TEST(AttendFile, GetsItsGradientsWithBackward) {
   EXPECT_EQ(nlohmann::json::parse(outcome.out)["backward"]["check"]["passed"], true);
 
   AttendBatch batch = run.batch;
+  batch.cu_seqlens_q = batch.cu_seqlens_k = {};
+  for (auto* heads : {&batch.q, &batch.k, &batch.v})
+    *heads = {heads->data, 50, heads->heads, heads->dim, heads->token_stride, heads->head_stride, 2};
   batch.mask = {bias.data(), ElementType::kFloat32};
   batch.sinks = sinks;
   std::swap(d_lse[99], d_lse[149]);
