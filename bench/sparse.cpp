@@ -45,7 +45,8 @@ Times median_times(int runs, const std::function<void()>& work) {
 std::int64_t solve_in_fp64(const linear::Compressed& a, const Matrix& b, Matrix& x) {
   const auto order = linear::elimination_order(a, a.adjoint());
   const int threads = plan_execution(Request{.device = Device::cpu()}, {}).threads;
-  const auto factors = linear::factor_with_mumps(a, {.order = order, .threads = threads}, [](double) {});
+  const auto factors =
+      linear::factor_with_mumps(a, {.order = order, .threads = threads}, {[](double /*share*/) {}});
   factors->solve(linear::Side::kPlain, b, x.view());
   return factors->bytes();
 }

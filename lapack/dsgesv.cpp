@@ -13,6 +13,7 @@
 #include "headroom/error.hpp"
 #include "headroom/solve.hpp"
 #include "linear/dense/cpu/threads.hpp"
+#include "linear/dense/variants.hpp"
 #include "runtime/memory/memory_limit.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): Fortran's name. A program may define its own.
@@ -83,6 +84,8 @@ struct Outcome {
 
 Outcome try_headroom(const Call& call) noexcept {
   try {
+    // FP64 factors would have to be made twice, to fill A and IPIV.
+    const linear::WithoutShortCuts always_refined;
     const SolveInfo info =
         solve_into(call.view(call.a, call.n, call.lda), call.view(call.b, call.nrhs, call.ldb),
                    call.view(call.x, call.nrhs, call.ldx));

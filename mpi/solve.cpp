@@ -94,7 +94,7 @@ class DistributedCoefficients final : public linear::Coefficients {
                                 "a scaled copy of the matrix"));
   }
 
-  [[nodiscard]] bool offers_cholesky() const override { return true; }
+  [[nodiscard]] linear::Offers offers() const override { return {.cholesky = true}; }
   // The ranks of a machine count their memory together, as they make room for the factors.
   void require_memory(Factor /*factor*/) override {}
 

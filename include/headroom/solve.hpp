@@ -31,7 +31,7 @@ enum class Accuracy : std::uint8_t { kStandard, kFull, kBackward };
 enum class Singular : std::uint8_t { kRefuse, kAllow };
 
 /// kUnpivotedLu is for diagonally dominant matrices, where it is as stable as kLu.
-enum class Decomposition : std::uint8_t { kLu, kCholesky, kUnpivotedLu };
+enum class Decomposition : std::uint8_t { kLu, kCholesky, kUnpivotedLu, kBandedLu };
 
 /// The names are those of the command line: "fp16x3", "ir", "gmres".
 std::string to_string(Factor factor);

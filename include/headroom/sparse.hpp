@@ -78,6 +78,10 @@ class BasicSparseFactorization {
   [[nodiscard]] BasicSparseSolution<T> solve(MatrixView<const T> b, const SolveCall& call = {}) const;
   SparseSolveInfo solve_into(MatrixView<const T> b, MatrixView<T> x, const SolveCall& call = {}) const;
 
+  /// Replaces the factors by those of another matrix of the same order. Its ordering is reused unless it has
+  /// entries in new places. After an error the old factors remain. No other call may run meanwhile.
+  void refactorize(const BasicSparseMatrix<T>& a, const Progress& progress = {});
+
   /// What happened while factoring.
   [[nodiscard]] const SparseSolveInfo& info() const;
 

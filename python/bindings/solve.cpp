@@ -73,6 +73,10 @@ class Factors {
     });
   }
 
+  Factors(const Factors& earlier, const Sparse& a, Request& request) : streams_(earlier.streams_) {
+    request.run([&] { sparse_ = earlier.sparse_->refactorized(a.matrix, request.progress()); });
+  }
+
   nb::list solve(const Input& b, const Output& x, Request& request, bool transposed, bool conjugated,
                  bool with_info) const {
     const SolveCall call{transposed, conjugated, request.stream(), request.progress()};
@@ -129,6 +133,7 @@ void bind_solve(nb::module_& module) {
       .def(nb::init<Input, Request&, const SolveOptions&>(), "a"_a.noconvert(), "request"_a, "options"_a)
       .def(nb::init<const Sparse&, Request&, const SolveOptions&, std::string_view>(), "a"_a, "request"_a,
            "options"_a, "storage"_a)
+      .def(nb::init<const Factors&, const Sparse&, Request&>(), "earlier"_a, "a"_a, "request"_a)
       .def("solve", &Factors::solve, "b"_a.noconvert(), "x"_a.noconvert(), "request"_a, "transposed"_a,
            "conjugated"_a, "with_info"_a)
       .def("device", &Factors::device)

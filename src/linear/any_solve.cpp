@@ -14,6 +14,7 @@
 #include "linear/dense/cpu/kernels.hpp"
 #include "linear/dense/dense.hpp"
 #include "linear/refine/solver.hpp"
+#include "linear/small/small.hpp"
 #include "linear/transfer.hpp"
 #include "runtime/nvtx/range.hpp"
 
@@ -154,6 +155,12 @@ SolveInfo solve_any(const AnyView& a, const AnyView& b, const AnyOutput& x, cons
   Execution execution = plan(a, b.device.is_gpu() ? b.device : x.device, options, b.columns);
   const Stopwatch setup;
   SolveInfo info = solve_or_fall_back(execution, b, x, [&](const AnyView& sides) {
+    SolveInfo quick;
+    if (const auto left = small::solve({a}, {sides}, {x}, options, execution, {&quick, 1});
+        left && left->empty()) {
+      execution.report(1);
+      return quick;
+    }
     const auto solver = make_solver(a, execution, options, b.columns);
     return solve_with(solver.get(), execution.device, sides, x, {.progress = options.progress},
                       setup.seconds());

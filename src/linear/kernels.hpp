@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <span>
 #include <tuple>
 
 #include "headroom/solve.hpp"
@@ -40,8 +41,14 @@ class Factors {
   [[nodiscard]] virtual bool has_zero_pivot() const { return false; }
 };
 
-/// Is called with the finished share of a factorization. It throws to cancel.
-using Report = std::function<void(double)>;
+/// What a factorization tells its caller as it goes. Either call may throw to end it.
+struct Report {
+  std::function<void(double)> progress;
+  /// If set, it may be given the next pivots: LU's by their magnitudes, and Cholesky's before their roots.
+  std::function<void(std::span<const double>)> pivots;
+
+  void operator()(double finished_share) const { progress(finished_share); }
+};
 
 class Kernels {
  public:
@@ -92,7 +99,7 @@ class Kernels {
   virtual void multiply_with_sizes(const AnyView& a, View x, Block y, Block sizes) = 0;
   /// y = a * x for one column, in doubled precision: y's two columns add up to the product.
   virtual void multiply_doubled(const AnyView& a, View x, Block y) = 0;
-  /// FP64 factors are always pivoted LU, and only a GPU leaves out the pivoting of a dominant matrix. Null
+  /// Only a GPU leaves out the pivoting of a dominant matrix, and only the CPU has Cholesky in FP64. Null
   /// when Cholesky meets a pivot that is not positive.
   [[nodiscard]] virtual std::unique_ptr<Factors> factor(const ScaledView& a, Decomposition decomposition,
                                                         Factor precision, const Report& report) = 0;

@@ -17,7 +17,7 @@ constexpr std::array kRefineNames{"auto", "ir", "gmres"};
 constexpr std::array kAccuracyNames{"standard", "full", "backward"};
 constexpr std::array kSingularNames{"refuse", "allow"};
 constexpr std::array kStorageNames{"auto", "dense", "sparse"};
-constexpr std::array kDecompositionNames{"lu", "cholesky", "unpivoted-lu"};
+constexpr std::array kDecompositionNames{"lu", "cholesky", "unpivoted-lu", "banded-lu"};
 
 template <class Choice>
 Choice parse_choice(const auto& names, std::string_view what, std::string_view name) {

@@ -82,6 +82,11 @@ BasicSparseSolution<T> BasicSparseFactorization<T>::solve(MatrixView<const T> b,
 }
 
 template <class T>
+void BasicSparseFactorization<T>::refactorize(const BasicSparseMatrix<T>& a, const Progress& progress) {
+  factors_ = factors_->refactorized(linear::share(coordinates_of(a)), progress);
+}
+
+template <class T>
 const SparseSolveInfo& BasicSparseFactorization<T>::info() const {
   return factors_->info();
 }

@@ -12,6 +12,7 @@
 #include "headroom/sparse.hpp"
 #include "linear/check/acceptance.hpp"
 #include "linear/check/reference.hpp"
+#include "linear/dense/variants.hpp"
 #include "linear/generate.hpp"
 #include "linear/spectra.hpp"
 #include "linear/systems.hpp"
@@ -142,16 +143,20 @@ void expect_as_right_as_lapack(Device device) {
       b(i, 0) = static_cast<T>(system.rows[i] * sizes[3 * i / n] * random_uniform(seed + 4, i));
 
     const auto a = converted<T>(stored.matrix());
+    const WithoutShortCuts restored;
+    variants().takes_short_cuts = *rc::gen::element(false, true);
     const SolveOptions options{
         .device = device, .refine = *rc::gen::element(Refine::kAuto, Refine::kGmres), .estimate_error = true};
     const auto [x, info] = factorize(a, options).solve(b, {.transposed = transpose});
     const Truth truth = truth_of(system, converted<double>(b), family <= Family::kBlockScaled);
     const Matrix lapacks = lapacks_solution(system.matrix(), converted<double>(b));
+    // Without estimates, a small system has a kernel of its own.
+    const auto quick = solve(converted<T>(system.matrix()), b, {.device = device}).x;
     Wide largest = 0;
     Wide largest_error = 0;
     for (Index i = 0; i < n; ++i) {
       const Wide error = std::abs(x(i, 0) - truth.x[i]);
-      RC_ASSERT(error <=
+      RC_ASSERT(std::max(error, std::abs(quick(i, 0) - truth.x[i])) <=
                 4 * std::max(std::abs(static_cast<T>(lapacks(i, 0)) - truth.x[i]), truth.sensitivity[i]));
       largest = std::max<Wide>(largest, std::abs(x(i, 0)));
       largest_error = std::max(largest_error, error);
@@ -184,6 +189,7 @@ TEST_P(Entries, SpanTheWholeRangeOfFp64) {
 
 // The gambler's ruin, in every kind of storage and with few and many right-hand sides.
 TEST_P(Entries, DecayAsInTheClosedForm) {
+  const WithoutShortCuts ladder;
   constexpr Index kN = 100;
   const Matrix a = matrix_of(
       kN, [](Index i, Index j) { return i == j ? 1 : (j == i + 1 ? -0.25 : (j == i - 1 ? -0.75 : 0)); });
@@ -271,6 +277,7 @@ TEST_P(Entries, OfATransposedTriangleAreAsRightAsBySubstitution) {
 }
 
 TEST_P(Entries, ThatAreTrulyZeroNeedNoFp64Factors) {
+  const WithoutShortCuts ladder;
   constexpr Index kN = 60;
   Matrix a = uniform_matrix(kN, kN, 1);
   Matrix b = uniform_matrix(kN, 1, 2);
@@ -299,6 +306,7 @@ TEST_P(Entries, UnderflowGradually) {
 }
 
 TEST_P(Entries, OfFp32DataTakeFewerStepsForABackwardStableAnswer) {
+  const WithoutShortCuts ladder;
   // One step can gain enough digits to pass both stops at once, so the saving shows over several systems.
   int saved = 0;
   for (const double condition : {1e2, 1e3, 1e4, 3e4, 1e5}) {
@@ -318,6 +326,7 @@ TEST_P(Entries, OfFp32DataTakeFewerStepsForABackwardStableAnswer) {
 
 // The first unknown weighs almost nothing in the equations. With whole numbers, b is exact.
 TEST_P(Entries, OfLittleWeightAreWithinTheBoundAtFullAccuracy) {
+  const WithoutShortCuts ladder;
   for (int seed = 0; seed < 40; ++seed) {
     const Matrix a = matrix_of(5, [&](Index i, Index j) {
       return std::round(9 * random_uniform(seed, 5 * i + j) + (i == j ? 20 : 0)) * (j == 0 ? 3 : 3 * 0x1p42);

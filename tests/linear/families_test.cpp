@@ -7,6 +7,7 @@
 #include "base/random.hpp"
 #include "headroom/io.hpp"
 #include "linear/check/reference.hpp"
+#include "linear/dense/variants.hpp"
 #include "linear/generate.hpp"
 #include "linear/spectra.hpp"
 #include "linear/systems.hpp"
@@ -40,6 +41,7 @@ Matrix hilbert(Index n) {
 }
 
 TEST_P(Families, EverySpectrumIsSolvedAndItsConditionEstimated) {
+  const WithoutShortCuts ladder;
   for (const Spectrum spectrum : kSpectra) {
     for (const double condition : {1e2, 1e4, 1e6, 1e8, 1e10, 1e13}) {
       for (const auto generate : {general_matrix, positive_definite_matrix}) {
@@ -56,6 +58,7 @@ TEST_P(Families, EverySpectrumIsSolvedAndItsConditionEstimated) {
 }
 
 TEST_P(Families, APositiveDefiniteMatrixTakesCholeskyHoweverItIsScaled) {
+  const WithoutShortCuts ladder;
   for (const int n : {1, 130, 900}) {
     const Matrix plain = positive_definite_matrix(n, Spectrum::kGeometric, 1e3, 1);
     const auto scale = [](Index i) { return std::pow(10.0, random_uniform(1, i)); };
@@ -72,6 +75,7 @@ TEST_P(Families, APositiveDefiniteMatrixTakesCholeskyHoweverItIsScaled) {
 }
 
 TEST_P(Families, AnIndefiniteMatrixWithAPositiveDiagonalFallsBackToLu) {
+  const WithoutShortCuts ladder;
   const Matrix a = matrix_of(200, [](Index i, Index j) { return i == j ? 1 : random_uniform(i + j, i * j); });
   const SolveInfo info = expect_accepted(a, {.device = device()});
   ASSERT_EQ(info.attempts.size(), 2);
@@ -81,7 +85,7 @@ TEST_P(Families, AnIndefiniteMatrixWithAPositiveDiagonalFallsBackToLu) {
 }
 
 TEST_P(Families, ASemidefiniteMatrixIsSingular) {
-  for (const int n : {2, 3, 10, 50, 140}) {
+  for (const int n : {2, 3, 10, 50, 140, 530}) {
     const Matrix tall = small_integers(n, n - 1, n);
     const Matrix a = test::product(tall, transposed(View(tall)));
     EXPECT_THROW(solve(a, test::row_sums(a), {.device = device()}), SingularError) << n;
@@ -90,6 +94,7 @@ TEST_P(Families, ASemidefiniteMatrixIsSingular) {
 
 // With whole numbers below 2^53 throughout, b is exact, and so x is the true solution.
 TEST_P(Families, FullAccuracyGivesTheLastDigitsEvenAtACondition1e12) {
+  const WithoutShortCuts ladder;
   for (const double condition : {1e2, 1e6, 1e12}) {
     Matrix a = general_matrix(150, Spectrum::kGeometric, condition, 1);
     for (double& entry : a.values()) entry = std::round(entry * 0x1p47);
@@ -147,6 +152,7 @@ TEST_P(Families, PivotGrowthIsNeverCalledSingular) {
 }
 
 TEST_P(Families, RowsAndColumnsScaledBy1e150AreSolvedInLowPrecision) {
+  const WithoutShortCuts ladder;
   constexpr Index kN = 120;
   const auto scale = [](std::uint64_t seed, Index i) {
     return std::pow(10.0, 150 * random_uniform(seed, i));
@@ -165,6 +171,8 @@ TEST_P(Families, RowsAndColumnsScaledBy1e150AreSolvedInLowPrecision) {
 
 TEST_P(Families, AnExactlySingularMatrixIsRefusedEvenWithAConsistentRightHandSide) {
   test::expect_property([] {
+    const WithoutShortCuts restored;
+    variants().takes_short_cuts = *rc::gen::element(false, true);
     const auto n = *rc::gen::inRange<Index>(2, 160);
     const auto seed = *rc::gen::arbitrary<std::uint32_t>();
     const Matrix a = test::product(small_integers(n, n - 1, seed), small_integers(n - 1, n, seed + 1));
@@ -184,6 +192,8 @@ TEST_P(Families, ARepeatedRowOrColumnIsSingular) {
 
 TEST_P(Families, RandomSystemsAreSolvedWithinTheirBounds) {
   test::expect_property([] {
+    const WithoutShortCuts restored;
+    variants().takes_short_cuts = *rc::gen::element(false, true);
     const auto n = *rc::gen::inRange<Index>(1, 80);
     const double condition = std::pow(10.0, *rc::gen::inRange(0, 13));
     const Matrix a = general_matrix(n, *rc::gen::elementOf(std::vector(kSpectra)), condition,

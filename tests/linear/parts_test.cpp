@@ -58,9 +58,9 @@ TEST(Forecast, ExtendsThePaceSoFar) {
 TEST(Ladder, StartsAsLowAsTheEvidenceAllowsAndEndsInFp64) {
   Evidence evidence{.tensor_cores = true, .order = 8192, .right_hand_sides = 1, .off_diagonal_ratio = 0.5};
   EXPECT_EQ(first_rung(Factor::kAuto, evidence).factor, Factor::kFp16);
-  EXPECT_EQ(next_rung(Factor::kAuto, Factor::kFp16, evidence).factor, Factor::kFp16x3);
-  EXPECT_EQ(next_rung(Factor::kAuto, Factor::kFp16x3, evidence).factor, Factor::kFp64);
-  EXPECT_EQ(next_rung(Factor::kFp8, Factor::kFp8, evidence).factor, Factor::kFp64);
+  EXPECT_EQ(next_rung(Factor::kAuto, {Factor::kFp16}, evidence).factor, Factor::kFp16x3);
+  EXPECT_EQ(next_rung(Factor::kAuto, {Factor::kFp16x3}, evidence).factor, Factor::kFp64);
+  EXPECT_EQ(next_rung(Factor::kFp8, {Factor::kFp8}, evidence).factor, Factor::kFp64);
   evidence.off_diagonal_ratio = 100;
   EXPECT_EQ(first_rung(Factor::kAuto, evidence).factor, Factor::kFp16x3);
   evidence.tensor_cores = false;
@@ -71,7 +71,7 @@ TEST(Ladder, LeavesOutPivotingOnlyForADominantMatrixAndOnlyOnce) {
   Evidence evidence{.tensor_cores = true, .order = 8192, .right_hand_sides = 1, .off_diagonal_ratio = 0.5};
   EXPECT_EQ(first_rung(Factor::kAuto, evidence).decomposition, Decomposition::kUnpivotedLu);
   EXPECT_EQ(first_rung(Factor::kFp64, evidence).decomposition, Decomposition::kLu);
-  EXPECT_EQ(next_rung(Factor::kAuto, Factor::kFp16, evidence).decomposition, Decomposition::kLu);
+  EXPECT_EQ(next_rung(Factor::kAuto, {Factor::kFp16}, evidence).decomposition, Decomposition::kLu);
   evidence.off_diagonal_ratio = 1;
   EXPECT_EQ(first_rung(Factor::kFp16, evidence).decomposition, Decomposition::kLu);
 }

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "linear/check/reference.hpp"
+#include "linear/dense/variants.hpp"
 #include "linear/generate.hpp"
 #include "linear/systems.hpp"
 #include "support/errors.hpp"
@@ -20,6 +21,7 @@ using Solve = test::OnEveryDevice;
 HEADROOM_ON_EVERY_DEVICE(Solve);
 
 TEST_P(Solve, TakesAwkwardOrdersInLowPrecision) {
+  const WithoutShortCuts ladder;
   for (const int n : {1, 2, 3, 31, 127, 128, 129, 385, 700, 1153}) {
     SCOPED_TRACE(n);
     const SolveInfo info = expect_accepted(uniform_matrix(n, n, n), {.device = device()});
@@ -79,6 +81,7 @@ TEST_P(Solve, MayOverwriteTheRightHandSide) {
 }
 
 TEST_P(Solve, ScalesEachRightHandSideOnItsOwn) {
+  const WithoutShortCuts ladder;
   const Matrix a = uniform_matrix(50, 50, 1);
   Matrix b = uniform_matrix(50, 3, 2);
   for (Index i = 0; i < 50; ++i) {
@@ -132,6 +135,7 @@ TEST_P(Solve, RefusesTooLargeAMatrixBeforeReadingIt) {
 }
 
 TEST_P(Solve, FactorsOnceForManySolvesOnEitherSide) {
+  const WithoutShortCuts ladder;
   Matrix a = uniform_matrix(333, 333, 1);
   for (Index i = 0; i < 333; ++i) a(i, 5) *= 1e-9;
   const Factorization factors = factorize(a, {.device = device(), .estimate_error = true});

@@ -10,6 +10,7 @@
 #include "headroom/io.hpp"
 #include "io/matrix/matrix_file.hpp"
 #include "linear/check/reference.hpp"
+#include "linear/dense/variants.hpp"
 #include "linear/generate.hpp"
 #include "linear/sparse/any_sparse.hpp"
 #include "linear/sparse/grid.hpp"
@@ -68,6 +69,7 @@ TEST(Sparse, PivotsPastAnEmptyDiagonal) {
 }
 
 TEST(Sparse, TriesCholeskyAndFallsBackToLu) {
+  const linear::WithoutShortCuts ladder;
   EXPECT_EQ(expect_accepted(band(100, -1, 3, -1)).attempts.back().decomposition, Decomposition::kCholesky);
   const auto attempts = expect_accepted(band(100, -1, 0.5, -1)).attempts;
   ASSERT_EQ(attempts.size(), 2);
@@ -82,6 +84,7 @@ TEST(Sparse, ClimbsToFp64WhereFp32SeesASingularMatrix) {
 }
 
 TEST(Sparse, TakesExtremeScales) {
+  const linear::WithoutShortCuts ladder;
   SparseMatrix a = band(50, -1, 4, -2);
   for (std::size_t k = 0; k < a.values.size(); ++k)
     a.values[k] *= a.row_indices[k] % 2 == 0 ? 0x1p600 : 0x1p-600;
@@ -126,10 +129,34 @@ TEST(Sparse, AutoGoesBySizeAndFill) {
     EXPECT_THAT(info.storage_reason, HasSubstr(reason));
   };
   expect_choice(band(500, 1, 4, 2), Storage::kDense, "at most 500 rows");
-  expect_choice(band(501, 1, 4, 2), Storage::kSparse, "under 0.1%");
+  expect_choice(band(501, 1, 4, 2), Storage::kSparse, "within 3 diagonals");
+  SparseMatrix ring = band(501, 1, 4, 2);
+  ring.add(0, 500, 1);
+  expect_choice(ring, Storage::kSparse, "under 0.1%");
   expect_choice(scattered(100), Storage::kDense, "are not zero");
   expect_choice(scattered(30), Storage::kDense, "fill in");
   EXPECT_EQ(expect_accepted(band(501, 1, 4, 2), Storage::kDense).storage, Storage::kDense);
+}
+
+TEST(Sparse, NewValuesReuseTheAnalysisAndAFailureKeepsTheOldFactors) {
+  SparseMatrix a = linear::convection_diffusion(18, 0.5);
+  SparseFactorization factors = factorize(a);
+  const auto expect_factors_of_a = [&] {
+    const double one = 1;
+    EXPECT_LT(test::forward_error(factors.solve(sums_of(a)).x, {&one, a.rows, 1, 0, 0}), 1e-12);
+  };
+  a = linear::convection_diffusion(18, 1.5);
+  factors.refactorize(a);
+  EXPECT_THAT(factors.info().storage_reason, HasSubstr("reuses"));
+  expect_factors_of_a();
+  a.add(0, a.rows - 1, 0.5);
+  factors.refactorize(a);
+  EXPECT_THAT(factors.info().storage_reason, HasSubstr("dense arithmetic"));
+  SparseMatrix broken = a;
+  broken.values[7] = NAN;
+  EXPECT_ERROR(factors.refactorize(broken), InputError, "a NaN");
+  EXPECT_ERROR(factors.refactorize(band(9, 1, 4, 1)), InputError, "has 9 rows");
+  expect_factors_of_a();
 }
 
 TEST(Sparse, ThreadsMaySolveAtOnceAndKeepTheirSubnormals) {
@@ -161,7 +188,7 @@ TEST(Sparse, TheCommandSaysWhichStorageItChoseAndObeysAnOverride) {
   const test::Scratch scratch;
   const std::string path = scratch.file("a.mtx", text);
   const test::Outcome chosen = test::run_headroom({"solve", path, "-o", scratch.path("x.npy")});
-  EXPECT_THAT(chosen.out, testing::ContainsRegex("storage +sparse, factors of .* of the dense arithmetic"));
+  EXPECT_THAT(chosen.out, testing::ContainsRegex("storage +sparse, factors of .* within 3 diagonals"));
   const double one = 1;
   EXPECT_LT(test::forward_error(read_matrix(scratch.path("x.npy")), {&one, a.rows, 1, 0, 0}), 1e-13);
   EXPECT_THAT(test::run_headroom({"solve", path, "--storage", "dense", "--device", "cpu"}).out,

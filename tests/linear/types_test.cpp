@@ -12,6 +12,7 @@
 #include "headroom/solve.hpp"
 #include "linear/check/acceptance.hpp"
 #include "linear/check/reference.hpp"
+#include "linear/dense/variants.hpp"
 #include "linear/generate.hpp"
 #include "linear/real_form.hpp"
 #include "linear/spectra.hpp"
@@ -156,6 +157,7 @@ TEST(SolveTypesOnTheHost, TouchNothingPastTheCallersArrays) {
 }
 
 TEST_P(SolveTypes, TakeAwkwardOrdersInLowPrecision) {
+  const WithoutShortCuts ladder;
   for_each_type([]<class T>(T) {
     for (const int n : {1, 2, 31, 129, 450}) {
       SCOPED_TRACE(n);
@@ -182,6 +184,7 @@ TEST_P(SolveTypes, TakeManyRightHandSidesWithEveryMethod) {
 }
 
 TEST_P(SolveTypes, FactorsServeTheTransposeAndTheConjugates) {
+  const WithoutShortCuts ladder;
   for_each_type([]<class T>(T) {
     const auto a = random_matrix<T>(200, 200, 1);
     const auto b = random_matrix<T>(200, 2, 2);
@@ -228,6 +231,7 @@ TEST_P(SolveTypes, ReadAndWriteAnyStridesWhereverTheyLie) {
 }
 
 TEST_P(SolveTypes, DominantAndHermitianMatricesTakeTheirShortCuts) {
+  const WithoutShortCuts ladder;
   for_each_type([]<class T>(T) {
     constexpr Index kN = 420;
     auto entries = random_complex(kN, kN, 1);
@@ -243,6 +247,7 @@ TEST_P(SolveTypes, DominantAndHermitianMatricesTakeTheirShortCuts) {
 }
 
 TEST_P(SolveTypes, BadlyScaledRowsAndColumnsAreSolvedInLowPrecision) {
+  const WithoutShortCuts ladder;
   for_each_type([]<class T>(T) {
     constexpr Index kN = 60;
     const auto scale = [](std::uint64_t seed, Index i) {

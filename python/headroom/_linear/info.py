@@ -10,7 +10,7 @@ class Attempt:
 
     factor: str
     decomposition: str
-    """One of "lu", "cholesky" and "unpivoted-lu"."""
+    """One of "lu", "cholesky", "unpivoted-lu" and "banded-lu"."""
     refine: str
     reason: str
     """Why this precision was tried."""

@@ -1,5 +1,7 @@
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args, overload
 
+import numpy as np
+
 from headroom import _native
 from headroom._arrays.frameworks import Array, framework_of, leading
 from headroom._arrays.tracers import eagerly
@@ -8,7 +10,7 @@ from headroom._lanes import Lane, current_lane, visiting
 from headroom._linear.info import SolveInfo, describe
 from headroom._linear.sparse import Storage, is_sparse, sparse_matrix
 from headroom._linear.system import Form, System, engine_matrix
-from headroom._request import Progress, requesting
+from headroom._request import Place, Progress, requesting
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -73,7 +75,7 @@ def solve(
 
     Args:
         a: (..., n, n), from NumPy, PyTorch, CuPy or JAX, or a sparse matrix or array from SciPy.
-        b: (n,) or (..., n, k).
+        b: (n,) or (..., n, k). Where neither fits, it may be a stack of vectors (..., n), as in PyTorch.
         return_info: Also return a `SolveInfo` with error estimates; for a stacked `a`, a list of them.
         factor: The precision to factor in first. FP64 follows whenever it fails.
         refine: Classic iterative refinement ("ir"), or "gmres".
@@ -114,7 +116,10 @@ class Factorization:
     Factors made in a lane keep it alive and solve in it, except inside the block of another lane.
     """
 
-    def __init__(self, factors: _native.Factors, matrix: Array, form: Form, lane: Lane | None) -> None:
+    def __init__(
+        self, factors: _native.Factors, matrix: Array, form: Form, lane: Lane | None, options: dict[str, Any]
+    ) -> None:
+        self._options = options
         self._factors = factors
         self._matrix = matrix
         self._form = form
@@ -128,6 +133,23 @@ class Factorization:
     def info(self) -> SolveInfo | Any:
         """What happened while factoring; for a stack, a list."""
         return describe(self._factors.infos(), stacked=len(self.shape) > 2)
+
+    @eagerly
+    def refactorize(self, a: Array, *, progress: Progress = None) -> "Factorization":
+        """Factor another matrix of this shape in its place, with the same options. Returns this object.
+
+        A sparse matrix reuses the ordering, unless it has entries in new places. After an error the old
+        factors remain. No other thread may use them meanwhile.
+        """
+        if (shape := tuple(np.shape(a))) != self.shape:
+            raise InputError(f"a has shape {shape}, but the factors have {self.shape}")
+        if self._matrix is None and is_sparse(a, self._options["storage"]):
+            sparse, form = sparse_matrix(a)
+            with requesting("factoring", Place.for_host_input("cpu"), 0, progress) as request:
+                self._factors, self._form = _native.Factors(self._factors, sparse, request), form
+        else:
+            vars(self).update(vars(factorize(a, lane=self._lane, progress=progress, **self._options)))
+        return self
 
     @overload
     def solve(
@@ -215,4 +237,7 @@ def factorize(
                     matrix = framework.copy(matrix)
                 factors = _native.Factors(framework.export(matrix), request, options)
         factors.hold_stream(place.stream, place.owner)
-        return Factorization(factors, matrix, form, current_lane(factors.device()))
+        chosen = {"factor": factor, "refine": refine, "accuracy": accuracy, "singular": singular}
+        kept = {"copy": copy, "estimate_error": estimate_error, "storage": storage, "device": device}
+        lane = current_lane(factors.device())
+        return Factorization(factors, matrix, form, lane, {**chosen, **kept, "threads": threads})

@@ -46,13 +46,24 @@ def engine_matrix(framework: Framework, a: Array) -> tuple[Array, Form]:
 def _stack_shape(matrix: Form, sides: Form) -> tuple[int, ...]:
     mismatch = f"a has shape {matrix.shape}, which does not fit b's {sides.shape}"
     if sides.shape[-2:][:1] != matrix.shape[-1:]:
-        raise InputError(f"{mismatch}: b must be (n,) or (..., n, k), and a stack of vectors b[..., None]")
+        raise InputError(f"{mismatch}: b must be (n,), (..., n, k), or a vector for each matrix")
     if len(sides.shape) <= 2:
         return matrix.shape[:-2]
     try:
         return np.broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
     except ValueError:
         raise InputError(f"{mismatch}: the leading axes do not broadcast") from None
+
+
+def _is_stack_of_vectors(matrix: Form, sides: Form) -> bool:
+    """PyTorch's reading, which counts only where NumPy has none."""
+    if len(sides.shape) < 2 or sides.shape != matrix.shape[:-1]:
+        return False
+    try:
+        _stack_shape(matrix, sides)
+    except InputError:
+        return True
+    return False
 
 
 def common_type(*forms: Form) -> str:
@@ -74,10 +85,11 @@ class System:
         """Calls `engine(b, x)` on stacks, and gives x the shape and type that NumPy would."""
         refuse_capture(b, _WAITS)
         sides = Form.of(self.framework, b, "b")
-        stack = _stack_shape(self.matrix, sides)
-        is_vector = len(sides.shape) == 1
+        are_vectors = _is_stack_of_vectors(self.matrix, sides)
+        stack = sides.shape[:-1] if are_vectors else _stack_shape(self.matrix, sides)
+        is_vector = are_vectors or len(sides.shape) == 1
         b = self.framework.cast(b, type_name := common_type(self.matrix, sides))
-        x, result = self._solve_columns(b[:, None] if is_vector else b, type_name, stack, engine)
+        x, result = self._solve_columns(b[..., None] if is_vector else b, type_name, stack, engine)
         return x[..., 0] if is_vector else x, result
 
     def _solve_columns(

@@ -36,12 +36,19 @@ constexpr double kAim = 0.5;
 
 /// The probe is a random right-hand side that is refined beside the caller's. A singular matrix has a null
 /// vector u with u.r = u.probe whatever x is, so only one in a million gets its residual below this.
-inline double probe_goal(Index n) { return 1e-6 / std::sqrt(static_cast<double>(n)); }
+/// Several probes that must all pass share that chance.
+inline double probe_goal(Index n, int probes = 1) {
+  return std::pow(1e-6, 1.0 / probes) / std::sqrt(static_cast<double>(n));
+}
 
-inline std::vector<double> probe(Index n) {
+HEADROOM_HOST_DEVICE constexpr double probe_entry(Index row, int which = 0) {
   constexpr std::uint64_t kSeed = 0x70726f6265;
+  return random_uniform(kSeed + which, row);
+}
+
+inline std::vector<double> probe(Index n, int which = 0) {
   std::vector<double> entries(n);
-  for (Index i = 0; i < n; ++i) entries[i] = random_uniform(kSeed, i);
+  for (Index i = 0; i < n; ++i) entries[i] = probe_entry(i, which);
   return entries;
 }
 

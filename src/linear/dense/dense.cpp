@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "linear/dense/variants.hpp"
+
 namespace headroom::linear {
 
 DenseCoefficients::DenseCoefficients(Kernels& kernels, const AnyView& a)
@@ -10,6 +12,21 @@ DenseCoefficients::DenseCoefficients(Kernels& kernels, const AnyView& a)
   Resident resident = make_resident(kernels, a, copy_);
   a_ = resident.matrix;
   rows_from_upload_ = std::move(resident.rows);
+  if (!kernels.device().is_gpu() && a_.rows == a_.columns && variants().takes_short_cuts)
+    band_ = narrow_band_of(a_);
+}
+
+Offers DenseCoefficients::offers() const {
+  constexpr Index kLargestCheapOrder = 512;
+  const bool on_cpu = !kernels_.device().is_gpu();
+  return {.cholesky = true,
+          .fp64_cholesky = on_cpu,
+          .banded_lu = band_.has_value(),
+          .is_cheap = on_cpu && variants().takes_short_cuts && real_rows(a_) <= kLargestCheapOrder};
+}
+
+void DenseCoefficients::require_memory(Factor factor) {
+  if (!band_ || factor != Factor::kFp64) kernels_.require_memory(a_, factor, 0);
 }
 
 Magnitudes DenseCoefficients::magnitudes(Side side, const double* weights) {
@@ -49,11 +66,16 @@ std::unique_ptr<Coefficients> DenseCoefficients::scaled_copy(const std::vector<d
     kernels_.scale({a_.part(part), row_scales.data(), column_scales.data()}, copy.part(part).as<double>());
   auto scaled = std::make_unique<DenseCoefficients>(kernels_, copy);
   scaled->copy_ = std::move(storage);
+  scaled->band_ = band_;
   return scaled;
 }
 
 std::unique_ptr<Factors> DenseCoefficients::factor(const Rung& rung, Scaling scaling, const Report& report) {
   const ScaledView a{oriented(rung.side), scaling.rows, scaling.columns};
+  if (rung.decomposition == Decomposition::kBandedLu && band_) {
+    const auto at = [&](Index i, Index j) { return a.matrix.at(i, j); };
+    return factor_banded({a_.rows, a_.type, band_->oriented(rung.side), at}, scaling);
+  }
   return kernels_.factor(a, rung.decomposition, rung.factor, report);
 }
 

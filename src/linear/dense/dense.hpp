@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "linear/band/band.hpp"
 #include "linear/dense/dense_products.hpp"
 #include "linear/refine/coefficients.hpp"
 
@@ -29,8 +30,8 @@ class DenseCoefficients final : public Coefficients {
   }
   std::unique_ptr<Coefficients> scaled_copy(const std::vector<double>& rows,
                                             const std::vector<double>& columns) override;
-  [[nodiscard]] bool offers_cholesky() const override { return true; }
-  void require_memory(Factor factor) override { kernels_.require_memory(a_, factor, 0); }
+  [[nodiscard]] Offers offers() const override;
+  void require_memory(Factor factor) override;
   std::unique_ptr<Factors> factor(const Rung& rung, Scaling scaling, const Report& report) override;
 
  private:
@@ -42,6 +43,7 @@ class DenseCoefficients final : public Coefficients {
   Array scratch_;
   DenseProducts products_;
   AnyView a_;
+  std::optional<Band> band_;
   std::optional<Magnitudes> rows_from_upload_;
 };
 

@@ -93,6 +93,24 @@ Regularity judge_regularity(Kernels& kernels, System& system, Factors& fp64_fact
   return {.is_regular = true};
 }
 
+bool is_surely_regular(Kernels& kernels, System& system, Factors& fp64_factors) {
+  constexpr int kProbes = 3;
+  const Index n = system.order();
+  Array memory(kernels);
+  const Block b = memory.blocks(n, kProbes, 3);
+  const Block x = later_block(b, 1);
+  const Block residual = later_block(b, 2);
+  for (int k = 0; k < kProbes; ++k) kernels.copy(probe(n, k).data(), &b(0, k), n);
+  fp64_factors.solve(Side::kPlain, b, x);
+  system.multiply(Side::kPlain, x, residual);
+  kernels.subtract_from(b, residual);
+  const double goal = probe_goal(n, kProbes);
+  if (!(max_norm(download(kernels, residual.data, n * kProbes)) <= goal)) return false;
+  return system.norm(Side::kPlain) * max_norm(download(kernels, x.data, n * kProbes)) * kRoundoff <= goal ||
+         estimate_condition(system, Side::kPlain, rough_inverse(kernels, fp64_factors)) <
+             kSingularCondition / 16;
+}
+
 std::optional<Equilibration> columns_first(const System& system) {
   constexpr double kLeastDifference = 16;
   Vector columns = column_scales_of(system.unscaled());

@@ -22,6 +22,9 @@ struct Regularity {
 
 Regularity judge_regularity(Kernels& kernels, System& system, Factors& fp64_factors);
 
+/// For FP64 factors that may be of a slightly different matrix, as Cholesky's of one triangle are.
+bool is_surely_regular(Kernels& kernels, System& system, Factors& fp64_factors);
+
 /// Other scales for a matrix that seems singular, or none where they would not change that.
 std::optional<Equilibration> columns_first(const System& system);
 std::optional<Equilibration> scaled_by_inverse(Kernels& kernels, System& system, Factors& fp64_factors);

@@ -48,8 +48,8 @@ class Coefficients {
   [[nodiscard]] virtual std::unique_ptr<Coefficients> scaled_copy(const std::vector<double>& rows,
                                                                   const std::vector<double>& columns) = 0;
 
-  /// Without it, `factor` is never asked for Cholesky.
-  [[nodiscard]] virtual bool offers_cholesky() const { return false; }
+  /// `factor` is asked for nothing else.
+  [[nodiscard]] virtual Offers offers() const = 0;
   /// Throws MachineError unless factors in this precision fit.
   virtual void require_memory(Factor factor) = 0;
   /// Factors the scaled matrix. Null only when Cholesky meets a pivot that is not positive.

@@ -33,6 +33,9 @@ bool has_narrow_spectrum(const Evidence& evidence) {
 
 Rung first_precision(Factor asked, const Evidence& evidence) {
   if (asked != Factor::kAuto) return {asked, "asked for", kFullPatience};
+  if (evidence.offers.banded_lu) return {Factor::kFp64, "its entries lie in a narrow band", kFullPatience};
+  if (evidence.offers.is_cheap)
+    return {Factor::kFp64, "a system this small gains nothing from a lower precision", kFullPatience};
   if (refining_costs_more_than_it_saves(evidence)) {
     return {Factor::kFp64, "refining so many right-hand sides would cost more than it saves", kFullPatience};
   }
@@ -47,6 +50,18 @@ Rung first_precision(Factor asked, const Evidence& evidence) {
   return {Factor::kFp16x3, "a general matrix needs FP32's accuracy", worthwhile_steps(evidence)};
 }
 
+Rung fp64_rung(std::string reason, bool by_cholesky, const Evidence& evidence) {
+  Rung rung{Factor::kFp64, std::move(reason), kFullPatience};
+  if (evidence.offers.banded_lu) {
+    rung.decomposition = Decomposition::kBandedLu;
+  } else if (by_cholesky && evidence.offers.fp64_cholesky && !evidence.offers.is_cheap) {
+    // A cheap system keeps LU, which has no square roots to spoil an answer that could be exact.
+    rung.decomposition = Decomposition::kCholesky;
+    rung.reason += "; it looks positive definite";
+  }
+  return rung;
+}
+
 }  // namespace
 
 double roundoff(Factor factor) {
@@ -56,8 +71,7 @@ double roundoff(Factor factor) {
 
 Rung first_rung(Factor asked, const Evidence& evidence) {
   Rung rung = first_precision(asked, evidence);
-  // FP64 factors are always pivoted LU, since they must be able to show that a matrix is singular.
-  if (rung.factor == Factor::kFp64) return rung;
+  if (rung.factor == Factor::kFp64) return fp64_rung(rung.reason, evidence.looks_positive_definite, evidence);
   if (evidence.looks_positive_definite) {
     rung.decomposition = Decomposition::kCholesky;
     rung.reason += "; it looks positive definite";
@@ -69,17 +83,29 @@ Rung first_rung(Factor asked, const Evidence& evidence) {
 
 Rung after_bad_pivot(Factor asked, const Rung& cholesky, const Evidence& evidence) {
   if (asked == Factor::kAuto && cholesky.factor < Factor::kFp16x3)
-    return next_rung(asked, cholesky.factor, evidence);
+    return next_rung(asked, cholesky, evidence);
   return {cholesky.factor, "Cholesky failed", cholesky.patience};
 }
 
-Rung next_rung(Factor asked, Factor failed, const Evidence& evidence) {
-  auto reason = fmt::format("{} was not enough", to_string(failed));
-  if (asked == Factor::kAuto && failed < Factor::kFp16x3) {
+Rung next_rung(Factor asked, const Rung& failed, const Evidence& evidence) {
+  if (failed.factor == Factor::kFp64) return fp64_rung("Cholesky was not enough", false, evidence);
+  auto reason = fmt::format("{} was not enough", to_string(failed.factor));
+  if (asked == Factor::kAuto && failed.factor < Factor::kFp16x3) {
     return {Factor::kFp16x3, std::move(reason), worthwhile_steps(evidence),
             evidence.looks_positive_definite ? Decomposition::kCholesky : Decomposition::kLu};
   }
-  return {Factor::kFp64, std::move(reason), kFullPatience};
+  return fp64_rung(std::move(reason), failed.decomposition == Decomposition::kCholesky, evidence);
+}
+
+Rung lasting_rung(const Rung& low, const Evidence& evidence) {
+  return fp64_rung("refinement has cost as much as FP64 factors",
+                   low.decomposition == Decomposition::kCholesky, evidence);
+}
+
+double steps_worth_fp64_factors(const Evidence& evidence) {
+  // A GPU multiplies faster for its memory, but a card with slow FP64 would never be repaid.
+  if (evidence.tensor_cores) return HUGE_VAL;
+  return std::max(16.0, static_cast<double>(evidence.order) / 64);
 }
 
 }  // namespace headroom::linear

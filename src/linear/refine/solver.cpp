@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <stdexcept>
 #include <utility>
 
 #include "base/stopwatch.hpp"
 #include "headroom/error.hpp"
 #include "linear/check/acceptance.hpp"
+#include "linear/dense/variants.hpp"
 #include "linear/estimates/conditioning.hpp"
+#include "linear/refine/pivot_forecast.hpp"
 #include "runtime/nvtx/range.hpp"
 
 namespace headroom::linear {
@@ -77,6 +80,21 @@ bool is_small_under_scales(Kernels& kernels, const System& system, Side side, co
   return norms[0] * unknowns.smallest() <= tolerance(system.unscaled().rows()) * system.norm(side) * norms[1];
 }
 
+// Whether each equation of a column holds by itself.
+bool holds(const ScaledProblem& problem, const Goal& goal, Index k) {
+  constexpr double kRoundingOfResiduals = 4;
+  return problem.refiner.norms()[k].componentwise->largest <=
+         kRoundingOfResiduals * problem.refiner.componentwise_tolerance(goal);
+}
+
+// In steps on one column. A few columns share a pass over the matrix.
+double cost_of_a_step(Index columns) { return 1 + static_cast<double>(columns) / 16; }
+
+/// Ends a factorization whose pivots show that it is not worth finishing.
+struct Dropped : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
 }  // namespace
 
 Solver::Solver(std::unique_ptr<Kernels> kernels, std::unique_ptr<Coefficients> a, SolveOptions options,
@@ -90,7 +108,8 @@ Solver::Solver(std::unique_ptr<Kernels> kernels, std::unique_ptr<Coefficients> a
                 .order = a_->equivalent_order(),
                 .right_hand_sides = right_hand_sides,
                 .off_diagonal_ratio = scaled_->system.off_diagonal_ratio(),
-                .looks_positive_definite = scaled_->system.looks_positive_definite()},
+                .looks_positive_definite = scaled_->system.looks_positive_definite(),
+                .offers = a_->offers()},
       rung_(first_rung(options_.factor, evidence_)) {
   reporter_.progress = {};
 }
@@ -104,6 +123,7 @@ SolveInfo Solver::solve(AnyView b, AnyOutput x, const SolveCall& call) {
   b.conjugated = x.conjugated = is_complex() && call.transposed != call.conjugated;
   const BorrowedStream borrowed(*kernels_, call.stream.value_or(options_.stream), options_.stream);
   reporter_.progress = call.progress;
+  if (scaled_->factors) promote_if_it_pays(b.columns);
   const double first_share = scaled_->factors ? 0 : kFactoringShare;
   scaled_->bound.reset();
   if (unscaled(side)) unscaled(side)->bound.reset();
@@ -124,6 +144,7 @@ SolveInfo Solver::solve(AnyView b, AnyOutput x, const SolveCall& call) {
   info.refine = info.attempts.back().refine;
   info.iterations = info.attempts.back().iterations;
   info.singular = is_singular_;
+  steps_spent_ += info.iterations * cost_of_a_step(b.columns);
   info.seconds = stopwatch.seconds();
   if (options_.estimate_error || scaled_->bound) estimate_errors(side, x.type.is_single, info);
   report(1);
@@ -136,14 +157,13 @@ std::vector<Index> Solver::solve_columns(const Columns& columns, SolveInfo& info
   load(columns);
   for (;; climb()) {
     const Stopwatch stopwatch;
-    const bool is_last = rung_.factor == Factor::kFp64;
-    if (!scaled_->factors) {
-      factor(*scaled_);
-      if (is_last && needs_probe_) rule_out_singularity();
-      if (is_last) load(columns);
+    const bool is_last = rung_.is_last();
+    Refinement refinement{.failure = scaled_->factors ? "" : prepare_factors(columns)};
+    if (refinement.failure.empty()) refinement = refine(*scaled_, goal_for(columns));
+    if (refinement.failure.empty() && rung_.factor == Factor::kFp64 && !is_last &&
+        !doubtful_columns(goal_for(columns), false).empty()) {
+      refinement.failure = "small entries need pivoting";
     }
-    Refinement refinement = scaled_->factors ? refine(*scaled_, goal_for(columns))
-                                             : Refinement{.failure = "a pivot was not positive"};
     std::vector<Index> rescued =
         is_last && !needs_probe_ ? solve_unscaled(columns, refinement) : std::vector<Index>();
     record(rung_, refinement, stopwatch.seconds(), info.attempts);
@@ -157,6 +177,27 @@ std::vector<Index> Solver::solve_columns(const Columns& columns, SolveInfo& info
                                       refinement.failure));
     }
   }
+}
+
+std::string Solver::prepare_factors(const Columns& columns) {
+  was_dropped_ = false;
+  try {
+    factor(*scaled_, Side::kPlain, rung_.patience.trusts_forecast);
+  } catch (const Dropped& dropped) {
+    was_dropped_ = true;
+    return dropped.what();
+  }
+  if (!scaled_->factors) return "a pivot was not positive";
+  if (rung_.factor != Factor::kFp64) return {};
+  if (needs_probe_ && rung_.is_last()) {
+    rule_out_singularity();
+  } else if (needs_probe_) {
+    if (!is_surely_regular(*kernels_, scaled_->system, *scaled_->factors))
+      return "the matrix may be singular";
+    needs_probe_ = false;
+  }
+  load(columns);
+  return {};
 }
 
 Goal Solver::goal_for(const Columns& columns) const {
@@ -190,22 +231,25 @@ Refinement Solver::refine(ScaledProblem& problem, const Goal& goal) {
   return refinement;
 }
 
+std::vector<Index> Solver::doubtful_columns(const Goal& goal, bool blames_only_scaling) const {
+  const Scales& rows = scaled_->system.equation_scales(Side::kPlain);
+  const bool may_improve = !blames_only_scaling || rows.smallest() < rows.largest();
+  std::vector<Index> doubtful;
+  for (Index k = 0; k < goal.answers; ++k) {
+    if (scaled_->columns.has_lost_range(goal.side, k) || (may_improve && !holds(*scaled_, goal, k)))
+      doubtful.push_back(k);
+  }
+  return doubtful;
+}
+
 // Scaling rows changes the pivots, and scaling b the range. Either can cost digits that dgesv would keep, so
 // where an equation still fails, the matrix is factored as dgesv does it.
 std::vector<Index> Solver::solve_unscaled(const Columns& columns, Refinement& refinement) {
-  constexpr double kRoundingOfResiduals = 4;
+  if (is_singular_) return {};
   Goal goal = goal_for(columns);
-  const double allowed = kRoundingOfResiduals * scaled_->refiner.componentwise_tolerance(goal);
-  const Scales& rows = scaled_->system.equation_scales(Side::kPlain);
-  const auto holds = [&](const ScaledProblem& problem, Index k) {
-    return problem.refiner.norms()[k].componentwise->largest <= allowed;
-  };
-  std::vector<Index> doubtful;
-  for (Index k = 0; k < goal.answers && !is_singular_; ++k) {
-    if (!refinement.failure.empty() || scaled_->columns.has_lost_range(goal.side, k) ||
-        (!holds(*scaled_, k) && rows.smallest() < rows.largest()))
-      doubtful.push_back(k);
-  }
+  std::vector<Index> doubtful(goal.answers);
+  std::iota(doubtful.begin(), doubtful.end(), 0);
+  if (refinement.failure.empty()) doubtful = doubtful_columns(goal, true);
   if (doubtful.empty()) return {};
   auto& second = unscaled(goal.side);
   if (!second) {
@@ -219,7 +263,7 @@ std::vector<Index> Solver::solve_unscaled(const Columns& columns, Refinement& re
   goal.method = Refine::kClassic;
   if (!refine(*second, goal).failure.empty()) return {};
   std::erase_if(doubtful, [&](Index k) {
-    return !holds(*second, k) &&
+    return !holds(*second, goal, k) &&
            !is_small_under_scales(*kernels_, scaled_->system, goal.side, second->refiner, k);
   });
   if (std::ssize(doubtful) == goal.answers) refinement.failure.clear();
@@ -263,11 +307,40 @@ std::unique_ptr<ScaledProblem> Solver::make_problem(Equilibration equilibration)
   return std::make_unique<ScaledProblem>(*kernels_, a_, std::move(equilibration), [this] { report(0); });
 }
 
-void Solver::factor(ScaledProblem& problem, Side side) {
+void Solver::factor(ScaledProblem& problem, Side side, bool may_drop) {
   const NvtxRange nvtx("solve.factor");
   Rung rung = rung_;
   rung.side = side;
-  problem.factors = problem.system.factor(rung, [this](double share) { report(kFactoringShare * share); });
+  PivotForecast forecast(rung, a_->rows());
+  Report watch{[this](double share) { report(kFactoringShare * share); }};
+  if (may_drop) {
+    watch.pivots = [&](std::span<const double> pivots) {
+      if (const std::string why = forecast.take(pivots); !why.empty()) throw Dropped(why);
+    };
+  }
+  problem.factors = problem.system.factor(rung, watch);
+}
+
+// The old factors stay until the new ones are made, so a failure or a cancellation loses nothing.
+void Solver::promote_if_it_pays(Index columns) {
+  constexpr int kUsualSteps = 2;
+  if (options_.factor != Factor::kAuto || rung_.factor == Factor::kFp64 || needs_probe_ ||
+      !variants().takes_short_cuts ||
+      !(steps_spent_ + kUsualSteps * cost_of_a_step(columns) > steps_worth_fp64_factors(evidence_))) {
+    return;
+  }
+  const NvtxRange nvtx("solve.promote");
+  Rung lasting = lasting_rung(rung_, evidence_);
+  std::unique_ptr<Factors> factors;
+  try {
+    factors = scaled_->system.factor(lasting, {[this](double share) { report(kFactoringShare * share); }});
+  } catch (const MachineError&) {
+    factors.reset();  // There is no room for both.
+  }
+  steps_spent_ = -HUGE_VAL;
+  if (!factors || factors->has_zero_pivot()) return;
+  scaled_->factors = std::move(factors);
+  rung_ = std::move(lasting);
 }
 
 void Solver::factor_anew(Equilibration equilibration) {
@@ -312,8 +385,8 @@ void Solver::rule_out_singularity() {
 }
 
 void Solver::climb() {
-  rung_ = scaled_->factors ? next_rung(options_.factor, rung_.factor, evidence_)
-                           : after_bad_pivot(options_.factor, rung_, evidence_);
+  rung_ = scaled_->factors || was_dropped_ ? next_rung(options_.factor, rung_, evidence_)
+                                           : after_bad_pivot(options_.factor, rung_, evidence_);
   scaled_->factors.reset();
 }
 
@@ -322,7 +395,11 @@ void Solver::estimate_errors(Side side, bool single, SolveInfo& info) {
   double condition = 0;
   double error = 0;
   for (bool failed = true; failed;) {
-    if (!scaled_->factors) factor(*scaled_);
+    was_dropped_ = false;
+    for (; !scaled_->factors; climb()) {
+      factor(*scaled_);
+      if (scaled_->factors) break;
+    }
     failed = false;
     Operator inverse = rough_inverse(*kernels_, *scaled_->factors);
     condition = estimate_condition(scaled_->system, side, inverse);

@@ -36,9 +36,13 @@ class Solver {
 
   /// Leaves the accepted solutions in the refiners, and returns the columns that the unscaled one rescued.
   std::vector<Index> solve_columns(const Columns& columns, SolveInfo& info);
+  /// Factors on the current rung. Returns why that failed, or nothing.
+  std::string prepare_factors(const Columns& columns);
   [[nodiscard]] Goal goal_for(const Columns& columns) const;
   void load(const Columns& columns);
   Refinement refine(ScaledProblem& problem, const Goal& goal);
+  /// Those of the refined columns whose small entries other FP64 factors may get better.
+  [[nodiscard]] std::vector<Index> doubtful_columns(const Goal& goal, bool blames_only_scaling) const;
   std::vector<Index> solve_unscaled(const Columns& columns, Refinement& refinement);
   /// Stores the solutions, and adds their errors to `info`.
   void deliver(const Columns& columns, const std::vector<Index>& rescued, const AnyOutput& x,
@@ -48,7 +52,9 @@ class Solver {
 
   [[nodiscard]] std::unique_ptr<ScaledProblem> make_problem(Equilibration equilibration);
   /// Leaves no factors when Cholesky fails.
-  void factor(ScaledProblem& problem, Side side = Side::kPlain);
+  void factor(ScaledProblem& problem, Side side = Side::kPlain, bool may_drop = false);
+  /// Replaces kept factors by FP64 ones, which need no steps, once the steps would have paid for them.
+  void promote_if_it_pays(Index columns);
   void factor_anew(Equilibration equilibration);
   /// Lets FP64 factors decide, under other scales too. Throws SingularError unless that is allowed.
   void rule_out_singularity();
@@ -72,6 +78,8 @@ class Solver {
   Rung rung_;
   bool needs_probe_ = true;
   bool is_singular_ = false;
+  bool was_dropped_ = false;  ///< The last factorization was ended early.
+  double steps_spent_ = 0;
   double rounding_ = 0;  ///< The most that storing has changed a solution of the current call.
   double finished_share_ = 0;
 };

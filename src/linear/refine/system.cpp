@@ -95,7 +95,7 @@ System::System(Kernels& kernels, std::shared_ptr<Coefficients> a, Equilibration 
   caller_norms_[0] = std::ranges::max(rows.sums);
   diagonal_ = read_diagonal();
   measure_dominance(row_sums);
-  looks_positive_definite_ = caller_->offers_cholesky() && !equilibrated_copy_ &&
+  looks_positive_definite_ = caller_->offers().cholesky && !equilibrated_copy_ &&
                              std::ranges::min(diagonal_) > 0 && looks_symmetric(rows.sums);
 }
 

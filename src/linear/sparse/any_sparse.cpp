@@ -28,6 +28,8 @@ struct Choice {
 Choice choose(const Compressed& a, SparseCoefficients& sparse) {
   if (a.rows <= kMostAlwaysDense)
     return {Storage::kDense, fmt::format("it has at most {} rows", kMostAlwaysDense)};
+  if (const auto& band = sparse.band())
+    return {Storage::kSparse, fmt::format("its entries lie within {} diagonals", band->diagonals())};
   const double places = static_cast<double>(a.rows) * static_cast<double>(a.rows);
   const double dense_bytes = places * static_cast<double>(a.type.bytes() + 8 * a.type.parts());
   if (dense_bytes > available_host_bytes())
@@ -44,7 +46,7 @@ Choice choose(const Compressed& a, SparseCoefficients& sparse) {
 }
 
 Prepared prepare(const SharedCompressed& a, SolveOptions options, Storage storage, Index right_hand_sides,
-                 bool data_on_gpu) {
+                 bool data_on_gpu, const Prepared* earlier = nullptr) {
   const NvtxRange nvtx("solve.prepare_sparse");
   const Stopwatch stopwatch;
   Choice choice{a->rows == 0 ? Storage::kDense : storage, ""};
@@ -57,6 +59,9 @@ Prepared prepare(const SharedCompressed& a, SolveOptions options, Storage storag
   const int threads =
       plan_execution(Request{.device = Device::cpu(), .threads = options.threads}, {}).threads;
   if (choice.storage != Storage::kDense) sparse = std::make_unique<SparseCoefficients>(a, threads);
+  if (sparse && earlier != nullptr && earlier->sparse != nullptr &&
+      sparse->reuse_analysis_of(*earlier->sparse))
+    choice = {Storage::kSparse, "it reuses the analysis of the last factors"};
   if (choice.storage == Storage::kAuto) choice = choose(*a, *sparse);
 
   Prepared prepared;
@@ -92,13 +97,24 @@ SparseSolveInfo solve_sparse(const SharedCompressed& a, const AnyView& b, const 
 }
 
 AnySparseFactorization::AnySparseFactorization(const SharedCompressed& a, const SolveOptions& options,
-                                               Storage storage)
-    : matrix_(prepare(a, options, storage, 1, false)) {
+                                               Storage storage, const Prepared* earlier)
+    : options_(options), storage_(storage), matrix_(prepare(a, options, storage, 1, false, earlier)) {
+  options_.progress = {};  // The callback need not outlive this call.
   double unused = 0;
   const auto none = column_major(&unused, a->rows, 0);
   info_ = matrix_.describe(matrix_.solver ? matrix_.solver->solve(none, none, {.progress = options.progress})
                                           : dense_factors_.emplace(view_of(matrix_.dense), options).info());
   info_.seconds += matrix_.choice.seconds;
+}
+
+std::shared_ptr<const AnySparseFactorization> AnySparseFactorization::refactorized(const SharedCompressed& a,
+                                                                                   Progress progress) const {
+  const Index rows = matrix_.sparse == nullptr ? view_of(matrix_.dense).rows : matrix_.sparse->rows();
+  if (a->rows != rows)
+    throw InputError(fmt::format("the new matrix has {} rows, but the factors have {}", a->rows, rows));
+  SolveOptions options = options_;
+  options.progress = std::move(progress);
+  return std::make_shared<const AnySparseFactorization>(a, options, storage_, &matrix_);
 }
 
 SparseSolveInfo AnySparseFactorization::solve_into(const AnyView& b, const AnyOutput& x,

@@ -31,12 +31,19 @@ struct Prepared {
 
 class AnySparseFactorization {
  public:
-  AnySparseFactorization(const SharedCompressed& a, const SolveOptions& options, Storage storage);
+  AnySparseFactorization(const SharedCompressed& a, const SolveOptions& options, Storage storage,
+                         const Prepared* earlier = nullptr);
+
+  /// Factors of another matrix of this order, under the same options.
+  [[nodiscard]] std::shared_ptr<const AnySparseFactorization> refactorized(const SharedCompressed& a,
+                                                                           Progress progress) const;
 
   [[nodiscard]] SparseSolveInfo solve_into(const AnyView& b, const AnyOutput& x, const SolveCall& call) const;
   [[nodiscard]] const SparseSolveInfo& info() const { return info_; }
 
  private:
+  SolveOptions options_;
+  Storage storage_;
   Prepared matrix_;
   std::optional<AnyFactorization> dense_factors_;
   SparseSolveInfo info_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "linear/dense/variants.hpp"
 #include "linear/double_double.hpp"
 #include "linear/scaling.hpp"
 #include "linear/sparse/mumps.hpp"
@@ -35,10 +36,43 @@ void for_terms(const Compressed& a, Index row, const auto& take) {
   }
 }
 
+// Banded factors fill their band, which must be thin or mostly full already.
+std::optional<Band> useful_band_of(const Compressed& a) {
+  constexpr Index kMostThinDiagonals = 65;
+  Band band;
+  for (Index i = 0; i < a.rows; ++i) {
+    if (a.starts[i] == a.starts[i + 1]) continue;
+    band = {std::max(band.lower, i - a.columns[a.starts[i]]),
+            std::max(band.upper, a.columns[a.starts[i + 1] - 1] - i)};
+  }
+  const bool pays = band.diagonals() <= kMostThinDiagonals || band.diagonals() * a.rows <= 4 * a.entries();
+  return pays && band.is_narrow_in(a.rows) && variants().takes_short_cuts ? std::optional(band)
+                                                                          : std::nullopt;
+}
+
 }  // namespace
 
 SparseCoefficients::SparseCoefficients(std::shared_ptr<const Compressed> a, int threads)
-    : a_(std::move(a)), adjoint_(a_->adjoint()), threads_(threads) {}
+    : a_(std::move(a)), adjoint_(a_->adjoint()), threads_(threads), band_(useful_band_of(*a_)) {}
+
+// MUMPS has no Hermitian factors.
+Offers SparseCoefficients::offers() const {
+  return {
+      .cholesky = !type().is_complex, .fp64_cholesky = !type().is_complex, .banded_lu = band_.has_value()};
+}
+
+bool SparseCoefficients::reuse_analysis_of(const SparseCoefficients& earlier) {
+  const Compressed& old = *earlier.a_;
+  if (old.rows != rows()) return false;
+  for (Index i = 0; i < rows(); ++i) {
+    // An ordering counts on the diagonal that it saw.
+    if (!std::ranges::includes(old.columns_of(i), a_->columns_of(i)) ||
+        (a_->at(i, i) == 0.0 && old.at(i, i) != 0.0))
+      return false;
+  }
+  shared_->order = earlier.shared_->order;
+  return true;
+}
 
 // Estimated as the largest frontal matrix of a 3-D grid. Flatter problems are cheaper still to factor.
 Index SparseCoefficients::equivalent_order() const {
@@ -135,6 +169,7 @@ std::unique_ptr<Coefficients> SparseCoefficients::scaled_copy(const std::vector<
   });
   auto result = std::make_unique<SparseCoefficients>(std::move(copy), threads_);
   result->shared_ = shared_;
+  result->band_ = band_;
   return result;
 }
 
@@ -145,6 +180,12 @@ const std::vector<int>& SparseCoefficients::order() {
 }
 
 std::unique_ptr<Factors> SparseCoefficients::factor(const Rung& rung, Scaling scaling, const Report& report) {
+  if (rung.decomposition == Decomposition::kBandedLu && band_) {
+    const Band band = band_->oriented(rung.side);
+    shared_->factor_bytes = band.factor_bytes(rows(), type());
+    const auto at = [&](Index i, Index j) { return oriented(rung.side).at(i, j); };
+    return factor_banded({rows(), type(), band, at}, scaling);
+  }
   const SparseJob job{.scaling = scaling,
                       .order = order(),
                       .single = rung.factor != Factor::kFp64,

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <optional>
 
-#include "linear/refine/coefficients.hpp"
+#include "linear/band/band.hpp"
 #include "linear/sparse/compressed.hpp"
 
 namespace headroom::linear {
@@ -26,12 +26,15 @@ class SparseCoefficients final : public Coefficients {
   void multiply_doubled(Side side, View x, Block y) override;
   std::unique_ptr<Coefficients> scaled_copy(const std::vector<double>& rows,
                                             const std::vector<double>& columns) override;
-  /// MUMPS has no Hermitian factors.
-  [[nodiscard]] bool offers_cholesky() const override { return !a_->type.is_complex; }
+  [[nodiscard]] Offers offers() const override;
   /// The need is known only after the analysis, so `factor` checks it.
   void require_memory(Factor /*factor*/) override {}
   std::unique_ptr<Factors> factor(const Rung& rung, Scaling scaling, const Report& report) override;
 
+  /// Set where banded factors are the quickest.
+  [[nodiscard]] const std::optional<Band>& band() const { return band_; }
+  /// Takes over the ordering of a matrix that has an entry wherever this one has, and returns whether it did.
+  bool reuse_analysis_of(const SparseCoefficients& earlier);
   /// The arithmetic of sparse factors over that of dense ones.
   [[nodiscard]] double share_of_dense_work();
   /// The size of the last factors of this matrix or of its scaled copy.
@@ -50,6 +53,7 @@ class SparseCoefficients final : public Coefficients {
   std::shared_ptr<const Compressed> a_;
   Compressed adjoint_;
   int threads_;
+  std::optional<Band> band_;
   std::shared_ptr<SharedWithCopies> shared_ = std::make_shared<SharedWithCopies>();
 };
 

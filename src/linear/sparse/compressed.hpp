@@ -2,6 +2,7 @@
 
 #include <complex>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "base/coordinates.hpp"
@@ -31,6 +32,9 @@ struct Compressed {
   [[nodiscard]] Index entries() const { return std::ssize(columns); }
   [[nodiscard]] std::complex<double> value(Index entry) const {
     return type.is_complex ? std::complex(parts[2 * entry], parts[2 * entry + 1]) : parts[entry];
+  }
+  [[nodiscard]] std::span<const std::int32_t> columns_of(Index row) const {
+    return std::span(columns).subspan(starts[row], starts[row + 1] - starts[row]);
   }
   [[nodiscard]] std::complex<double> at(Index row, Index column) const;
   /// The conjugate transpose.

@@ -30,11 +30,8 @@ Graph graph_of(const Compressed& a, const Compressed& adjoint) {
   Graph graph;
   std::vector<idx_t> both;
   for (Index i = 0; i < a.rows; ++i) {
-    const auto row = [i](const Compressed& of) {
-      return std::span(of.columns).subspan(of.starts[i], of.starts[i + 1] - of.starts[i]);
-    };
     both.clear();
-    std::ranges::set_union(row(a), row(adjoint), std::back_inserter(both));
+    std::ranges::set_union(a.columns_of(i), adjoint.columns_of(i), std::back_inserter(both));
     std::ranges::remove_copy(both, std::back_inserter(graph.neighbours), i);
     graph.starts.push_back(static_cast<idx_t>(graph.neighbours.size()));
   }

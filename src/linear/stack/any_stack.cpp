@@ -1,67 +1,18 @@
-// Each system of a stack goes through the driver alone: one after another, or on a CPU thread each.
+// Small systems are solved together. Any other goes through the driver alone: in turn, or on a CPU thread.
 #include "linear/stack/any_stack.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <span>
+#include <numeric>
 #include <utility>
 
 #include "linear/refine/ladder.hpp"
+#include "linear/small/small.hpp"
 #include "runtime/share_tasks.hpp"
 
 namespace headroom::linear {
 namespace {
-
-using Axes = std::span<const StackAxis>;
-
-/// Throws InputError for lengths that no array can have.
-Index count_matrices(Axes axes) {
-  Index count = 1;
-  for (const StackAxis& axis : axes) {
-    if (axis.length < 0 || __builtin_mul_overflow(count, axis.length, &count))
-      throw InputError(fmt::format("a stack cannot have an axis of length {}", axis.length));
-  }
-  return count;
-}
-
-bool broadcasts_to(Axes axes, Axes whole) {
-  const auto fits = [](StackAxis own, StackAxis other) {
-    return own.length == 1 || own.length == other.length;
-  };
-  return axes.size() <= whole.size() && std::ranges::equal(axes, whole.last(axes.size()), fits);
-}
-
-/// Which matrix of a stack serves matrix `index` of the `whole` stack to which it broadcasts.
-Index broadcast_index(Axes axes, Axes whole, Index index) {
-  Index own = 0;
-  Index step = 1;
-  for (std::size_t back = 1; back <= axes.size(); ++back) {
-    const Index length = axes[axes.size() - back].length;
-    own += step * (index % length);
-    step *= length;
-    index /= whole[whole.size() - back].length;
-  }
-  return own;
-}
-
-/// The matrix that serves matrix `index` of the `whole` stack, which may be this one.
-template <class AnyMatrixView>
-AnyMatrixView matrix_at(const BasicStack<AnyMatrixView>& stack, Axes whole, Index index) {
-  AnyMatrixView view = stack.first;
-  index = broadcast_index(stack.axes, whole, index);
-  for (auto axis = stack.axes.rbegin(); axis != stack.axes.rend(); index /= axis++->length)
-    view.data += view.type.bytes() * axis->stride * (index % axis->length);
-  return view;
-}
-
-/// Such as "[2, 0]".
-std::string index_name(Axes axes, Index index) {
-  std::vector<Index> indices(axes.size());
-  for (std::size_t i = axes.size(); i-- > 0; index /= axes[i].length) indices[i] = index % axes[i].length;
-  return fmt::format("[{}]", fmt::join(indices, ", "));
-}
 
 /// Returns the number of systems.
 Index require_matching_stacks(const AnyStack& a, const AnyStack& b, const AnyOutputStack& x) {
@@ -94,16 +45,21 @@ void run_system(Axes axes, Index index, const auto& options, const auto& job) {
   }
 }
 
+std::vector<Index> every_system(Axes axes) {
+  std::vector<Index> systems(count_matrices(axes));
+  std::iota(systems.begin(), systems.end(), 0);
+  return systems;
+}
+
 /// Calls job(index, options) for each system, with a progress callback that counts it as its share of all.
-void run_in_turn(Axes axes, auto options, const auto& job) {
-  const Index count = count_matrices(axes);
-  Index index = 0;
-  if (options.progress && count > 1) {
+void run_in_turn(Axes axes, const std::vector<Index>& systems, auto options, const auto& job) {
+  std::size_t turn = 0;
+  if (options.progress && systems.size() > 1) {
     options.progress = [&, whole = options.progress](double share) {
-      return whole((static_cast<double>(index) + share) / static_cast<double>(count));
+      return whole((static_cast<double>(turn) + share) / static_cast<double>(systems.size()));
     };
   }
-  for (; index < count; ++index) run_system(axes, index, options, job);
+  for (; turn < systems.size(); ++turn) run_system(axes, systems[turn], options, job);
 }
 
 /// Small systems on the CPU are quicker with a thread each than with all threads in turn.
@@ -114,6 +70,17 @@ bool suits_one_thread_each(const AnyView& a, const AnyView& b, const AnyView& x,
                          a.device.is_gpu() || b.device.is_gpu() || x.device.is_gpu();
   const auto n = static_cast<double>(x.rows);
   return !needs_gpu && n * n * (n + static_cast<double>(x.columns)) <= kMostMultiplications;
+}
+
+/// Returns the systems that are left to the driver.
+std::vector<Index> solve_together(const AnyStack& a, const AnyStack& b, const AnyOutputStack& x,
+                                  const SolveOptions& options, std::vector<SolveInfo>* infos) {
+  const Device data = a.first.device.is_gpu()   ? a.first.device
+                      : b.first.device.is_gpu() ? b.first.device
+                                                : x.first.device;
+  const Execution execution = plan_execution(options, {.data = data});
+  auto left = small::solve(a, b, x, options, execution, infos == nullptr ? std::span<SolveInfo>() : *infos);
+  return left ? std::move(*left) : every_system(x.axes);
 }
 
 }  // namespace
@@ -127,20 +94,32 @@ void solve_any_stack(const AnyStack& a, const AnyStack& b, const AnyOutputStack&
         solve_any(matrix_at(a, x.axes, i), matrix_at(b, x.axes, i), matrix_at(x, x.axes, i), own);
     if (infos != nullptr) (*infos)[i] = std::move(info);
   };
-  if (count < 2 || !suits_one_thread_each(a.first, b.first, x.first, options))
-    return run_in_turn(x.axes, std::move(options), solve_one);
-  options.device = Device::cpu();
-  const Execution execution = plan_execution(options, {});
-  options.threads = 1;
-  options.progress = {};
-  share_tasks(count, execution.threads, execution, [&](std::size_t i, int, const auto&) {
-    run_system(x.axes, static_cast<Index>(i), options, solve_one);
-  });
-  execution.report(1);
+  if (count < 2) return run_in_turn(x.axes, every_system(x.axes), std::move(options), solve_one);
+  const bool by_threads = suits_one_thread_each(a.first, b.first, x.first, options);
+  if (by_threads) options.device = Device::cpu();
+  // The driver's progress starts again from 0, and the caller's never falls.
+  double reached = 0;
+  if (options.progress) {
+    options.progress = [&, whole = options.progress](double share) {
+      return whole(reached = std::max(reached, share));
+    };
+  }
+  const std::vector<Index> left = solve_together(a, b, x, options, infos);
+  const Execution host = plan_execution(
+      Request{.device = Device::cpu(), .threads = options.threads, .progress = options.progress}, {});
+  if (!by_threads) {
+    run_in_turn(x.axes, left, options, solve_one);
+  } else if (!left.empty()) {
+    options.threads = 1;
+    options.progress = {};
+    share_tasks(left.size(), host.threads, host,
+                [&](std::size_t i, int, const auto&) { run_system(x.axes, left[i], options, solve_one); });
+  }
+  if (reached < 1) host.report(1);
 }
 
 AnyStackFactorization::AnyStackFactorization(AnyStack a, const SolveOptions& options) : a_(std::move(a)) {
-  run_in_turn(a_.axes, options, [&](Index i, const SolveOptions& own) {
+  run_in_turn(a_.axes, every_system(a_.axes), options, [&](Index i, const SolveOptions& own) {
     factors_.emplace_back(matrix_at(a_, a_.axes, i), own);
   });
 }
@@ -149,7 +128,7 @@ void AnyStackFactorization::solve_into(const AnyStack& b, const AnyOutputStack& 
                                        std::vector<SolveInfo>* infos) const {
   const Index count = require_matching_stacks(a_, b, x);
   if (infos != nullptr) infos->assign(count, {});
-  run_in_turn(x.axes, call, [&](Index i, const SolveCall& own) {
+  run_in_turn(x.axes, every_system(x.axes), call, [&](Index i, const SolveCall& own) {
     const AnyFactorization& factors = factors_[broadcast_index(a_.axes, x.axes, i)];
     SolveInfo info = factors.solve_into(matrix_at(b, x.axes, i), matrix_at(x, x.axes, i), own);
     if (infos != nullptr) (*infos)[i] = std::move(info);

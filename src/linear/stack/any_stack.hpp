@@ -4,13 +4,10 @@
 
 #include <vector>
 
-#include "headroom/stack.hpp"
 #include "linear/any_solve.hpp"
+#include "linear/stack/axes.hpp"
 
 namespace headroom::linear {
-
-using AnyStack = BasicStack<AnyView>;
-using AnyOutputStack = BasicStack<AnyOutput>;
 
 void solve_any_stack(const AnyStack& a, const AnyStack& b, const AnyOutputStack& x, SolveOptions options,
                      std::vector<SolveInfo>* infos);

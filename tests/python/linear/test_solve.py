@@ -57,6 +57,30 @@ def test_agrees_with_scipy(device, factor):
     assert 0 < info.forward_error_bound <= 1e-8
 
 
+@pytest.mark.parametrize("shape", [(7, 4, 4), (2, 3, 3, 3), (1, 4, 4)])
+def test_a_stack_of_vectors_is_taken_where_numpy_has_no_reading(shape, device):
+    a, b = random_system(shape, shape[:-1], np.float64)
+    expected = np.linalg.solve(a, b[..., None])[..., 0]
+    assert_close(headroom.solve(a, b, device=device), expected)
+    assert_close(headroom.factorize(a, device=device).solve(b), expected)
+    a, b = random_system((3, 3, 3), (3, 3), np.float64)
+    assert_close(headroom.solve(a, b, device=device), np.linalg.solve(a, b[None]))
+
+
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
+def test_refactorize_replaces_the_factors_unless_it_fails(kind):
+    ring = 4 * np.eye(600) + np.roll(np.eye(600), 1, 1)
+    factors, b = headroom.factorize(kind(ring), estimate_error=True, device="cpu"), np.arange(600.0)
+    assert factors.refactorize(kind(ring * (2 + 1j))) is factors
+    assert ("reuses" in factors.info.storage_reason) == (kind is not np.asarray)
+    assert factors.info.condition_estimate > 1
+    with pytest.raises(headroom.SingularError):
+        factors.refactorize(kind(ring - 5 * np.eye(600)))
+    with pytest.raises(headroom.InputError, match=r"\(5, 5\), but the factors have \(600, 600\)"):
+        factors.refactorize(kind(np.eye(5)))
+    assert_close(factors.solve(b), np.linalg.solve(ring * (2 + 1j), b))
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.complex128])
 @pytest.mark.parametrize(("shape_a", "shape_b"), SHAPES)
 def test_shapes_are_numpys(shape_a, shape_b, dtype):
@@ -86,7 +110,8 @@ def test_other_types_agree_with_scipy_within_their_bound(device, dtype):
     a, b = (array.real.astype(dtype) if dtype == "f4" else array.astype(dtype) for array in (a, b))
     exact = scipy.linalg.solve(a.astype("c16"), b.astype("c16"))
     for accuracy in "standard", "full":
-        x, info = headroom.solve(a, b, device=device, accuracy=accuracy, return_info=True)
+        factor = "fp32" if device == "cpu" else "auto"
+        x, info = headroom.solve(a, b, device=device, factor=factor, accuracy=accuracy, return_info=True)
         assert x.dtype == dtype
         assert info.factor != "fp64"
         assert info.backward_error <= np.sqrt(300) * np.finfo(dtype).eps / 2

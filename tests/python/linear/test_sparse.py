@@ -47,7 +47,8 @@ def test_takes_every_layout(layout, kind):
 def test_factors_solve_every_side_in_every_type(dtype, accuracy, storage):
     a, b = system(80, dtype)
     dense = a.toarray().astype(complex)
-    factors = headroom.factorize(a, storage=storage, accuracy=accuracy, estimate_error=True, device="cpu")
+    options = {"storage": storage, "accuracy": accuracy, "factor": "fp32", "device": "cpu"}
+    factors = headroom.factorize(a, estimate_error=True, **options)
     a.data[:] = 0
     assert factors.info.storage == storage
     for transposed, conjugated in np.ndindex(2, 2):
@@ -90,7 +91,7 @@ def test_a_gpu_takes_it_dense(gpu):
 
 def test_a_matrix_too_large_to_be_dense():
     n = 300_000
-    a = sp.diags([-1.0, 4.0, -2.0], [-1, 0, 1], (n, n))
+    a = sp.diags([-1.0, 4.0, -2.0, 1.0], [-1, 0, 1, n - 1], (n, n))
     x, info = headroom.solve(a, a @ np.ones(n), return_info=True)
     assert_close(x, np.ones(n))
     assert "1.44 TB" in info.storage_reason

@@ -87,4 +87,5 @@ def test_a_command(folder, command, limit, threads):
 @pytest.mark.parametrize(("megabytes", "solves"), [(130, "memory"), (480, "True"), (1500, "True")])
 def test_python(limit, field, megabytes, solves):
     printed = run_python("-c", JOBS, str(LIMITS[limit]), field, str(megabytes * 10**6)).stdout
-    assert printed.split() == ["True", solves, solves, solves]
+    # Small systems need no BLAS.
+    assert printed.split() == ["True", solves, "True", solves]

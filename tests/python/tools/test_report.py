@@ -126,7 +126,7 @@ def pages(tmp_path_factory):
         "e=0,9",
     ]
     return {
-        "solve": page_of(folder, "solve", folder / "a.npy", "--device", "cpu"),
+        "solve": page_of(folder, "solve", folder / "a.npy", "--device", "cpu", "--factor", "fp32"),
         "attend": page_of(folder, "attend", save_batch(folder / "batch.safetensors")),
         "sweep": page_of(folder, "sweep", files[0], *RULE_FLAGS),
         "top": page_of(folder, "sweep", files[0], *RULE_FLAGS, "--top", "40", "--rank-by", "max_drawdown"),

@@ -59,6 +59,11 @@ struct Triangle {
 /// Solves in place with one triangle of packed factors.
 template <class T>
 void solve_triangle(MatrixView<const T> lu, Triangle triangle, Side side, MatrixView<T> x) {
+  if (x.columns == 1) {  // TRSM would pack the triangle first.
+    return pick<T>(cblas_strsv, cblas_dtrsv, cblas_ctrsv, cblas_ztrsv)(
+        CblasColMajor, triangle.half, side == Side::kPlain ? CblasNoTrans : CblasConjTrans, triangle.diagonal,
+        narrow(x.rows), lu.data, narrow(lu.column_stride), x.data, 1);
+  }
   in_shares(x.columns, x.rows * x.rows, [&](Index left, Index columns) {
     pick<T>(cblas_strsm, cblas_dtrsm, cblas_ctrsm, cblas_ztrsm)(
         CblasColMajor, CblasLeft, triangle.half, side == Side::kPlain ? CblasNoTrans : CblasConjTrans,

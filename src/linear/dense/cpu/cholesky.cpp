@@ -13,17 +13,27 @@ constexpr blas::Triangle kLower{CblasLower, CblasNonUnit};
 template <class T>
 class Cholesky final : public Factors {
  public:
-  Cholesky(const ScaledView& a, int threads, const Report& report) : threads_(threads), square_(a, report) {}
+  Cholesky(const ScaledView& a, int threads, const Report& report)
+      : threads_(threads), square_(a, report, Copied::kLowerTriangle) {}
 
   /// Returns whether the panel's pivots were positive.
   bool eliminate(Index first, Index end, const Report& report) {
-    constexpr auto kPotrf = pick<T>(LAPACKE_spotrf_work, nullptr, LAPACKE_cpotrf_work, nullptr);
-    constexpr auto kTrsm = pick<T>(cblas_strsm, nullptr, cblas_ctrsm, nullptr);
+    constexpr auto kPotrf =
+        pick<T>(LAPACKE_spotrf_work, LAPACKE_dpotrf_work, LAPACKE_cpotrf_work, LAPACKE_zpotrf_work);
+    constexpr auto kTrsm = pick<T>(cblas_strsm, cblas_dtrsm, cblas_ctrsm, cblas_ztrsm);
     const MatrixView<T> l = square_.view();
     const int stride = narrow(l.column_stride);
     const int width = narrow(end - first);
     const Index below = l.rows - end;
-    if (kPotrf(LAPACK_COL_MAJOR, 'L', width, blas::for_lapack(&l(first, first)), stride) != 0) return false;
+    const int failed = kPotrf(LAPACK_COL_MAJOR, 'L', width, blas::for_lapack(&l(first, first)), stride);
+    if (report.pivots) {
+      // LAPACK leaves the pivot that failed as it is.
+      std::vector<double> pivots(failed > 0 ? failed : width);
+      for (Index i = 0; i < std::ssize(pivots); ++i)
+        pivots[i] = std::pow(std::real(l(first + i, first + i)), i + 1 == failed ? 1 : 2);
+      report.pivots(pivots);
+    }
+    if (failed != 0) return false;
     if (below == 0) return true;
     blas::in_shares(below, (end - first) * width, [&](Index top, Index rows) {
       kTrsm(CblasColMajor, CblasRight, CblasLower, CblasConjTrans, CblasNonUnit, narrow(rows), width,
@@ -55,8 +65,8 @@ class Cholesky final : public Factors {
  private:
   /// Applies a factored panel to some columns on its right.
   void update(Index first, int width, Index left, Index columns) const {
-    constexpr auto kHerk = pick<T>(cblas_ssyrk, nullptr, cblas_cherk, nullptr);
-    constexpr auto kGemm = pick<T>(cblas_sgemm, nullptr, cblas_cgemm, nullptr);
+    constexpr auto kHerk = pick<T>(cblas_ssyrk, cblas_dsyrk, cblas_cherk, cblas_zherk);
+    constexpr auto kGemm = pick<T>(cblas_sgemm, cblas_dgemm, cblas_cgemm, cblas_zgemm);
     const MatrixView<T> l = square_.view();
     const int stride = narrow(l.column_stride);
     const Index under = left + columns;
@@ -85,8 +95,11 @@ std::unique_ptr<Factors> factor_as(const ScaledView& a, int threads, const Repor
 
 }  // namespace
 
-std::unique_ptr<Factors> factor_cholesky(const ScaledView& a, int threads, const Report& report) {
-  return (a.matrix.type.is_complex ? factor_as<std::complex<float>> : factor_as<float>)(a, threads, report);
+std::unique_ptr<Factors> factor_cholesky(ScaledView a, Factor factor, int threads, const Report& report) {
+  // The matrix is its own adjoint, which is copied without being transposed.
+  if (!is_column_major(a.matrix)) a.matrix = a.matrix.adjoint();
+  const EntryType type{.is_complex = a.matrix.type.is_complex, .is_single = factor != Factor::kFp64};
+  return type.visit([&]<class T>(T) { return factor_as<T>(a, threads, report); });
 }
 
 }  // namespace headroom::linear::cpu

@@ -11,7 +11,7 @@ namespace headroom::linear::cpu {
 /// With partial pivoting, in FP32 or FP64.
 std::unique_ptr<Factors> factor_lu(const ScaledView& a, Factor factor, int threads, const Report& report);
 
-/// In FP32. Null when a pivot is not positive.
-std::unique_ptr<Factors> factor_cholesky(const ScaledView& a, int threads, const Report& report);
+/// Of one triangle, whose rows and columns have the same scales. Null when a pivot is not positive.
+std::unique_ptr<Factors> factor_cholesky(ScaledView a, Factor factor, int threads, const Report& report);
 
 }  // namespace headroom::linear::cpu

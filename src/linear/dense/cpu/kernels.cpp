@@ -252,14 +252,14 @@ class CpuKernels final : public Kernels {
   }
 
   void multiply_with_sizes(const AnyView& a, View x, Block y, Block sizes) override {
-    multiply(a, x, y);
     const blas::ThreadScope scope(threads_, std::max(a.rows, a.columns));
     std::fill_n(sizes.data, sizes.rows * sizes.columns, 0);
-    if (a.type.is_complex)
+    if (a.type.is_complex) {
+      multiply(a, x, y);
       return (a.type.is_single ? add_complex_sizes<float> : add_complex_sizes<double>)(a, x, sizes);
-    a.visit_real([&](auto typed) {
-      cpu::add_streamed_product<double>(1, typed, x, sizes, [](double term) { return std::abs(term); });
-    });
+    }
+    for (Index k = 0; k < y.columns; ++k) std::fill_n(&y(0, k), y.rows, 0);
+    a.visit_real([&](auto typed) { cpu::add_streamed_product<double>(1, typed, x, y, sizes); });
   }
 
   void multiply_doubled(const AnyView& a, View x, Block y) override {
@@ -269,7 +269,7 @@ class CpuKernels final : public Kernels {
 
   std::unique_ptr<Factors> factor(const ScaledView& a, Decomposition decomposition, Factor precision,
                                   const Report& report) override {
-    return decomposition == Decomposition::kCholesky ? cpu::factor_cholesky(a, threads_, report)
+    return decomposition == Decomposition::kCholesky ? cpu::factor_cholesky(a, precision, threads_, report)
                                                      : cpu::factor_lu(a, precision, threads_, report);
   }
 

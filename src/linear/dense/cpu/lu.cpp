@@ -86,6 +86,11 @@ class Lu final : public Factors {
 
   void eliminate(Index first, Index end, const Report& report) {
     factor_panel(first, end);
+    if (report.pivots) {
+      std::vector<double> sizes(end - first);
+      for (Index i = first; i < end; ++i) sizes[i - first] = std::abs(square_.view()(i, i));
+      report.pivots(sizes);
+    }
     for_slices(n_ - end, static_cast<double>(2 * (n_ - first) * (end - first)),
                [&](Index offset, Index columns) {
                  report(finished_share(n_ - end, n_));

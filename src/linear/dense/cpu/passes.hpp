@@ -3,10 +3,9 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <functional>
 
 #include "linear/dense/cpu/blas.hpp"
+#include "linear/dense/cpu/streamed.hpp"
 
 namespace headroom::linear::cpu {
 
@@ -23,61 +22,16 @@ void for_row_bands(const auto& a, const auto& work) {
   }
 }
 
+/// y += alpha a x in one pass, for a real matrix that may be of a lower precision than the vectors. With
+/// `sizes`, which is laid out as y is, that gains |alpha a| |x|.
 template <class T, class Entry>
-void add_product_by_columns(T alpha, MatrixView<const Entry> a, MatrixView<const T> x, MatrixView<T> y,
-                            auto term) {
-  // Sums are made in groups, which also keeps their rounding small.
-  constexpr Index kGroup = 8;
-  Index j = 0;
-  for (; j + kGroup <= a.columns; j += kGroup) {
-    const Entry* columns = &a(0, j);
-    for (Index first = 0; first < a.rows; first += 128) {
-      const Index end = std::min(first + 128, a.rows);
-      for (Index k = 0; k < x.columns; ++k) {
-        std::array<T, kGroup> weights{};
-        for (Index g = 0; g < kGroup; ++g) weights[g] = alpha * x(j + g, k);
-        T* out = &y(0, k);
-#pragma omp simd
-        for (Index i = first; i < end; ++i) {
-          T sum = 0;
-          for (Index g = 0; g < kGroup; ++g) sum += term(columns[i + g * a.column_stride] * weights[g]);
-          out[i] += sum;
-        }
-      }
-    }
-  }
-  for (; j < a.columns; ++j) {
-    for (Index k = 0; k < x.columns; ++k) {
-      for (Index i = 0; i < a.rows; ++i) y(i, k) += term(a(i, j) * (alpha * x(j, k)));
-    }
-  }
-}
-
-template <class T, class Entry>
-void add_product_by_rows(T alpha, MatrixView<const Entry> a, MatrixView<const T> x, MatrixView<T> y,
-                         auto term) {
-  for (Index i = 0; i < a.rows; ++i) {
-    const Entry* row = &a(i, 0);
-    for (Index k = 0; k < x.columns; ++k) {
-      const T* column = &x(0, k);
-      T sum = 0;
-#pragma omp simd reduction(+ : sum) simdlen(16)
-      for (Index j = 0; j < a.columns; ++j) sum += term(row[j] * column[j]);
-      y(i, k) += alpha * sum;
-    }
-  }
-}
-
-/// y += alpha a x in one pass, for a real matrix that may be of a lower precision than the vectors. Each
-/// product goes through `term` before it is added.
-template <class T, class Entry, class Term = std::identity>
 void add_streamed_product(T alpha, MatrixView<const Entry> a, MatrixView<const T> x, MatrixView<T> y,
-                          Term term = {}) {
+                          MatrixView<T> sizes = {}) {
   for_row_bands(a, [&](Index first, Index end) {
-    const auto rows = part(a, first, 0, end - first, a.columns);
-    const auto results = part(y, first, 0, end - first, y.columns);
-    is_column_major(a) ? add_product_by_columns(alpha, rows, x, results, term)
-                       : add_product_by_rows(alpha, rows, x, results, term);
+    const auto rows = [&](MatrixView<T> of) {
+      return of.data == nullptr ? of : part(of, first, 0, end - first, of.columns);
+    };
+    stream({alpha, part(a, first, 0, end - first, a.columns), is_column_major(a), x, rows(y), rows(sizes)});
   });
 }
 
@@ -111,8 +65,9 @@ void for_strips(const auto& a, const auto& work) {
 template <class To>
 void scale(const auto& a, const double* row_scales, const double* column_scales, MatrixView<To> to,
            auto scale_entry) {
-  const Index tile_rows = a.row_stride == 1 && to.row_stride == 1 ? a.rows : 64;
-  constexpr Index kTileColumns = 16;
+  // More rows, a power of two apart, would not fit in one set of the cache.
+  const Index tile_rows = a.row_stride == 1 && to.row_stride == 1 ? a.rows : 8;
+  constexpr Index kTileColumns = 32;
   constexpr Index kParts = EntryType::of<To>().parts();
 #pragma omp parallel for if (a.rows * a.columns >= kSmallestParallelPass)
   for (Index left = 0; left < a.columns; left += kTileColumns) {

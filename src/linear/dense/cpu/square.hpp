@@ -43,26 +43,20 @@ MatrixView<Fp64<T>> numbers_of(Block vectors) {
   return as_numbers(vectors, kIsComplex<T>).template as<Fp64<T>>();
 }
 
+enum class Copied : std::uint8_t { kAll, kLowerTriangle };
+
 /// A scaled, column-major copy of a matrix, to be factored in place. T is complex if the matrix is.
 template <class T>
 class Square {
  public:
-  Square(const ScaledView& a, const Report& report)
+  Square(const ScaledView& a, const Report& report, Copied copied = Copied::kAll)
       : memory_(padded_stride(a.matrix.rows) * a.matrix.rows, "the factors"),
         view_{memory_.data(), a.matrix.rows, a.matrix.rows, 1, padded_stride(a.matrix.rows)} {
     constexpr double kFlopsPerCopy = 400;
     for_slices(view_.columns, kFlopsPerCopy * static_cast<double>(view_.rows), [&](Index first, Index count) {
-      const double* column_scales =
-          a.column_scales == nullptr ? nullptr : a.column_scales + first * a.matrix.type.parts();
-      a.matrix.columns_from(first, count).visit([&]<class From>(MatrixView<const From> from) {
-        if constexpr (kIsComplex<From> == kIsComplex<T>) {
-          scale(from, a.row_scales, column_scales, columns_of(view_, first, count),
-                [&](Fp64<T> entry, double row, double column) {
-                  if constexpr (kIsComplex<T>) entry = a.matrix.conjugated ? std::conj(entry) : entry;
-                  return entry * row * column;
-                });
-        }
-      });
+      const Index step = copied == Copied::kAll ? count : kPanelWidth / 2;
+      for (Index left = first; left < first + count; left += step)
+        copy(a, copied == Copied::kAll ? 0 : left, left, std::min(step, first + count - left));
       report(0);
     });
   }
@@ -74,6 +68,23 @@ class Square {
   }
 
  private:
+  /// Some columns, from row `top` down.
+  void copy(const ScaledView& a, Index top, Index left, Index columns) const {
+    const auto from_line = [&](const double* scales, Index line) {
+      return scales == nullptr ? nullptr : scales + line * a.matrix.type.parts();
+    };
+    const Index rows = view_.rows - top;
+    a.matrix.block(top, left, rows, columns).visit([&]<class From>(MatrixView<const From> from) {
+      if constexpr (kIsComplex<From> == kIsComplex<T>) {
+        scale(from, from_line(a.row_scales, top), from_line(a.column_scales, left),
+              part(view_, top, left, rows, columns), [&](Fp64<T> entry, double row, double column) {
+                if constexpr (kIsComplex<T>) entry = a.matrix.conjugated ? std::conj(entry) : entry;
+                return entry * row * column;
+              });
+      }
+    });
+  }
+
   // Recursive, so that nearly all of the triangle is read by threaded products.
   void substitute(blas::Triangle triangle, Side side, MatrixView<T> y, Index first, Index end) const {
     constexpr Index kSmallest = 128;
