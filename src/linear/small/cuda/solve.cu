@@ -233,7 +233,7 @@ class Team {
 };
 
 /// `left` holds a count, and then that many systems. Spare teams repeat the last system.
-__global__ void __launch_bounds__(Teams::kMostThreads)
+__global__ void __launch_bounds__(Teams::kMostThreads, 6)
     solve_systems(const __grid_constant__ Job job, const __grid_constant__ Teams teams, Bits* left,
                   Outcome* outcomes) {
   extern __shared__ double shared[];
