@@ -1,4 +1,4 @@
-"""Times `headroom.solve` beside PyTorch on a GPU, or NumPy and SciPy on the CPU, and checks its answers.
+"""Times solves and fits beside PyTorch on a GPU, or NumPy and SciPy on the CPU, and checks the answers.
 
     PYTHONPATH=build/python python bench/solve_peers.py [--device cpu] [--case "stack 16" ...]
 
@@ -29,6 +29,8 @@ class Job(NamedTuple):
     peer: Callable[[], Any]
     a: Any
     b: Any
+    expected: Any = None
+    """For a fit, whose residual is not small."""
 
 
 def uniform(device: str, *shape: int, dtype: torch.dtype = torch.float64) -> Any:
@@ -85,6 +87,19 @@ def banded(n: int, device: str, *, width: int = 1) -> Job:
     )
 
 
+def fit(m: int, n: int, device: str, *, condition: float) -> Job:
+    """Beside the fastest of SciPy's drivers."""
+    a = uniform(device, m, n) @ (
+        np.geomspace(1, 1 / condition, n)[:, None] * np.linalg.qr(uniform(device, n, n))[0]
+    )
+    b = a @ uniform(device, n, 1) + uniform(device, m, 1) / condition
+    drivers = [
+        partial(scipy.linalg.lstsq, a, b, 1e-16, lapack_driver=name) for name in ("gelsd", "gelsy", "gelss")
+    ]
+    peer = min(drivers, key=lambda call: seconds_of(call, device))
+    return Job(partial(headroom.lstsq, a, b, progress=False), peer, a, b, peer()[0])
+
+
 def stacks(*sizes: tuple[int, int]) -> dict[str, Callable[[str], Job]]:
     return {f"stack {n}": partial(general, n, stack=count) for count, n in sizes}
 
@@ -108,6 +123,8 @@ JOBS: dict[str, dict[str, Callable[[str], Job]]] = {
         "covariance in FP64 4096": partial(covariance, 4096, needs_fp64=True),
         "uniform 1024 x 1024": partial(general, 1024, columns=1024),
         "repeated 1000": partial(repeated, 1000),
+        "lstsq 1e2": partial(fit, 100_000, 500, condition=1e2),
+        "lstsq 1e10": partial(fit, 100_000, 500, condition=1e10),
         "tridiagonal 200000": partial(banded, 200_000),
         "banded 200000": partial(banded, 200_000, width=5),
         **stacks((200_000, 3), (50_000, 8), (5_000, 32), (1_000, 64), (200, 128)),
@@ -117,7 +134,8 @@ JOBS: dict[str, dict[str, Callable[[str], Job]]] = {
 
 def backward_error(job: Job, x: Any) -> float:
     norm = abs(job.a).sum(-1).max()
-    return float(abs(job.b - job.a @ x).max() / (norm * abs(x).max()))
+    b = job.b if job.expected is None else job.a @ job.expected
+    return float(abs(b - job.a @ x).max() / (norm * abs(x).max()))
 
 
 def seconds_of(call: Callable[[], Any], device: str) -> float:

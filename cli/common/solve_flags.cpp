@@ -62,8 +62,8 @@ SolveOptions SolveFlags::options() const {
 
 void require_square(const std::string& path, std::int64_t rows, std::int64_t columns) {
   if (rows == columns && rows > 0) return;
-  throw InputError(
-      fmt::format("{}: the matrix must be square and not empty, but it is {} x {}", path, rows, columns));
+  throw InputError(fmt::format("{}: the matrix must be square and not empty, but it is {} x {}{}", path, rows,
+                               columns, rows > 0 && columns > 0 ? ": lstsq takes any shape" : ""));
 }
 
 AnyMatrix read_square(const std::string& path) {

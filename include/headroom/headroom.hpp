@@ -9,6 +9,7 @@
 #include "headroom/error.hpp"
 #include "headroom/io.hpp"
 #include "headroom/lane.hpp"
+#include "headroom/lstsq.hpp"
 #include "headroom/matrix.hpp"
 #include "headroom/message.hpp"
 #include "headroom/payoff.hpp"

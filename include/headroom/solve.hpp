@@ -122,6 +122,18 @@ SolveInfo solve_into(MatrixView<const std::complex<double>> a, MatrixView<const 
 SolveInfo solve_into(MatrixView<const std::complex<float>> a, MatrixView<const std::complex<float>> b,
                      MatrixView<std::complex<float>> x, const SolveOptions& options = {});
 
+/// The determinant is sign * exp(log_abs), as in NumPy. An exactly zero pivot gives 0 and minus infinity.
+struct LogDeterminant {
+  std::complex<double> sign = 1;
+  double log_abs = 0;
+};
+
+/// From FP64 factors, whatever the type. Of the options, only those that say where to run count.
+LogDeterminant slogdet(MatrixView<const double> a, const SolveOptions& options = {});
+LogDeterminant slogdet(MatrixView<const float> a, const SolveOptions& options = {});
+LogDeterminant slogdet(MatrixView<const std::complex<double>> a, const SolveOptions& options = {});
+LogDeterminant slogdet(MatrixView<const std::complex<float>> a, const SolveOptions& options = {});
+
 /// What may differ between the solves of one Factorization.
 struct SolveCall {
   bool transposed = false;       ///< Solve with the transpose of A.
@@ -144,6 +156,9 @@ class BasicFactorization {
 
   [[nodiscard]] BasicSolution<T> solve(MatrixView<const T> b, const SolveCall& call = {}) const;
   SolveInfo solve_into(MatrixView<const T> b, MatrixView<T> x, const SolveCall& call = {}) const;
+
+  /// It needs FP64 factors, which later solves then use unless a precision was asked for.
+  [[nodiscard]] LogDeterminant slogdet(const SolveCall& call = {}) const;
 
   /// What happened while factoring.
   [[nodiscard]] const SolveInfo& info() const;

@@ -64,6 +64,10 @@ template <class T>
 BasicSparseSolution<T> solve(const BasicSparseMatrix<T>& a, std::type_identity_t<MatrixView<const T>> b,
                              const SolveOptions& options = {}, Storage storage = Storage::kAuto);
 
+template <class T>
+LogDeterminant slogdet(const BasicSparseMatrix<T>& a, const SolveOptions& options = {},
+                       Storage storage = Storage::kAuto);
+
 namespace linear {
 class AnySparseFactorization;
 }
@@ -77,6 +81,8 @@ class BasicSparseFactorization {
 
   [[nodiscard]] BasicSparseSolution<T> solve(MatrixView<const T> b, const SolveCall& call = {}) const;
   SparseSolveInfo solve_into(MatrixView<const T> b, MatrixView<T> x, const SolveCall& call = {}) const;
+
+  [[nodiscard]] LogDeterminant slogdet(const SolveCall& call = {}) const;
 
   /// Replaces the factors by those of another matrix of the same order. Its ordering is reused unless it has
   /// entries in new places. After an error the old factors remain. No other call may run meanwhile.

@@ -11,6 +11,7 @@ void bind_request(nb::module_& module);
 void bind_lane(nb::module_& module);
 void bind_report(nb::module_& module);
 void bind_solve(nb::module_& module);
+void bind_lstsq(nb::module_& module);
 void bind_prices(nb::module_& module);
 void bind_probe(nb::module_& module);
 void bind_sweep(nb::module_& module);

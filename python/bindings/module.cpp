@@ -47,6 +47,7 @@ void bind(nb::module_& module) {
   bind_lane(module);
   bind_report(module);
   bind_solve(module);
+  bind_lstsq(module);
   bind_prices(module);
   bind_probe(module);
   bind_sweep(module);

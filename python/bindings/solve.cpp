@@ -1,5 +1,6 @@
 #include "results/solve.hpp"
 
+#include <nanobind/stl/complex.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
@@ -27,6 +28,13 @@ nb::list info_fields(const std::vector<Info>& infos) {
     systems.append(fields);
   }
   return systems;
+}
+
+/// A sign and a logarithm for each matrix.
+nb::list determinant_fields(const std::vector<LogDeterminant>& determinants) {
+  nb::list all;
+  for (const auto& [sign, log_abs] : determinants) all.append(nb::make_tuple(sign, log_abs));
+  return all;
 }
 
 struct Sparse {
@@ -59,6 +67,17 @@ nb::list solve_sparse(const Sparse& a, const Input& b, const Output& x, Request&
   return options.estimate_error ? info_fields(std::vector{info}) : nb::list();
 }
 
+nb::list slogdet_dense(const Input& a, Request& request) {
+  return determinant_fields(request.run(
+      [&] { return linear::slogdet_any_stack(stack_of(a, "a"), request.applied_to(SolveOptions{})); }));
+}
+
+nb::list slogdet_sparse(const Sparse& a, Request& request, std::string_view storage) {
+  return determinant_fields({request.run([&] {
+    return linear::slogdet_sparse(a.matrix, request.applied_to(SolveOptions{}), parse_storage(storage));
+  })});
+}
+
 /// Of a dense stack, or of one sparse matrix.
 class Factors {
  public:
@@ -89,6 +108,12 @@ class Factors {
     request.run(
         [&] { dense_->solve_into(stack_of(b, "b"), stack_of(x, "x"), call, with_info ? &infos : nullptr); });
     return info_fields(infos);
+  }
+
+  nb::list slogdet(Request& request) const {
+    const SolveCall call{.stream = request.stream(), .progress = request.progress()};
+    return determinant_fields(
+        request.run([&] { return sparse_ ? std::vector{sparse_->slogdet(call)} : dense_->slogdets(call); }));
   }
 
   [[nodiscard]] nb::list infos() const {
@@ -129,6 +154,8 @@ void bind_solve(nb::module_& module) {
              "options"_a);
   module.def("solve_sparse", &solve_sparse, "a"_a, "b"_a.noconvert(), "x"_a.noconvert(), "request"_a,
              "options"_a, "storage"_a);
+  module.def("slogdet", &slogdet_dense, "a"_a.noconvert(), "request"_a);
+  module.def("slogdet_sparse", &slogdet_sparse, "a"_a, "request"_a, "storage"_a);
   nb::class_<Factors>(module, "Factors")
       .def(nb::init<Input, Request&, const SolveOptions&>(), "a"_a.noconvert(), "request"_a, "options"_a)
       .def(nb::init<const Sparse&, Request&, const SolveOptions&, std::string_view>(), "a"_a, "request"_a,
@@ -136,6 +163,7 @@ void bind_solve(nb::module_& module) {
       .def(nb::init<const Factors&, const Sparse&, Request&>(), "earlier"_a, "a"_a, "request"_a)
       .def("solve", &Factors::solve, "b"_a.noconvert(), "x"_a.noconvert(), "request"_a, "transposed"_a,
            "conjugated"_a, "with_info"_a)
+      .def("slogdet", &Factors::slogdet, "request"_a)
       .def("device", &Factors::device)
       .def("infos", &Factors::infos)
       .def("hold_stream", &Factors::hold_stream, "stream"_a, "owner"_a.none());

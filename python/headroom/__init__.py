@@ -23,8 +23,12 @@ from headroom._backtest.sweep import sweep
 from headroom._backtest.trace import Trace, WalkForward, trace, walk_forward
 from headroom._errors import Error, InputError, MachineError, NoAnswerError, SingularError
 from headroom._lanes import Lane, split_lanes
+from headroom._linear.determinant import LogDeterminant
+from headroom._linear.factorization import Factorization, factorize
 from headroom._linear.info import Attempt, SolveInfo
-from headroom._linear.solve import Factorization, factorize, solve
+from headroom._linear.lstsq import LstsqInfo, lstsq
+from headroom._linear.slogdet import slogdet
+from headroom._linear.solve import solve
 from headroom._native import gpu_count, release_gpu_memory
 from headroom._payoff import Payoff, payoff
 from headroom._probe import Probe, ProbeComparison, compare_probes, probe, read_probe, write_probe
@@ -40,6 +44,8 @@ __all__ = [
     "Gradients",
     "InputError",
     "Lane",
+    "LogDeterminant",
+    "LstsqInfo",
     "MachineError",
     "NoAnswerError",
     "Payoff",
@@ -63,6 +69,7 @@ __all__ = [
     "flash_attn_varlen_qkvpacked_func",
     "flash_attn_with_kvcache",
     "gpu_count",
+    "lstsq",
     "merge",
     "pad_input",
     "payoff",
@@ -72,6 +79,7 @@ __all__ = [
     "release_gpu_memory",
     "report",
     "scaled_dot_product_attention",
+    "slogdet",
     "solve",
     "split_lanes",
     "sweep",

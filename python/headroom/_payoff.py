@@ -17,7 +17,7 @@ from headroom._backtest.bars import Bars
 from headroom._backtest.prices import bars_of
 from headroom._errors import InputError
 from headroom._lanes import Lane, visiting
-from headroom._linear.solve import solve_options
+from headroom._linear.options import solve_options
 from headroom._linear.system import System, engine_matrix
 from headroom._reported import Reported
 from headroom._request import Place, Progress, requesting

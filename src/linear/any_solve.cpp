@@ -21,13 +21,6 @@
 namespace headroom::linear {
 namespace {
 
-void require_memory_behind(const AnyView& view, const char* name) {
-  if (view.rows < 0 || view.columns < 0 || (view.data == nullptr && view.rows > 0 && view.columns > 0)) {
-    throw InputError(
-        fmt::format("{} is {} x {}, at address {}", name, view.rows, view.columns, fmt::ptr(view.data)));
-  }
-}
-
 void require_reachable(Device device, const AnyView& b, const AnyView& x) {
   for (const Device place : {b.device, x.device}) {
     if (place.is_gpu() && place != device) {
@@ -117,10 +110,18 @@ std::unique_ptr<Kernels> open_kernels(const Execution& execution) {
                                    : open_cpu_kernels(execution.threads);
 }
 
+void require_memory_behind(const AnyView& view, const char* name) {
+  if (view.rows < 0 || view.columns < 0 || (view.data == nullptr && view.rows > 0 && view.columns > 0)) {
+    throw InputError(
+        fmt::format("{} is {} x {}, at address {}", name, view.rows, view.columns, fmt::ptr(view.data)));
+  }
+}
+
 void require_square(const AnyView& a) {
   require_memory_behind(a, "the matrix");
   if (a.rows != a.columns)
-    throw InputError(fmt::format("the matrix must be square, not {} x {}", a.rows, a.columns));
+    throw InputError(
+        fmt::format("the matrix must be square, not {} x {}: lstsq takes any shape", a.rows, a.columns));
 }
 
 void require_matching(Index n, EntryType type, const AnyView& b, const AnyView& x) {
@@ -169,6 +170,20 @@ SolveInfo solve_any(const AnyView& a, const AnyView& b, const AnyOutput& x, cons
   return info;
 }
 
+LogDeterminant slogdet_any(const AnyView& a, SolveOptions options) {
+  require_square(a);
+  options.factor = Factor::kFp64;
+  if (a.type.is_complex && options.device.kind == Device::Kind::kAuto && !a.device.is_gpu() && !options.lane)
+    options.device = Device::cpu();
+  Execution execution = plan(a, Device::cpu(), options, 1);
+  return zero_if_singular([&] {
+    return run_or_fall_back(execution, [&] {
+      const auto solver = make_solver(a, execution, options, 1);
+      return solver ? solver->slogdet({.progress = options.progress}) : LogDeterminant{};
+    });
+  });
+}
+
 /// The CPU's factors, made when the GPU fails in a later solve. The GPU's are kept for input on the GPU.
 struct AnyFactorization::CpuFallback {
   ProcessMutex mutex;
@@ -196,6 +211,16 @@ AnyFactorization::AnyFactorization(const AnyView& a, const SolveOptions& options
   fallback_->options = options;
   // The callback need not outlive this call.
   fallback_->execution.progress = fallback_->options.progress = {};
+}
+
+LogDeterminant AnyFactorization::slogdet(const SolveCall& call) const {
+  if (fallback_ && a_.type.is_complex) {
+    LogDeterminant found =
+        slogdet_any(a_, {.threads = fallback_->options.threads, .progress = call.progress});
+    if (call.conjugated) found.sign = std::conj(found.sign);
+    return found;
+  }
+  return solver_ ? solver_->slogdet(call) : LogDeterminant{};
 }
 
 SolveInfo AnyFactorization::solve_into(const AnyView& b, const AnyOutput& x, const SolveCall& call) const {

@@ -9,8 +9,10 @@
 #include <span>
 #include <tuple>
 
+#include "headroom/error.hpp"
 #include "headroom/solve.hpp"
 #include "linear/check/componentwise.hpp"
+#include "linear/determinant.hpp"
 #include "linear/real_form.hpp"
 #include "runtime/execution.hpp"
 
@@ -39,6 +41,8 @@ class Factors {
   virtual void solve(Side side, View b, Block x) = 0;
   /// Known for FP64 factors only.
   [[nodiscard]] virtual bool has_zero_pivot() const { return false; }
+  /// Likewise, and only where the factors are in one process.
+  [[nodiscard]] virtual Determinant determinant() { throw InputError("these factors give no determinant"); }
 };
 
 /// What a factorization tells its caller as it goes. Either call may throw to end it.

@@ -3,6 +3,7 @@
 
 #include "headroom/sparse.hpp"
 #include "headroom/stack.hpp"
+#include "linear/least_squares/least_squares.hpp"
 #include "linear/sparse/any_sparse.hpp"
 #include "linear/stack/any_stack.hpp"
 
@@ -23,6 +24,11 @@ BasicSolution<T> BasicFactorization<T>::solve(MatrixView<const T> b, const Solve
   BasicSolution<T> solution{.x = BasicMatrix<T>(b.rows, b.columns, b.device)};
   solution.info = solve_into(b, solution.x.view(), call);
   return solution;
+}
+
+template <class T>
+LogDeterminant BasicFactorization<T>::slogdet(const SolveCall& call) const {
+  return factors_->slogdet(call);
 }
 
 template <class T>
@@ -82,6 +88,17 @@ BasicSparseSolution<T> BasicSparseFactorization<T>::solve(MatrixView<const T> b,
 }
 
 template <class T>
+LogDeterminant slogdet(const BasicSparseMatrix<T>& a, const SolveOptions& options, Storage storage) {
+  return linear::zero_if_singular(
+      [&] { return linear::slogdet_sparse(linear::share(coordinates_of(a)), options, storage); });
+}
+
+template <class T>
+LogDeterminant BasicSparseFactorization<T>::slogdet(const SolveCall& call) const {
+  return factors_->slogdet(call);
+}
+
+template <class T>
 void BasicSparseFactorization<T>::refactorize(const BasicSparseMatrix<T>& a, const Progress& progress) {
   factors_ = factors_->refactorized(linear::share(coordinates_of(a)), progress);
 }
@@ -93,25 +110,34 @@ const SparseSolveInfo& BasicSparseFactorization<T>::info() const {
 
 // The dense functions are overloads, not templates, so that matrices convert to views.
 // NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses.
-#define HEADROOM_DEFINE_SOLVERS(T)                                                                     \
-  SolveInfo solve_into(MatrixView<const T> a, MatrixView<const T> b, MatrixView<T> x,                  \
-                       const SolveOptions& options) {                                                  \
-    return linear::solve_any(a, b, x, options);                                                        \
-  }                                                                                                    \
-  BasicSolution<T> solve(MatrixView<const T> a, MatrixView<const T> b, const SolveOptions& options) {  \
-    BasicSolution<T> solution{.x = BasicMatrix<T>(b.rows, b.columns, b.device)};                       \
-    solution.info = solve_into(a, b, solution.x.view(), options);                                      \
-    return solution;                                                                                   \
-  }                                                                                                    \
-  BasicFactorization<T> factorize(MatrixView<const T> a, const SolveOptions& options) {                \
-    return {a, options};                                                                               \
-  }                                                                                                    \
-  template void solve_stack(const StackView<const T>&, const StackView<const T>&, const StackView<T>&, \
-                            const SolveOptions&, std::vector<SolveInfo>*);                             \
-  template BasicSparseSolution<T> solve(const BasicSparseMatrix<T>&, MatrixView<const T>,              \
-                                        const SolveOptions&, Storage);                                 \
-  template class BasicFactorization<T>;                                                                \
-  template class BasicStackFactorization<T>;                                                           \
+#define HEADROOM_DEFINE_SOLVERS(T)                                                                         \
+  SolveInfo solve_into(MatrixView<const T> a, MatrixView<const T> b, MatrixView<T> x,                      \
+                       const SolveOptions& options) {                                                      \
+    return linear::solve_any(a, b, x, options);                                                            \
+  }                                                                                                        \
+  BasicSolution<T> solve(MatrixView<const T> a, MatrixView<const T> b, const SolveOptions& options) {      \
+    BasicSolution<T> solution{.x = BasicMatrix<T>(b.rows, b.columns, b.device)};                           \
+    solution.info = solve_into(a, b, solution.x.view(), options);                                          \
+    return solution;                                                                                       \
+  }                                                                                                        \
+  BasicFactorization<T> factorize(MatrixView<const T> a, const SolveOptions& options) {                    \
+    return {a, options};                                                                                   \
+  }                                                                                                        \
+  LogDeterminant slogdet(MatrixView<const T> a, const SolveOptions& options) {                             \
+    return linear::slogdet_any(a, options);                                                                \
+  }                                                                                                        \
+  BasicLstsqSolution<T> lstsq(MatrixView<const T> a, MatrixView<const T> b, const LstsqOptions& options) { \
+    BasicLstsqSolution<T> solution{.x = BasicMatrix<T>(a.columns, b.columns)};                             \
+    solution.info = linear::fit_least_squares(a, b, solution.x.view(), options).info;                      \
+    return solution;                                                                                       \
+  }                                                                                                        \
+  template LogDeterminant slogdet(const BasicSparseMatrix<T>&, const SolveOptions&, Storage);              \
+  template void solve_stack(const StackView<const T>&, const StackView<const T>&, const StackView<T>&,     \
+                            const SolveOptions&, std::vector<SolveInfo>*);                                 \
+  template BasicSparseSolution<T> solve(const BasicSparseMatrix<T>&, MatrixView<const T>,                  \
+                                        const SolveOptions&, Storage);                                     \
+  template class BasicFactorization<T>;                                                                    \
+  template class BasicStackFactorization<T>;                                                               \
   template class BasicSparseFactorization<T>;
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -47,4 +47,11 @@ Json solve_json(const AnyView& x, const SparseSolveInfo& info, const linear::Sol
   return object;
 }
 
+Json lstsq_info_json(const LstsqInfo& info) {
+  return {{"method", info.method},
+          {"iterations", info.iterations},
+          {"rank", info.rank},
+          {"backward_error", info.backward_error}};
+}
+
 }  // namespace headroom::results

@@ -98,7 +98,7 @@ class _NumPy(Framework):
 
     def adopt(self, value: object, like: Array) -> Array:
         if hasattr(value, "toarray"):
-            raise InputError("only the matrix of a solve may be sparse: call toarray() on this array")
+            raise InputError("this array may not be sparse: call toarray() on this array")
         if np.ma.is_masked(value):
             raise InputError("the array has masked entries: fill them first")
         return np.asarray(untraced(value))

@@ -128,9 +128,18 @@ def needs_gradients(torch: Any, *tensors: Any) -> bool:
     return False
 
 
+def is_differentiated(*values: object) -> bool:
+    """Whether `backward()` may need a call on them. Transforms and forward mode are refused further on."""
+    torch = sys.modules.get("torch")
+    if torch is None or not any(isinstance(x, torch.Tensor) and x.requires_grad for x in values):
+        return False
+    is_plain = not is_intercepted(torch) or _only_counts_flops(torch)
+    return bool(is_plain and torch.is_grad_enabled() and torch.autograd.forward_ad._current_level < 0)
+
+
 def refuse_gradients(torch: Any, *tensors: Any) -> None:
     if needs_gradients(torch, *tensors):
         raise InputError(
-            "an input needs a gradient, and Headroom computes none: "
+            "an input needs a gradient, and this call computes none in this way: "
             "call it under torch.no_grad(), or pass tensor.detach()"
         )

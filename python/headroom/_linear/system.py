@@ -39,31 +39,47 @@ def engine_matrix(framework: Framework, a: Array) -> tuple[Array, Form]:
     refuse_capture(a, _WAITS)
     form = Form.of(framework, a, "a")
     if len(form.shape) < 2 or form.shape[-1] != form.shape[-2]:
-        raise NotSquareError(f"a must be square in its last two axes, but has shape {form.shape}")
+        advice = ": lstsq takes any shape" if len(form.shape) > 1 else ""
+        raise NotSquareError(f"a must be square in its last two axes, but has shape {form.shape}{advice}")
     return framework.cast(a, common_type(form)), form
 
 
-def _stack_shape(matrix: Form, sides: Form) -> tuple[int, ...]:
-    mismatch = f"a has shape {matrix.shape}, which does not fit b's {sides.shape}"
-    if sides.shape[-2:][:1] != matrix.shape[-1:]:
+def _stack_of(matrix: tuple[int, ...], sides: tuple[int, ...]) -> tuple[int, ...]:
+    mismatch = f"a has shape {matrix}, which does not fit b's {sides}"
+    if sides[-2:][:1] != matrix[-2:-1]:
         raise InputError(f"{mismatch}: b must be (n,), (..., n, k), or a vector for each matrix")
-    if len(sides.shape) <= 2:
-        return matrix.shape[:-2]
+    if len(sides) <= 2:
+        return matrix[:-2]
     try:
-        return np.broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
+        return np.broadcast_shapes(matrix[:-2], sides[:-2])
     except ValueError:
         raise InputError(f"{mismatch}: the leading axes do not broadcast") from None
 
 
-def _is_stack_of_vectors(matrix: Form, sides: Form) -> bool:
-    """PyTorch's reading, which counts only where NumPy has none."""
-    if len(sides.shape) < 2 or sides.shape != matrix.shape[:-1]:
+def stack_shape(matrix: Form, sides: Form) -> tuple[int, ...]:
+    return _stack_of(matrix.shape, sides.shape)
+
+
+def is_stack_of_vectors(matrix: tuple[int, ...], sides: tuple[int, ...]) -> bool:
+    """PyTorch's reading of these shapes, which counts only where NumPy has none."""
+    if len(sides) < 2 or sides != matrix[:-1]:
         return False
     try:
-        _stack_shape(matrix, sides)
+        _stack_of(matrix, sides)
     except InputError:
         return True
     return False
+
+
+def densified(b: Array) -> Array:
+    """A solution is dense, so a sparse right-hand side saves nothing."""
+    return b.toarray() if hasattr(b, "toarray") else b
+
+
+def in_class_of(b: Array, x: Array) -> Array:
+    """NumPy answers in the subclass of b, such as `numpy.matrix`."""
+    is_subclass = type(b) is not np.ndarray and isinstance(b, np.ndarray) and type(x) is np.ndarray
+    return b.__array_wrap__(x) if is_subclass else x
 
 
 def common_type(*forms: Form) -> str:
@@ -85,8 +101,8 @@ class System:
         """Calls `engine(b, x)` on stacks, and gives x the shape and type that NumPy would."""
         refuse_capture(b, _WAITS)
         sides = Form.of(self.framework, b, "b")
-        are_vectors = _is_stack_of_vectors(self.matrix, sides)
-        stack = sides.shape[:-1] if are_vectors else _stack_shape(self.matrix, sides)
+        are_vectors = is_stack_of_vectors(self.matrix.shape, sides.shape)
+        stack = sides.shape[:-1] if are_vectors else stack_shape(self.matrix, sides)
         is_vector = are_vectors or len(sides.shape) == 1
         b = self.framework.cast(b, type_name := common_type(self.matrix, sides))
         x, result = self._solve_columns(b[..., None] if is_vector else b, type_name, stack, engine)

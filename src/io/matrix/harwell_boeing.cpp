@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "io/matrix/fortran_format.hpp"
@@ -186,14 +187,11 @@ class HarwellBoeingParser {
 
   /// The two parts of a value may lie on different lines.
   void read_complex_values() {
-    std::optional<double> real_part;
+    std::array<double, 2> parts{};
+    std::size_t count = 0;
     read_fields(formats_[2], 2 * entries_, "values", [&](std::string_view field, const FortranField& form) {
-      if (real_part) {
-        add({*real_part, real(field, form)});
-        real_part.reset();
-      } else {
-        real_part = real(field, form);
-      }
+      parts.at(count++ % 2) = real(field, form);
+      if (count % 2 == 0) add({parts[0], parts[1]});
     });
   }
 

@@ -67,6 +67,13 @@ class BandedLu final : public Factors {
 
   [[nodiscard]] bool has_zero_pivot() const override { return zero_pivot_; }
 
+  [[nodiscard]] Determinant determinant() override {
+    Determinant product;
+    for (Index i = 0; i < n_; ++i) product.multiply(entry(i, i));
+    product.swap_rows(pivots_, 1);
+    return product;
+  }
+
  private:
   /// A tridiagonal matrix lies by diagonals, from the lowest, and any other by columns.
   [[nodiscard]] T& entry(Index i, Index j) const {

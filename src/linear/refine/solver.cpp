@@ -14,6 +14,7 @@
 #include "linear/dense/variants.hpp"
 #include "linear/estimates/conditioning.hpp"
 #include "linear/refine/pivot_forecast.hpp"
+#include "linear/refine/symmetric.hpp"
 #include "runtime/nvtx/range.hpp"
 
 namespace headroom::linear {
@@ -150,6 +151,52 @@ SolveInfo Solver::solve(AnyView b, AnyOutput x, const SolveCall& call) {
   report(1);
   reporter_.progress = {};
   return info;
+}
+
+// No residual can refine a determinant, so it always comes from FP64 factors.
+LogDeterminant Solver::slogdet(const SolveCall& call) {
+  const NvtxRange nvtx("solve.slogdet");
+  const std::scoped_lock lock(mutex_);
+  if (is_complex() && device().is_gpu())
+    throw InputError("the determinant of a complex matrix needs factors on the CPU");
+  const BorrowedStream borrowed(*kernels_, call.stream.value_or(options_.stream), options_.stream);
+  reporter_.progress = call.progress;
+  if (!determinant_) determinant_ = find_determinant();
+  report(1);
+  reporter_.progress = {};
+  const bool conjugates = call.conjugated && is_complex();
+  return {conjugates ? std::conj(determinant_->sign) : determinant_->sign, determinant_->log_abs};
+}
+
+LogDeterminant Solver::find_determinant() {
+  System& system = scaled_->system;
+  Rung rung = lasting_rung(rung_, evidence_);
+  rung.reason = "a determinant needs FP64 factors";
+  if (rung.decomposition == Decomposition::kCholesky && !is_hermitian(*kernels_, system))
+    rung.decomposition = Decomposition::kLu;
+  std::unique_ptr<Factors> made;
+  const Report watch{[this](double share) { report(share); }};
+  if (!scaled_->factors || rung_.factor != Factor::kFp64 || rung_.decomposition != rung.decomposition) {
+    made = system.factor(rung, watch);
+    if (!made) {
+      rung.decomposition = Decomposition::kLu;
+      made = system.factor(rung, watch);
+    }
+  }
+  Factors& factors = made ? *made : *scaled_->factors;
+  if (factors.has_zero_pivot()) return {0, -HUGE_VAL};
+  Determinant product = factors.determinant();
+  for (const Side side : {Side::kPlain, Side::kTransposed})
+    product.multiply_by_power_of_two(
+        -exponent_of(system.equation_scales(side).on_host(), a_->type().parts()));
+  const LogDeterminant found = product.logarithm();
+  if (std::isnan(found.log_abs) || found.log_abs == HUGE_VAL)
+    throw NoAnswerError("no trustworthy determinant: the entries of the FP64 factors grew too large");
+  if (made && !needs_probe_ && options_.factor == Factor::kAuto) {
+    scaled_->factors = std::move(made);
+    rung_ = std::move(rung);
+  }
+  return found;
 }
 
 std::vector<Index> Solver::solve_columns(const Columns& columns, SolveInfo& info) {

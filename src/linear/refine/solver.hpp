@@ -22,6 +22,8 @@ class Solver {
   /// With no columns, this only factors and rules out singularity.
   SolveInfo solve(AnyView b, AnyOutput x, const SolveCall& call);
 
+  LogDeterminant slogdet(const SolveCall& call);
+
   [[nodiscard]] Index order() const { return scaled_->system.order(); }
   [[nodiscard]] bool is_complex() const { return a_->type().is_complex; }
   [[nodiscard]] Device device() const { return kernels_->device(); }
@@ -59,6 +61,7 @@ class Solver {
   /// Lets FP64 factors decide, under other scales too. Throws SingularError unless that is allowed.
   void rule_out_singularity();
   void climb();
+  LogDeterminant find_determinant();
   std::unique_ptr<ScaledProblem>& unscaled(Side side) { return unscaled_.at(static_cast<int>(side)); }
 
   [[nodiscard]] bool polishes() const { return options_.accuracy == Accuracy::kFull && !is_singular_; }
@@ -80,6 +83,7 @@ class Solver {
   bool is_singular_ = false;
   bool was_dropped_ = false;  ///< The last factorization was ended early.
   double steps_spent_ = 0;
+  std::optional<LogDeterminant> determinant_;
   double rounding_ = 0;  ///< The most that storing has changed a solution of the current call.
   double finished_share_ = 0;
 };

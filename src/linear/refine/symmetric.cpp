@@ -5,6 +5,7 @@
 #include <functional>
 #include <utility>
 
+#include "linear/check/acceptance.hpp"
 #include "linear/scaling.hpp"
 
 namespace headroom::linear {
@@ -25,6 +26,7 @@ class SymmetricFactors final : public Factors {
                              std::divides());
     }
     scales_.assign(all);
+    exponent_ = -exponent_of(std::span(all).subspan(symmetric.size()), system.is_complex() ? 2 : 1);
   }
 
   bool factor(Coefficients& a, const Rung& rung, const Report& report) {
@@ -42,14 +44,38 @@ class SymmetricFactors final : public Factors {
     kernels_.scale({.matrix = x, .row_scales = from_columns}, x);
   }
 
+  [[nodiscard]] Determinant determinant() override {
+    Determinant product = inner_->determinant();
+    product.multiply_by_power_of_two(exponent_);
+    return product;
+  }
+
  private:
   Kernels& kernels_;
   Array scales_;  ///< S, S / R and S / C.
   Array work_;
+  std::int64_t exponent_ = 0;  ///< Of the determinant of R C / S^2.
   std::unique_ptr<Factors> inner_;
 };
 
 }  // namespace
+
+bool is_hermitian(Kernels& kernels, const System& system) {
+  const Index n = system.order();
+  Array memory(kernels);
+  const Block x = memory.blocks(n, 1, 4);
+  // Under these scales each term of a positive definite matrix counts as it does in the determinant.
+  std::vector<double> weights = probe(n);
+  for (Index i = 0; i < n; ++i) weights[i] *= unit_scale(std::sqrt(system.diagonal()[i]));
+  kernels.copy(weights.data(), x.data, n);
+  system.unscaled().multiply_with_sizes(Side::kPlain, x, later_block(x, 1), later_block(x, 2));
+  system.unscaled().multiply(Side::kTransposed, x, later_block(x, 3));
+  const std::vector<double> all = download(kernels, x.data, 4 * n);
+  for (Index i = 0; i < n; ++i) {
+    if (!(std::abs(all[n + i] - all[3 * n + i]) <= tolerance(0) * all[2 * n + i])) return false;
+  }
+  return true;
+}
 
 std::unique_ptr<Factors> factor_positive_definite(Kernels& kernels, const System& system, const Rung& rung,
                                                   const Report& report) {

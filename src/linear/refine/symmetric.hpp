@@ -8,6 +8,10 @@
 
 namespace headroom::linear {
 
+/// Whether one that looks positive definite equals its adjoint to rounding, as a determinant from one
+/// triangle needs.
+bool is_hermitian(Kernels& kernels, const System& system);
+
 /// Null when a pivot is not positive.
 std::unique_ptr<Factors> factor_positive_definite(Kernels& kernels, const System& system, const Rung& rung,
                                                   const Report& report);

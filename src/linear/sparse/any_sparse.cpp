@@ -96,6 +96,15 @@ SparseSolveInfo solve_sparse(const SharedCompressed& a, const AnyView& b, const 
   return matrix.describe(std::move(info));
 }
 
+LogDeterminant slogdet_sparse(const SharedCompressed& a, SolveOptions options, Storage storage) {
+  options.factor = Factor::kFp64;
+  return zero_if_singular([&] {
+    const Prepared matrix = prepare(a, options, storage, 1, false);
+    return matrix.solver ? matrix.solver->slogdet({.progress = options.progress})
+                         : slogdet_any(view_of(matrix.dense), options);
+  });
+}
+
 AnySparseFactorization::AnySparseFactorization(const SharedCompressed& a, const SolveOptions& options,
                                                Storage storage, const Prepared* earlier)
     : options_(options), storage_(storage), matrix_(prepare(a, options, storage, 1, false, earlier)) {
@@ -115,6 +124,10 @@ std::shared_ptr<const AnySparseFactorization> AnySparseFactorization::refactoriz
   SolveOptions options = options_;
   options.progress = std::move(progress);
   return std::make_shared<const AnySparseFactorization>(a, options, storage_, &matrix_);
+}
+
+LogDeterminant AnySparseFactorization::slogdet(const SolveCall& call) const {
+  return dense_factors_ ? dense_factors_->slogdet(call) : matrix_.solver->slogdet(call);
 }
 
 SparseSolveInfo AnySparseFactorization::solve_into(const AnyView& b, const AnyOutput& x,

@@ -19,6 +19,8 @@ inline SharedCompressed share(const Coordinates& a) {
 SparseSolveInfo solve_sparse(const SharedCompressed& a, const AnyView& b, const AnyOutput& x,
                              const SolveOptions& options, Storage storage);
 
+LogDeterminant slogdet_sparse(const SharedCompressed& a, SolveOptions options, Storage storage);
+
 /// The choice of storage, and a matrix made ready in it.
 struct Prepared {
   SparseSolveInfo choice;
@@ -39,6 +41,7 @@ class AnySparseFactorization {
                                                                            Progress progress) const;
 
   [[nodiscard]] SparseSolveInfo solve_into(const AnyView& b, const AnyOutput& x, const SolveCall& call) const;
+  [[nodiscard]] LogDeterminant slogdet(const SolveCall& call) const;
   [[nodiscard]] const SparseSolveInfo& info() const { return info_; }
 
  private:

@@ -17,8 +17,11 @@ namespace {
 
 // The numbers of the MUMPS user's guide, less 1 where they index an array.
 constexpr int kStart = -1, kEnd = -2, kAnalyse = 1, kFactor = 2, kSolve = 3;
-constexpr int kPrintLevel = 3, kOrdering = 6, kScaling = 7, kPlainSide = 8, kSparePercent = 13;
-constexpr int kStatus = 0, kDetail = 1, kNumbers = 8, kIndices = 9, kNegativePivots = 11, kMegabytes = 16;
+constexpr int kPrintLevel = 3, kOrdering = 6, kScaling = 7, kPlainSide = 8, kSparePercent = 13,
+              kDeterminant = 32;
+constexpr int kStatus = 0, kDetail = 1, kNumbers = 8, kIndices = 9, kNegativePivots = 11, kMegabytes = 16,
+              kExponent = 33;
+constexpr int kMantissa = 11;
 constexpr int kWholeWorld = -987654;
 
 bool means_singular(int status) { return status == -6 || status == -10; }
@@ -49,6 +52,7 @@ class Mumps final : public SparseFactors {
     state_.a = reinterpret_cast<decltype(state_.a)>(values_.data());
     // FP64 factors decide whether a matrix is singular, so they pivot more strictly than MUMPS's 0.01.
     if (!kSingle) state_.cntl[0] = 0.1F;
+    state_.icntl[kDeterminant] = kSingle ? 0 : 1;
     if (order_.empty()) return;
     state_.icntl[kOrdering] = 1;
     state_.icntl[kScaling] = 0;
@@ -110,6 +114,12 @@ class Mumps final : public SparseFactors {
   }
 
   [[nodiscard]] bool has_zero_pivot() const override { return singular_; }
+  [[nodiscard]] Determinant determinant() override {
+    Determinant product;
+    product.multiply({state_.rinfog[kMantissa], kIsComplex<T> ? state_.rinfog[kMantissa + 1] : 0});
+    product.multiply_by_power_of_two(state_.infog[kExponent]);
+    return product;
+  }
   [[nodiscard]] bool has_only_positive_pivots() const {
     return !singular_ && state_.infog[kNegativePivots] == 0;
   }

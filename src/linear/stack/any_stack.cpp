@@ -118,6 +118,15 @@ void solve_any_stack(const AnyStack& a, const AnyStack& b, const AnyOutputStack&
   if (reached < 1) host.report(1);
 }
 
+std::vector<LogDeterminant> slogdet_any_stack(const AnyStack& a, SolveOptions options) {
+  std::vector<LogDeterminant> all(count_matrices(a.axes));
+  if (all.size() > 1 && suits_one_thread_each(a.first, a.first, a.first, options))
+    options.device = Device::cpu();
+  run_in_turn(a.axes, every_system(a.axes), std::move(options),
+              [&](Index i, const SolveOptions& own) { all[i] = slogdet_any(matrix_at(a, a.axes, i), own); });
+  return all;
+}
+
 AnyStackFactorization::AnyStackFactorization(AnyStack a, const SolveOptions& options) : a_(std::move(a)) {
   run_in_turn(a_.axes, every_system(a_.axes), options, [&](Index i, const SolveOptions& own) {
     factors_.emplace_back(matrix_at(a_, a_.axes, i), own);
@@ -133,6 +142,13 @@ void AnyStackFactorization::solve_into(const AnyStack& b, const AnyOutputStack& 
     SolveInfo info = factors.solve_into(matrix_at(b, x.axes, i), matrix_at(x, x.axes, i), own);
     if (infos != nullptr) (*infos)[i] = std::move(info);
   });
+}
+
+std::vector<LogDeterminant> AnyStackFactorization::slogdets(const SolveCall& call) const {
+  std::vector<LogDeterminant> all(factors_.size());
+  run_in_turn(a_.axes, every_system(a_.axes), call,
+              [&](Index i, const SolveCall& own) { all[i] = factors_[i].slogdet(own); });
+  return all;
 }
 
 std::vector<SolveInfo> AnyStackFactorization::infos() const {

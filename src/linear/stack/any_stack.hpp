@@ -12,12 +12,15 @@ namespace headroom::linear {
 void solve_any_stack(const AnyStack& a, const AnyStack& b, const AnyOutputStack& x, SolveOptions options,
                      std::vector<SolveInfo>* infos);
 
+std::vector<LogDeterminant> slogdet_any_stack(const AnyStack& a, SolveOptions options);
+
 class AnyStackFactorization {
  public:
   AnyStackFactorization(AnyStack a, const SolveOptions& options);
 
   void solve_into(const AnyStack& b, const AnyOutputStack& x, const SolveCall& call,
                   std::vector<SolveInfo>* infos) const;
+  [[nodiscard]] std::vector<LogDeterminant> slogdets(const SolveCall& call) const;
   [[nodiscard]] std::vector<SolveInfo> infos() const;
   /// That of the first factors, or automatic for an empty stack.
   [[nodiscard]] Device device() const { return factors_.empty() ? Device() : factors_.front().info().device; }

@@ -47,10 +47,11 @@ def test_torch_views(torch, torch_device):
     assert_solves(a.real, -b.imag, headroom.solve(matrix.real, sides.conj().imag).cpu().numpy())
 
 
-def test_a_gradient_is_refused(torch):
+def test_a_gradient_is_kept_or_refused(torch):
     a = torch.eye(2, requires_grad=True)
+    assert headroom.solve(a, [1, 2]).requires_grad
     with pytest.raises(headroom.InputError, match="gradient"):
-        headroom.solve(a, [1, 2])
+        headroom.payoff("solve", a, [1, 2])
     with torch.no_grad():
         assert headroom.solve(a, [1, 2]).tolist() == [1, 2]
 

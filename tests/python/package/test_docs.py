@@ -57,7 +57,8 @@ def test_every_page_is_listed(index):
 
 
 @pytest.mark.parametrize(
-    ("engine", "needs"), [("solve", "numpy"), ("sweep", "pandas"), ("attend", "safetensors")]
+    ("engine", "needs"),
+    [("solve", "numpy"), ("fitting", "numpy"), ("sweep", "pandas"), ("attend", "safetensors")],
 )
 def test_a_worked_example_prints_what_its_page_shows(engine, needs, tmp_path, monkeypatch):
     pytest.importorskip(needs)

@@ -188,7 +188,12 @@ def test_progress_is_shown_on_a_terminal_only(monkeypatch, is_terminal, progress
 
 @pytest.mark.parametrize(
     ("engine", "needs", "says"),
-    [("solve", "numpy", "backward error"), ("sweep", "pandas", "best"), ("attend", "torch", "passed")],
+    [
+        ("solve", "numpy", "backward error"),
+        ("sweep", "pandas", "best"),
+        ("attend", "torch", "passed"),
+        ("gaussian_process", "torch", "noise 0.1"),
+    ],
 )
 def test_examples_run(engine, needs, says):
     pytest.importorskip(needs)

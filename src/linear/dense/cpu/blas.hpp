@@ -25,7 +25,8 @@ auto scalar(const T& value) {
 template <class T>
 auto for_lapack(T* entries) {
   using Types = std::tuple<float, double, lapack_complex_float, lapack_complex_double>;
-  return reinterpret_cast<std::tuple_element_t<pick<T>(0, 1, 2, 3), Types>*>(entries);
+  using Entry = std::tuple_element_t<pick<std::remove_const_t<T>>(0, 1, 2, 3), Types>;
+  return reinterpret_cast<std::conditional_t<std::is_const_v<T>, const Entry, Entry>*>(entries);
 }
 
 inline int narrow(Index value) { return static_cast<int>(value); }

@@ -62,6 +62,12 @@ class Cholesky final : public Factors {
     std::ranges::copy(work_, numbers_of<T>(x).data);
   }
 
+  [[nodiscard]] Determinant determinant() override {
+    Determinant product;
+    for (Index i = 0; i < square_.view().rows; ++i) product.multiply(std::norm(square_.view()(i, i)));
+    return product;
+  }
+
  private:
   /// Applies a factored panel to some columns on its right.
   void update(Index first, int width, Index left, Index columns) const {

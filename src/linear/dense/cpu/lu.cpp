@@ -45,6 +45,13 @@ class Lu final : public Factors {
 
   [[nodiscard]] bool has_zero_pivot() const override { return zero_pivot_; }
 
+  [[nodiscard]] Determinant determinant() override {
+    Determinant product;
+    for (Index i = 0; i < n_; ++i) product.multiply(square_.view()(i, i));
+    product.swap_rows(pivots_, 0);
+    return product;
+  }
+
  private:
   void swap_rows(auto* column, Index first, Index end) const {
     for (Index i = first; i < end; ++i) std::swap(column[i], column[pivots_[i]]);

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -20,7 +22,7 @@ Parameters make_parameters() {
 }
 
 /// Row i of the factors is row order[i] of the matrix. LAPACK's pivots count from 1.
-std::vector<int> order_after(const std::vector<std::int64_t>& pivots) {
+std::vector<int> order_after(const std::vector<int>& pivots) {
   std::vector<int> order(pivots.size());
   std::iota(order.begin(), order.end(), 0);
   for (std::size_t i = 0; i < order.size(); ++i) {
@@ -51,7 +53,8 @@ class Fp64Factors final : public Factors {
                            status.data()),
           "factoring in FP64");
     zero_pivot_ = status.download().front() != 0;
-    order_.upload(order_after(pivots.download()));
+    std::ranges::copy(pivots.download(), std::back_inserter(pivots_));
+    order_.upload(order_after(pivots_));
   }
 
   void solve(Side side, View b, Block x) override {
@@ -64,12 +67,25 @@ class Fp64Factors final : public Factors {
 
   [[nodiscard]] bool has_zero_pivot() const override { return zero_pivot_; }
 
+  /// For a complex matrix it is that of the real form.
+  [[nodiscard]] Determinant determinant() override {
+    const cuda::DeviceScope scope(gpu_.queue().device);
+    const DeviceBuffer<double> diagonal(gpu_.queue(), n_);
+    scale(gpu_.stream(), {.matrix = View{lu_.data(), n_, 1, n_ + 1, n_}},
+          column_major(diagonal.data(), n_, 1));
+    Determinant product;
+    for (const double pivot : diagonal.download()) product.multiply(pivot);
+    product.swap_rows(pivots_, 1);
+    return product;
+  }
+
  private:
   const Gpu& gpu_;
   Index n_;
   DeviceBuffer<double> lu_;
   DeviceBuffer<int> order_;
   DeviceBuffer<double> work_;
+  std::vector<int> pivots_;
   bool zero_pivot_ = false;
 };
 
