@@ -141,5 +141,5 @@ def refuse_gradients(torch: Any, *tensors: Any) -> None:
     if needs_gradients(torch, *tensors):
         raise InputError(
             "an input needs a gradient, and this call computes none in this way: "
-            "call it under torch.no_grad(), or pass tensor.detach()"
+            "pass tensor.detach(), or outside forward mode call it under torch.no_grad()"
         )

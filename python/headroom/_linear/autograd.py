@@ -93,12 +93,26 @@ def slogdet_with_gradients(
     return LogDeterminant._make(_Slogdet.apply(a, find, solver, reads_a))
 
 
-def _solve_normal(fits: list[_native.Fit], sides: Tensor) -> Tensor:
-    sides = sides.resolve_conj().contiguous()
-    solved = torch.zeros_like(sides)
-    for fit, index in zip(fits, np.ndindex(sides.shape[:-2]), strict=True):
-        fit.solve_normal(sides[index].numpy(), solved[index].numpy())
-    return solved
+class _SolveNormal(torch.autograd.Function):
+    """With A'A + ridge for a tall matrix, and AA' + ridge for a wide one."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, sides: Tensor, fits: list[_native.Fit]) -> Tensor:
+        sides = sides.resolve_conj().contiguous()
+        solved = torch.zeros_like(sides)
+        for fit, index in zip(fits, np.ndindex(sides.shape[:-2]), strict=True):
+            fit.solve_normal(sides[index].numpy(force=True), solved[index].numpy())
+        ctx.fits = fits
+        ctx.save_for_backward(a, solved)
+        return solved
+
+    @staticmethod
+    def backward(ctx: Any, d_solved: Tensor) -> tuple[Tensor | None, ...]:
+        a, solved = ctx.saved_tensors
+        d_sides = _SolveNormal.apply(a, d_solved, ctx.fits)
+        left, right = torch.cat([d_sides, solved], -1), torch.cat([solved, d_sides], -1)
+        left, right = (a @ left, right) if a.size(-2) >= a.size(-1) else (left, a.mH @ right)
+        return _gradient_for(a, -_outer(left, right, a)), d_sides, None
 
 
 class _Lstsq(torch.autograd.Function):
@@ -113,17 +127,16 @@ class _Lstsq(torch.autograd.Function):
         return x
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_x: Tensor) -> tuple[Tensor | None, ...]:
         given_a, given_b, x = ctx.saved_tensors
         wide_type = torch.promote_types(x.dtype, torch.float64)
-        a, b, x, d_x = (each.detach().to(wide_type) for each in (given_a, given_b, x, d_x))
+        a, b, x, d_x = (each.to(wide_type) for each in (given_a, given_b, x, d_x))
         b = b.expand(*x.shape[:-2], -1, -1)
         if a.size(-2) >= a.size(-1):
-            right = _solve_normal(ctx.fits, d_x)
+            right = _SolveNormal.apply(a, d_x, ctx.fits)
             left, d_b = b - a @ x, a @ right
         else:
-            left, d_b = _solve_normal(ctx.fits, b), _solve_normal(ctx.fits, a @ d_x)
+            left, d_b = _SolveNormal.apply(a, b, ctx.fits), _SolveNormal.apply(a, a @ d_x, ctx.fits)
             right = d_x - a.mH @ d_b
         d_a = None
         if ctx.needs_input_grad[0]:

@@ -181,8 +181,9 @@ def factorize(
             A sparse matrix is always copied.
         estimate_error: Fill in `condition_estimate` and `forward_error_bound`, here and in every solve.
     """
-    source = a if is_differentiated(a) else None
-    a = a if source is None else a.detach()
+    # The copy joins the graph now, so a later change of `a` in place does not reach the gradient.
+    source = (a.clone() if copy else a) if is_differentiated(a) else None
+    a = a if source is None else source.detach()
     framework = framework_of(a)
     with visiting(lane, device, a) as visit, framework.scope(a):
         options = solve_options(factor, refine, accuracy, singular, estimate_error)
@@ -194,7 +195,7 @@ def factorize(
             else:
                 given = framework.adopt(a, a)
                 matrix, form = engine_matrix(framework, given)
-                if copy and matrix is given:
+                if copy and matrix is given and source is None:
                     matrix = framework.copy(matrix)
                 factors = _native.Factors(framework.export(matrix), request, options)
         factors.hold_stream(place.stream, place.owner)

@@ -37,6 +37,16 @@ class _Options(TypedDict, total=False):
     progress: Progress
 
 
+def _as_numbers(table: Any) -> Any:
+    """pandas gives objects for columns that are nullable, or that mix floats and booleans."""
+    if not hasattr(table, "to_numpy") or (array := np.asarray(table)).dtype != object:
+        return table
+    try:
+        return array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the table holds something that is not a number: {error}") from None
+
+
 def _fit_all(
     a: Array, b: Array, *, ridge: float, rcond: float | None, device: str, threads: int, progress: Progress
 ) -> tuple[Array, list[_native.Fit]]:
@@ -96,13 +106,20 @@ def lstsq(
         SingularError: Without `rcond`, for a matrix that is rank-deficient to FP64 precision.
         NoAnswerError: No answer had a small backward error.
     """
-    b = densified(b)
+    if hasattr(a, "toarray"):
+        raise InputError("lstsq takes a dense matrix: call toarray() on a")
+    a, b = _as_numbers(a), _as_numbers(densified(b))
     shape_a, shape_b = (tuple(np.shape(x)) for x in (a, b))
     if len(shape_a) < 2:
         raise InputError(f"a must have two axes or more, but has shape {shape_a}")
     if any(getattr(number, "requires_grad", False) for number in (ridge, rcond)):
         raise InputError("ridge and rcond get no gradient: detach them")
     is_vector = len(shape_b) == 1 or is_stack_of_vectors(shape_a, shape_b)
+    if shape_b[-1 if is_vector else -2 :][:1] != shape_a[-2:-1]:
+        raise InputError(
+            f"a has shape {shape_a}, which does not fit b's {shape_b}: b needs {shape_a[-2]} rows"
+        )
+    ridge, rcond = float(ridge or 0), None if rcond is None else float(rcond)
     if is_vector:
         b = (b if hasattr(b, "__dlpack__") else np.asanyarray(b))[..., None]
     fit_all = functools.partial(

@@ -98,6 +98,7 @@ class ValueRows {
   }
 
   [[nodiscard]] Cells cells() const { return Cells(cells_).subspan(has_labels_ ? 1 : 0); }
+  [[nodiscard]] bool has_heading() const { return has_heading_; }
   [[nodiscard]] std::size_t line() const { return lines_.line(); }
 
  private:
@@ -117,6 +118,7 @@ class ValueRows {
     const bool corner = cells_.front().empty();
     const bool names = std::ranges::none_of(cells_, is_value);
     if (!names && !(corner && counts_from_zero(Cells(cells_).subspan(1)))) return false;
+    has_heading_ = true;
     has_labels_ = corner;
     return true;
   }
@@ -124,6 +126,7 @@ class ValueRows {
   LineReader lines_;
   char separator_;
   bool started_ = false;
+  bool has_heading_ = false;
   bool has_labels_ = false;
   std::vector<std::string_view> cells_;
 };
@@ -147,6 +150,17 @@ Shape find_shape(ValueRows rows, const std::filesystem::path& path) {
     refuse(path, "found no matrix: expected Matrix Market, Harwell-Boeing, .npy or rows of numbers");
   }
   return shape;
+}
+
+/// Without an index, pandas heads unnamed columns with whole numbers. A square matrix has no row to spare.
+void refuse_doubtful_header(ValueRows rows, const Shape& shape, const std::filesystem::path& path) {
+  if (shape.columns < 2 || shape.rows < 4 || shape.rows == shape.columns) return;
+  if (!rows.next() || rows.has_heading() || !counts_from_zero(rows.cells())) return;
+  const std::size_t line = rows.line();
+  if (rows.next() &&
+      std::ranges::any_of(rows.cells(), [](std::string_view cell) { return cell.find('.') != cell.npos; }))
+    refuse(path, line,
+           "this may be pandas' header: save with header=False, or if it is data write its 0 as 0.0");
 }
 
 /// The first value that can be read in only one way decides the decimal mark.
@@ -199,6 +213,7 @@ std::string why_not_entry(std::string_view cell, std::int64_t column) {
 AnyMatrix parse_matrix_csv(std::string_view text, const std::filesystem::path& path) {
   ValueRows rows(text);
   const Shape shape = find_shape(rows, path);
+  refuse_doubtful_header(rows, shape, path);
   const DecimalMark mark = find_mark(rows, path);
   const bool complex = text.find_first_of("ijIJ") != text.npos && has_complex_value(rows);
   MatrixEntries matrix(shape.rows, shape.columns, Symmetry::kGeneral, complex);

@@ -28,7 +28,9 @@ class Driver {
     // FP32 halves the Gram matrix's time and adds a few passes, which only a wide one repays.
     constexpr Index kFewestFp32Columns = 1500;
     const bool forced = !variants().takes_short_cuts;
-    const bool gram_pays = !rcond && (forced || (tall_.rows() >= 2 * n_ && 8 * count_ <= n_ + 8));
+    // Reflections would lose a matrix that is small beside its ridge.
+    const bool gram_pays =
+        !rcond && (forced || tall_.has_ridge() || (tall_.rows() >= 2 * n_ && 8 * count_ <= n_ + 8));
     const bool is_done =
         gram_pays && (((forced || n_ >= kFewestFp32Columns) && try_gram(true)) || try_gram(false));
     if (!is_done) reflect(rcond);
@@ -65,7 +67,9 @@ class Driver {
       std::vector<double> latest;
       BasicMatrix<T> g = measure(y.view(), latest);
       for (Index k = 0; k < count_; ++k) {
-        is_settled[k] = is_settled[k] || latest[k] <= aim || (step > 1 && !(latest[k] < errors[k] / 4));
+        // Under a large ridge zero is backward stable already, yet one step gives x its own digits.
+        is_settled[k] =
+            is_settled[k] || (step > 0 && latest[k] <= aim) || (step > 1 && !(latest[k] < errors[k] / 4));
         errors[k] = latest[k];
       }
       triangle_->solve(Side::kTransposed, g.view());
@@ -96,10 +100,10 @@ class Driver {
                                       4 * std::sqrt(static_cast<double>(n_)));
     const Index rank = triangle_->rank(rcond.value_or(noise));
     if (rank < n_ && !rcond) {
-      throw SingularError(
-          fmt::format("the matrix has rank {} to FP64 precision, but {} {}: give rcond for the "
-                      "shortest of its many solutions, or {} ridge",
-                      rank, n_, is_wide_ ? "rows" : "columns", tall_.has_ridge() ? "a larger" : "a"));
+      throw SingularError(fmt::format(
+          "the matrix has rank {} to FP64 precision, but {} {}: give rcond, such as 1e-10, for the "
+          "shortest of its many solutions, or {} ridge",
+          rank, n_, is_wide_ ? "rows" : "columns", tall_.has_ridge() ? "a larger" : "a"));
     }
     if (rank < n_) truncated_.emplace(*triangle_, *rcond);
     const auto divide = [&](Side side, MatrixView<T> x) {

@@ -32,6 +32,13 @@ TEST(MatrixCsv, ReadsRowsAsProgramsAndPeopleWriteThem) {
   EXPECT_EQ(read_csv("1\n2\n3\n").rows(), 3);
 }
 
+TEST(MatrixCsv, AsksAboutAFirstRowThatMayBePandasHeader) {
+  const std::string rows = "1.0,0.5\n1.0,2.5\n1.0,3.5\n";
+  EXPECT_ERROR(read_csv("0,1\n" + rows), InputError, "line 1: this may be pandas' header");
+  for (const std::string& text : {"0.0,1\n" + rows, "a,b\n0,1\n" + rows, std::string("0,1\n1,1\n2,1\n3,1\n")})
+    EXPECT_NO_THROW(read_csv(text));
+}
+
 TEST(MatrixCsv, NamesTheLineAndTheCause) {
   EXPECT_ERROR(read_csv("1,2\n\n3\n4,5\n"), InputError,
                "a.txt, line 3: expected 2 values, as in the first row, found 1");

@@ -59,7 +59,8 @@ def test_slogdet(torch_device):
 @pytest.mark.parametrize("types", TYPES)
 @pytest.mark.parametrize("shapes", [((9, 3), (9,)), ((3, 9), (3,)), ((2, 5, 4), (5, 2)), ((4, 5), (2, 4, 2))])
 def test_lstsq(shapes, types, ridge):
-    assert gradcheck(lambda a, b: headroom.lstsq(a, b, ridge=ridge), operands(shapes, types), fast_mode=True)
+    for check in gradcheck, gradgradcheck:
+        assert check(lambda a, b: headroom.lstsq(a, b, ridge=ridge), operands(shapes, types), fast_mode=True)
 
 
 def test_an_ill_conditioned_fit_has_pytorchs_gradient():
@@ -89,6 +90,18 @@ def test_a_matrix_that_changed_is_refused_unless_it_was_copied():
         with pytest.raises(RuntimeError, match="inplace"):
             x.sum().backward()
     torch.testing.assert_close(torch.autograd.grad(kept.sum(), b)[0], expected)
+
+
+def test_a_buffer_may_be_reused_once_it_is_factored():
+    a, b = operands([(4, 4), (4,)], TYPES[0])
+    buffer = a * 1
+    factors = headroom.factorize(buffer)
+    buffer.mul_(2)
+    ours, theirs = (
+        factors.solve(b).sum() + factors.slogdet()[1],
+        torch.linalg.solve(a, b).sum() + a.slogdet()[1],
+    )
+    torch.testing.assert_close(*(torch.autograd.grad(loss, a) for loss in (ours, theirs)))
 
 
 def test_a_truncated_fit_has_none():

@@ -144,6 +144,20 @@ def test_bad_input_is_named(a, b, options, cause):
         headroom.lstsq(a, b, **options)
 
 
+@pytest.mark.parametrize("columns", [1, 40])
+@pytest.mark.parametrize("shape", [(3, 2), (2, 3), (3, 3)])
+def test_a_ridge_that_dwarfs_the_matrix_leaves_x_its_digits(shape, columns):
+    rng = np.random.default_rng(6)
+    a, b = 1e-20 * normal(rng, shape), normal(rng, (shape[0], columns))
+    assert_close(headroom.lstsq(a, b, ridge=1), a.T @ b)
+
+
+def test_a_frame_with_dummies():
+    pd = pytest.importorskip("pandas")
+    frame = pd.get_dummies(pd.DataFrame({"size": [1.5, 2, 4, 3], "town": list("abab")}))
+    assert_close(headroom.lstsq(frame, pd.Series([4, 4, 9, 6], dtype="Float64")) + 1, np.array([3.0, 2, 1]))
+
+
 def test_solve_points_to_it():
     with pytest.raises(np.linalg.LinAlgError, match="lstsq"):
         headroom.solve(np.ones((3, 2)), np.ones(3))

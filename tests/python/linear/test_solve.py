@@ -67,6 +67,37 @@ def test_a_stack_of_vectors_is_taken_where_numpy_has_no_reading(shape, device):
     assert_close(headroom.solve(a, b, device=device), np.linalg.solve(a, b[None]))
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize(
+    "assume_a",
+    ["gen", "sym", "her", "pos", "diagonal", "tridiagonal", "upper triangular", "lower triangular"],
+)
+def test_scipys_keywords(assume_a, lower, dtype):
+    a, b = random_system((6, 6), (6, 2), dtype)
+    np.fill_diagonal(a, 20)
+    unread = assume_a in ("sym", "her", "pos") and ((0, 5) if lower else (5, 0))
+    if unread:
+        a[unread] = np.nan
+    options = {"assume_a": assume_a, "lower": lower, "check_finite": False}
+    whole = {
+        "diagonal": np.diag(np.diag(a)),
+        "tridiagonal": np.triu(np.tril(a, 1), -1),
+        "upper triangular": np.triu(a),
+        "lower triangular": np.tril(a),
+    }.get(assume_a, a)
+    inverse = scipy.linalg.solve(whole, np.eye(6), **(options if unread else {}))
+    assert_close(headroom.solve(a, scipy.sparse.csr_array(b), overwrite_a=True, **options), inverse @ b)
+    assert_close(headroom.solve(a, b, transposed=True, **options), inverse.T @ b)
+
+
+def test_the_answer_is_in_the_subclass_of_b():
+    class Tagged(np.ndarray):
+        pass
+
+    assert type(headroom.solve(np.eye(2), np.ones(2).view(Tagged))) is Tagged
+
+
 @pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
 def test_refactorize_replaces_the_factors_unless_it_fails(kind):
     ring = 4 * np.eye(600) + np.roll(np.eye(600), 1, 1)
@@ -163,7 +194,6 @@ def test_a_singular_matrix_raises_linalgerror(device):
         (np.eye(1), ["1"], {}, TypeError, "convert it"),
         ([[np.nan]], [1], {}, headroom.InputError, "NaN"),
         (np.ma.masked_equal(np.eye(2), 0), np.ones(2), {}, headroom.InputError, "masked"),
-        (np.eye(2), scipy.sparse.eye(2), {}, headroom.InputError, "toarray"),
         (np.eye(2), np.ones(2), {"factor": "fp7"}, headroom.InputError, "fp7"),
         (np.eye(2), np.ones(2), {"device": "tpu"}, headroom.InputError, "tpu"),
         (np.eye(2), np.ones(2), {"device": "gpu:99"}, headroom.MachineError, "(?i)gpu"),
