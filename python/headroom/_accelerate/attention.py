@@ -45,6 +45,11 @@ def _has_gpu() -> bool:
     return _native.gpu_count() > 0
 
 
+@_while_compiling
+def _is_hopper(gpu: int) -> bool:
+    return bool(torch.cuda.get_device_capability(gpu) == (9, 0))
+
+
 def count_fused() -> None:
     _count("the layer takes its fused path, unless torch.backends.mha.set_fastpath_enabled(False)")
 
@@ -62,12 +67,23 @@ def _why_slower_on_gpu(q: Tensor, k: Tensor, mask: Tensor | None) -> str | None:
     return None
 
 
+def _why_slower_to_train(dim: int, keys: int, is_hopper: bool) -> str | None:
+    """On a GPU, without a mask. The backward pass takes seven products where PyTorch's takes five."""
+    if dim not in (64, 128):
+        return "the backward pass on a GPU gains only at head sizes 64 and 128"
+    if not is_hopper and keys >= 2048:
+        return "PyTorch's backward pass is faster on long sequences, except on Hopper"
+    return None
+
+
 def _why_slower(
     q: Tensor, k: Tensor, mask: Tensor | None, dtype: torch.dtype, trains: bool, dropout_p: float
 ) -> str | None:
     """All that is known of where PyTorch is the faster."""
     if q.is_cuda:
-        return _why_slower_on_gpu(q, k, mask)
+        if (reason := _why_slower_on_gpu(q, k, mask)) or not trains or mask is not None:
+            return reason
+        return _why_slower_to_train(q.size(-1), k.size(-2), _is_hopper(q.device.index))
     queries, keys = q.size(-2), k.size(-2)
     if q.numel() * keys < 2**22:
         return _TOO_SMALL
