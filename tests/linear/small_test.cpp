@@ -8,6 +8,7 @@
 
 #include "base/random.hpp"
 #include "linear/check/reference.hpp"
+#include "linear/dense/variants.hpp"
 #include "linear/spectra.hpp"
 #include "linear/stack/any_stack.hpp"
 #include "linear/systems.hpp"
@@ -18,7 +19,11 @@
 namespace headroom::linear {
 namespace {
 
-using SmallSystems = test::OnEveryDevice;
+class SmallSystems : public test::OnEveryDevice {
+ protected:
+  SmallSystems() { variants().solves_small_on_gpu = true; }
+  void TearDown() override { variants() = {}; }
+};
 HEADROOM_ON_EVERY_DEVICE(SmallSystems);
 
 /// Matrices side by side, with random entries.

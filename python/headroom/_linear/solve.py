@@ -17,7 +17,7 @@ from headroom._request import Progress, requesting
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# Up to this order, solving a stack again is quicker than keeping factors for each matrix.
+# Up to this order, solving a stack again on the CPU is quicker than keeping factors for each matrix.
 _LARGEST_SMALL_ORDER = 64
 
 
@@ -125,7 +125,8 @@ def _solve_with_gradients(
     from headroom._linear.autograd import solve_with_gradients
 
     shape = tuple(np.shape(a))
-    if return_info or len(shape) < 3 or shape[-1] > _LARGEST_SMALL_ORDER:
+    on_gpu = any(getattr(x, "is_cuda", False) for x in (a, b))
+    if return_info or on_gpu or len(shape) < 3 or shape[-1] > _LARGEST_SMALL_ORDER:
         if getattr(b, "is_cuda", False) and options["device"] == "auto":
             options["device"] = f"gpu:{b.device.index}"
         factors = factorize(

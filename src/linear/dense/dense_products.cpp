@@ -15,8 +15,8 @@ void DenseProducts::multiply_by_bands(const AnyView& a, View x, Block y, const a
   const Index height = std::clamp<Index>(y.rows / 32, 128, 1024) / parts;
   for (Index top = 0; top < a.rows; top += height) {
     const Index rows = std::min(height, a.rows - top);
-    // The band keeps the matrix's layout, so that filling it transposes nothing.
-    const bool by_columns = is_column_major(a);
+    // A CPU transposes slowly, so there the band keeps the matrix's layout.
+    const bool by_columns = is_column_major(a) || kernels_.device().is_gpu();
     const AnyView own = a.block(top, 0, rows, a.columns);
     const Block band = by_columns ? band_.blocks(rows * parts, x.rows) : band_.blocks(x.rows, rows * parts);
     fill_band(by_columns ? own : own.adjoint(), band);

@@ -56,7 +56,7 @@ Job job_of(const AnyStack& a, const AnyStack& b, const AnyOutputStack& x) {
 
 bool suits(const Job& job, const Execution& execution) {
   if (execution.device.is_gpu()) {
-    return job.order <= Teams::kMostThreads && job.count <= INT_MAX &&
+    return variants().solves_small_on_gpu && job.order <= Teams::kMostThreads && job.count <= INT_MAX &&
            Teams(job).shared_bytes() <= Teams::most_shared_bytes(gpu_info(execution.device.index)) &&
            (job.count > 1 || job.columns <= 8);
   }
