@@ -39,7 +39,7 @@ Cells with_metric_names(Cells cells) {
 }
 
 Cells with_metrics(Cells cells, const Metrics& metrics) {
-  constexpr std::array<int, Metrics::kNames.size()> kDecimals = {0, 2, 4, 4, 2, 2, 3, 3, 3, 2};
+  constexpr std::array<int, Metrics::kNames.size()> kDecimals = {0, 2, 4, 4, 2, 2, 3, 3, 3, 2, 4, 2};
   for (std::size_t i = 0; i < kDecimals.size(); ++i) cells.push_back(cell(metrics.values()[i], kDecimals[i]));
   return cells;
 }
@@ -52,8 +52,9 @@ std::string time_at(const Subject& subject, std::size_t bar) { return subject.ti
 
 std::string describe_terms(const Subject& subject, Fill fill, const SweepSetting& setting) {
   const SweepOptions& options = subject.options;
-  const std::string fee =
+  std::string fee =
       options.fee == 0 ? "no fee (see --fee)" : fmt::format("fee {:g}% a side", 100 * options.fee);
+  if (!subject.strategy.fee.empty()) fee = "fee " + subject.strategy.fee + " a side";
   const bool lacks_opens = options.fill == Fill::kAuto && fill == Fill::kClose;
   return fmt::format("fill {}{}, {}{}, rounding {}, days in {}, {:.4g} returns a year", choice_name(fill),
                      lacks_opens ? " (there are no opens)" : "", fee,
@@ -61,14 +62,23 @@ std::string describe_terms(const Subject& subject, Fill fill, const SweepSetting
                      choice_name(options.rounding), setting.tz, setting.periods_per_year);
 }
 
-std::string describe_stops(const Subject& subject) {
+/// The terms that are given, each after its name.
+std::string listed(std::initializer_list<std::pair<const char*, std::string>> terms) {
   std::string text;
-  for (const auto& [name, value] : {std::pair("loss", subject.strategy.stop_loss),
-                                    {"take-profit", subject.strategy.take_profit},
-                                    {"trailing", subject.strategy.trailing_stop}}) {
+  for (const auto& [name, value] : terms) {
     if (!value.empty()) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", name, value);
   }
-  const bool lacks_range = subject.prices.high.empty() || subject.prices.low.empty();
+  return text;
+}
+
+std::string describe_stops(const Subject& subject) {
+  const Strategy& strategy = subject.strategy;
+  const std::string text = listed({{"loss", strategy.stop_loss},
+                                   {"take-profit", strategy.take_profit},
+                                   {"trailing", strategy.trailing_stop},
+                                   {"reenter", strategy.reenter ? "at once" : ""}});
+  const PricesView& prices = subject.prices.members.empty() ? subject.prices : subject.prices.members.front();
+  const bool lacks_range = prices.high.empty() || prices.low.empty();
   return text.empty() || !lacks_range ? text : text + " (there are no highs and lows to touch them)";
 }
 
@@ -94,13 +104,14 @@ std::string describe_drift(const SweepCheck& check) {
 
 /// What both kinds of result start with.
 std::string opening(const std::string& symbol, const Subject& subject, const auto& result) {
-  const auto& [prices, strategy, options, notes] = subject;
+  const auto& [prices, strategy, options, notes, instrument] = subject;
   const std::size_t bars = prices.close.size();
   const SweepSetting& setting = result.setting;
   const std::size_t traded = setting.end_bar - setting.first_bar;
-  return line("symbol", symbol) +
-         line("prices", fmt::format("{} bars from {} to {}, close {} to {}", bars, time_at(subject, 0),
-                                    time_at(subject, bars - 1), prices.close.front(), prices.close.back())) +
+  return line("symbol", symbol) + line("basket", prices.symbols.empty() ? "" : subject.title()) +
+         line(prices.symbols.empty() ? "prices" : "index",
+              fmt::format("{} bars from {} to {}, close {} to {}", bars, time_at(subject, 0),
+                          time_at(subject, bars - 1), prices.close.front(), prices.close.back())) +
          line("traded", traded == bars ? ""
                                        : fmt::format("{} bars from {} to {}", traded,
                                                      time_at(subject, setting.first_bar),
@@ -108,8 +119,15 @@ std::string opening(const std::string& symbol, const Subject& subject, const aut
          line("long", strategy.long_rule) + line("short", strategy.short_rule) +
          line("exit long", strategy.exit_long) + line("exit short", strategy.exit_short) +
          line("where", options.where) + line("stops", describe_stops(subject)) +
-         line("max bars", strategy.max_bars) + line("exits", setting.exits) +
-         line("terms", describe_terms(subject, result.fill, setting));
+         line("max bars", strategy.max_bars) + line("flat at", strategy.flat_at) +
+         line("stake", listed({{"size", strategy.size},
+                               {"risk", strategy.risk},
+                               {"leverage", strategy.leverage},
+                               {"funding", strategy.funding}})) +
+         line("rotation",
+              listed(
+                  {{"score", strategy.score}, {"hold", strategy.hold}, {"rebalance", strategy.rebalance}})) +
+         line("exits", setting.exits) + line("terms", describe_terms(subject, result.fill, setting));
 }
 
 std::string ranked_table(const SweepResult& result) {

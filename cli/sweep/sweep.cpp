@@ -45,10 +45,14 @@ class SweepRun {
         parameters_(flags.parameters()),
         options_(flags.options()),
         spread_(flags.spread()),
-        ran_on_(describe(spread_)) {
+        ran_on_(describe(spread_)),
+        instrument_(flags.reading.symbol.empty()
+                        ? std::filesystem::path(flags.files.front()).filename().string()
+                        : flags.reading.symbol) {
     doubt_fraction("--fee", flags.fee, 0.01);
     doubt_fraction("--slippage", strategy_.slippage, 0.01);
     doubt_fraction("--take-profit", strategy_.take_profit, 1);
+    doubt_fraction("--risk", strategy_.risk, 0.25);
   }
 
   SweepRun(const SweepFlags& flags, const StoredSweep& stored)
@@ -93,15 +97,8 @@ class SweepRun {
   }
 
  private:
-  /// Every file is read before any is swept, so that a bad one costs no time.
   [[nodiscard]] std::vector<SymbolPrices> read() const {
-    const std::vector<std::filesystem::path> paths(flags_.files.begin(), flags_.files.end());
-    std::vector<SymbolPrices> all;
-    if (flags_.each) {
-      all = read_symbols(paths, flags_.reading);
-    } else {
-      all.push_back({.prices = read_prices(paths, flags_.reading)});
-    }
+    std::vector<SymbolPrices> all = flags_.read();
     for (const auto& [symbol, prices] : all) {
       for (const std::string& note : prices.notes) warn(symbol, note);
     }
@@ -128,7 +125,8 @@ class SweepRun {
     if (result.check.passed) write_tables({symbol, prices}, result);
     if (!result.check.passed && failure_.empty()) failure_ = about(symbol, result.check.mismatch);
 
-    const results::SweepSubject subject{prices, strategy_, options_, prices.notes};
+    const results::SweepSubject subject{prices, strategy_, options_, prices.notes,
+                                        symbol.empty() ? instrument_ : symbol};
     text_ += (text_.empty() ? "" : "\n") +
              summary_of(symbol, subject, result, ran_on_.empty() ? cli::describe(result.device) : ran_on_);
     // Merged shards may come from a GPU that this machine lacks, and so cannot name.
@@ -187,6 +185,7 @@ class SweepRun {
   SweepOptions options_;
   Spread spread_;
   std::string ran_on_;  ///< Empty for one device of this machine.
+  std::string instrument_;
   Table rows_{flags_.output};
   Table trades_{flags_.trades};
   Table equity_{flags_.equity};

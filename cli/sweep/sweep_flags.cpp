@@ -6,11 +6,13 @@
 #include <filesystem>
 #include <utility>
 
+#include "backtest/basket/naming.hpp"
 #include "backtest/grid.hpp"
 #include "base/choices.hpp"
 #include "base/units.hpp"
 #include "common/choice_flag.hpp"
 #include "common/same_file.hpp"
+#include "headroom/basket.hpp"
 #include "headroom/error.hpp"
 #include "io/bytes/output_file.hpp"
 #include "io/prices/table/names.hpp"
@@ -22,6 +24,14 @@ double fraction_of(std::string_view flag, const std::string& text) {
   if (const auto fraction = parse_fraction(text)) return *fraction;
   throw InputError(
       fmt::format("{} is a percentage or a fraction, as 0.045% or 0.00045, not '{}'", flag, text));
+}
+
+/// The name and the file of --with.
+std::pair<std::string, std::string> split_series(const std::string& text) {
+  const std::size_t equals = text.find('=');
+  if (equals == std::string::npos)
+    throw InputError(fmt::format("--with is NAME=FILE, as spy=SPY.csv, not '{}'", text));
+  return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
 void add_rules(CLI::App& command, SweepFlags& flags) {
@@ -37,6 +47,9 @@ void add_rules(CLI::App& command, SweepFlags& flags) {
   command.add_option("--exit-short", flags.own.exit_short, "When to close a short position")->excludes(named);
   command.add_option("--param", flags.parameter_texts,
                      "NAME=6,8,11 or NAME=start:stop[:step], stop included");
+  command.add_option("--with", flags.other_series, "Another series, which rules read as NAME.close")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false);
   command.add_option("--where", flags.given.where, "Keep the combinations that meet this, as 'fast < slow'");
   add_named_choice(command, "--rounding", flags.given.rounding, "Of lengths such as n/2 (default: floor)");
   command.add_option("--tz", flags.given.tz,
@@ -47,18 +60,33 @@ void add_rules(CLI::App& command, SweepFlags& flags) {
 
 void add_trading(CLI::App& command, SweepFlags& flags) {
   command.option_defaults()->group("Trading");
-  command.add_option("--fee", flags.fee, "Per side, as 0.045% or 0.00045 (default: 0)");
+  command.add_option("--fee", flags.fee,
+                     "Per side, as 0.045% or 0.00045; negative for a rebate; or several (default: 0)");
   add_named_choice(command, "--fill", flags.given.fill,
                    "Default: next-open where the prices have opens, else close", 1);
   command.add_option("--slippage", flags.own.slippage,
                      "On every fill: 0.01%, values as 0:0.05%:0.01%, or a parameter");
-  command.add_option("--stop-loss", flags.own.stop_loss,
-                     "From the entry price: 2%, values as 1%:5%:1%, or a parameter");
+  command.add_option(
+      "--stop-loss", flags.own.stop_loss,
+      "From the entry price: 2%, values as 1%:5%:1%, a parameter, or a distance as '2 * atr(20)'");
   command.add_option("--take-profit", flags.own.take_profit, "From the entry price; likewise");
   command.add_option("--trailing-stop", flags.own.trailing_stop,
                      "From the best price since the entry; likewise");
   command.add_option("--max-bars", flags.own.max_bars,
                      "Exit at this many closes after the entry's signal; likewise");
+  command.add_flag("--reenter", flags.own.reenter,
+                   "After a stop, enter again without waiting for the entry to be false");
+  command.add_option("--flat-at", flags.own.flat_at,
+                     "Exit by this local time, as 15:55, and enter no more in that session");
+  command.add_option("--size", flags.own.size,
+                     "The share of equity put in at an entry: 50%, or as '1% * close / atr(20)'");
+  command.add_option("--risk", flags.own.risk, "Or the share of equity that the stop-loss loses, as 1%");
+  command.add_option("--leverage", flags.own.leverage,
+                     "The largest size, and the size itself where no other is given (default: 1)");
+  command
+      .add_option("--funding", flags.own.funding,
+                  "The rate that longs pay and shorts receive at a bar's open")
+      ->type_name("COLUMN");
   command.add_option(
       "--start", flags.given.start,
       "Trade from a time, as 2023-06-01, from bar:200, or warm: once every row's rules are defined");
@@ -102,6 +130,21 @@ void add_studies(CLI::App& command, SweepFlags& flags) {
   command.add_flag("--expanding", flags.expanding, "Start every training window at the first bar")
       ->needs(walk);
   command.add_flag("--each", flags.each, "Sweep each file, or each symbol of a column, on its own");
+}
+
+void add_baskets(CLI::App& command, SweepFlags& flags) {
+  command.option_defaults()->group("Baskets");
+  command
+      .add_flag("--pool", flags.pool,
+                "Trade each symbol in an account of its own, and average their daily returns")
+      ->excludes("--each");
+  command
+      .add_option("--score", flags.own.score,
+                  "Rotate: hold the symbols for which this is highest, as 'roc(n)'")
+      ->excludes("--each", "--pool");
+  command.add_option("--hold", flags.own.hold, "How many, or several values to sweep");
+  command.add_option("--rebalance", flags.own.rebalance,
+                     "How often: 1d, 2w, 3mo, or a number of bars (default: 1mo)");
 }
 
 void add_spread(CLI::App& command, SweepFlags& flags) {
@@ -178,6 +221,7 @@ void SweepFlags::add_to(CLI::App& command) {
   add_trading(command, *this);
   add_results(command, *this);
   add_studies(command, *this);
+  add_baskets(command, *this);
   add_checks(command, *this);
   add_spread(command, *this);
   add_price_flags(command, reading);
@@ -222,6 +266,8 @@ void SweepFlags::require_outputs(std::string_view input) const {
     if (path.empty()) continue;
     const auto is_path = [&](const std::string& other) { return is_same_file(other, path); };
     for (const std::string& file : files) require_spared(file, std::string(input), path);
+    for (const std::string& other : other_series)
+      require_spared(split_series(other).second, std::string(input), path);
     require_spared(resume, "the checkpoint", path);
     if (std::ranges::any_of(written, is_path))
       throw InputError(fmt::format("{} is named for two tables", path));
@@ -230,13 +276,47 @@ void SweepFlags::require_outputs(std::string_view input) const {
   }
 }
 
+std::vector<SymbolPrices> SweepFlags::read() const {
+  const std::vector<std::filesystem::path> paths(files.begin(), files.end());
+  const bool is_basket = pool || !own.score.empty();
+  PriceOptions options = reading;
+  options.extra_columns = own.columns();
+  std::vector<SymbolPrices> all;
+  if (each || is_basket) {
+    all = read_symbols(paths, options);
+  } else {
+    all.push_back({.prices = read_prices(paths, options)});
+  }
+  if (is_basket) {
+    Prices basket = basket_of(std::exchange(all, {}));
+    all.push_back({.prices = std::move(basket)});
+  }
+  // The choice of columns and of a symbol is about the main files.
+  options.columns.clear();
+  options.symbol.clear();
+  for (const std::string& text : other_series) {
+    const auto [name, file] = split_series(text);
+    options.extra_columns = own.columns(name);
+    const Prices other = read_prices({file}, options);
+    for (SymbolPrices& own_prices : all)
+      backtest::naming(own_prices.symbol, [&, &name = name] { add_series(own_prices.prices, name, other); });
+    for (const std::string& note : other.notes)
+      all.front().prices.notes.push_back(fmt::format("{}: {}", name, note));
+  }
+  return all;
+}
+
 Strategy SweepFlags::strategy() const {
-  if (strategy_name.empty()) return own;
+  Strategy strategy = own;
+  if (!parse_fraction(fee)) strategy.fee = fee;
+  if (strategy_name.empty()) return strategy;
   const Strategy named = Strategy::named(strategy_name, timeframe);
   if (parameter_texts.empty())
     throw InputError(fmt::format("{} needs values for n, as in --param n=6:200", strategy_name));
-  return {named.long_rule, named.short_rule,  named.exit_long, named.exit_short, own.stop_loss,
-          own.take_profit, own.trailing_stop, own.slippage,    own.max_bars};
+  for (const auto rule :
+       {&Strategy::long_rule, &Strategy::short_rule, &Strategy::exit_long, &Strategy::exit_short})
+    strategy.*rule = named.*rule;
+  return strategy;
 }
 
 std::vector<Parameter> SweepFlags::parameters() const {
@@ -257,7 +337,7 @@ std::vector<Parameter> SweepFlags::picked(std::vector<Parameter> all) const {
 
 SweepOptions SweepFlags::options() const {
   SweepOptions options = given;
-  options.fee = fraction_of("--fee", fee);
+  options.fee = parse_fraction(fee).value_or(0);
   common.apply_to(options, "sweeping");
   if (!lanes.empty()) options.device = {};  // It names the GPU to split.
   return options;

@@ -22,6 +22,8 @@ struct SweepFlags {
   std::string windows_text;
   bool expanding = false;
   bool each = false;
+  bool pool = false;
+  std::vector<std::string> other_series;  ///< NAME=FILE
   std::string output;
   std::string trades;
   std::string equity;
@@ -41,6 +43,10 @@ struct SweepFlags {
   void settle_files();
   /// The part of that for the files to write. `input` says what `files` are.
   void require_outputs(std::string_view input) const;
+
+  /// One series, a basket, or with --each all the symbols. Every file is read before any is swept, so that a
+  /// bad one costs no time.
+  [[nodiscard]] std::vector<SymbolPrices> read() const;
 
   [[nodiscard]] Strategy strategy() const;
   [[nodiscard]] std::vector<Parameter> parameters() const;

@@ -48,7 +48,7 @@ Payoff study(SweepFlags& flags, const PayoffOptions& asked) {
   Prices prices;
   if (!flags.files.empty() || std::ranges::any_of(flags.parameter_texts, is_file)) {
     flags.settle_files();
-    prices = read_prices({flags.files.begin(), flags.files.end()}, flags.reading);
+    prices = std::move(flags.read().front().prices);
   }
   for (const std::string& note : prices.notes) flags.common.warn(note);
   SweepOptions options = flags.options();

@@ -2,6 +2,7 @@
 
 #include "headroom/attend.hpp"
 #include "headroom/attend_backward.hpp"
+#include "headroom/basket.hpp"
 #include "headroom/cluster.hpp"
 #include "headroom/decode.hpp"
 #include "headroom/device.hpp"

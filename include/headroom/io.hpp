@@ -52,6 +52,9 @@ struct PriceOptions {
   /// For any of time, date, close_time, open, high, low, close, adj_close, volume and symbol: its column's
   /// name, or its number from 1. An empty one leaves the column out.
   std::map<std::string, std::string> columns;
+  /// Further columns to read, by name in any case, where a file has them and they hold numbers.
+  /// `Strategy::columns` gives those that a strategy may mean.
+  std::vector<std::string> extra_columns;
 };
 
 /// Reads CSV or JSON files (plain, compressed, or in a zip or tar archive) and joins them by time into one

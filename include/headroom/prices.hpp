@@ -29,6 +29,17 @@ struct PriceClock {
   friend bool operator==(const PriceClock&, const PriceClock&) = default;
 };
 
+/// A column of the user's own, which rules read by its name. NaN is undefined.
+struct NamedColumnView {
+  std::string name;
+  std::span<const double> values;
+};
+
+struct NamedColumn {
+  std::string name;
+  std::vector<double> values;
+};
+
 /// Someone else's bars, oldest first, in host memory. A column that is absent is empty.
 struct PricesView {
   std::span<const std::int64_t> time;  ///< Each bar's open, in nanoseconds since 1970 UTC.
@@ -38,6 +49,10 @@ struct PricesView {
   std::span<const double> close;
   std::span<const double> volume;
   PriceClock clock;
+  std::vector<NamedColumnView> columns;
+  /// A basket's symbols, and the bars of each. `basket_of` makes one.
+  std::vector<std::string> symbols;
+  std::vector<PricesView> members;
 };
 
 /// Bars that own their columns.
@@ -50,8 +65,16 @@ struct Prices {
   std::vector<double> volume;
   std::vector<std::string> notes;  ///< What the reader assumed about the files.
   PriceClock clock;
+  std::vector<NamedColumn> columns;
+  std::vector<std::string> symbols;
+  std::vector<Prices> members;
 
-  operator PricesView() const { return {time, open, high, low, close, volume, clock}; }
+  operator PricesView() const {
+    PricesView view{time,   open,  high, low,     close,
+                    volume, clock, {},   symbols, {members.begin(), members.end()}};
+    for (const auto& [name, values] : columns) view.columns.push_back({name, values});
+    return view;
+  }
 };
 
 }  // namespace headroom

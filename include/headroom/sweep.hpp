@@ -15,7 +15,7 @@
 
 namespace headroom {
 
-/// What to trade. Any field may be empty, but one of the first two must be given.
+/// What to trade. Any field may be empty, but one of the first two, or a score, must be given.
 struct Strategy {
   // Rules, such as "hma3(n) > hma(m) and rsi(14) < 70".
   std::string long_rule;
@@ -24,13 +24,31 @@ struct Strategy {
   std::string exit_short;
 
   // Fractions of the price, where 0 is none: "2%", the name of a parameter, or values such as "1%:5%:1%",
-  // which add a parameter named as the field.
+  // which add a parameter named as the field. A stop may also be a distance in price, as "2 * atr(20)".
   std::string stop_loss;
   std::string take_profit;
   std::string trailing_stop;
   std::string slippage;
   /// An exit signal at this many closes after the entry's. A whole number, and otherwise as those above.
   std::string max_bars;
+
+  // These take numbers, parameters and several values likewise.
+  std::string fee;       ///< Replaces the fee of the options, so that it can be swept.
+  std::string size;      ///< The share of equity put in at an entry. It may read series too.
+  std::string risk;      ///< In place of a size: the share of equity that the stop-loss loses.
+  std::string leverage;  ///< The largest size, by default 1, and the size itself where no other is given.
+
+  std::string funding;   ///< A column with the rate that longs pay, and shorts receive, at a bar's open.
+  std::string flat_at;   ///< A local time, as "15:55", by which each session's position is closed.
+  bool reenter = false;  ///< After a stop, enter again without waiting for the entry to be false.
+
+  // A rotation in a basket holds the symbols with the highest scores.
+  std::string score;
+  std::string hold;       ///< How many. It can be swept.
+  std::string rebalance;  ///< How often: "1mo", which is the default, "2w", "1d", or a number of bars.
+
+  /// The names that may be columns of the user's own: in the prices, or in the series added as `series`.
+  [[nodiscard]] std::vector<std::string> columns(std::string_view series = {}) const;
 
   /// A built-in strategy: "hma-hma3", or "hma-hma3-mtf" with a higher timeframe, by default 1h.
   static Strategy named(std::string_view name, std::string_view timeframe = {});
@@ -66,10 +84,12 @@ struct Metrics {
   double profit_factor = 0;
   double exposure = 0;
   double open_pnl_pct = 0;  ///< The profit of a trade that is still open at the last close.
+  double cagr = 0;          ///< The compound annual growth rate.
+  double calmar = 0;
 
-  static constexpr std::array<std::string_view, 10> kNames = {
-      "trades",  "pnl_sum_pct", "total_return",  "max_drawdown", "sharpe",
-      "sortino", "win_rate",    "profit_factor", "exposure",     "open_pnl_pct"};
+  static constexpr std::array<std::string_view, 12> kNames = {
+      "trades",   "pnl_sum_pct",   "total_return", "max_drawdown", "sharpe", "sortino",
+      "win_rate", "profit_factor", "exposure",     "open_pnl_pct", "cagr",   "calmar"};
 
   /// In the order of `kNames`.
   [[nodiscard]] std::array<double, kNames.size()> values() const {
@@ -82,7 +102,9 @@ struct Metrics {
             win_rate,
             profit_factor,
             exposure,
-            open_pnl_pct};
+            open_pnl_pct,
+            cagr,
+            calmar};
   }
 };
 
@@ -97,7 +119,7 @@ struct Drift {
 };
 
 struct SweepOptions {
-  double fee = 0;  ///< Per side, as a fraction of the traded value.
+  double fee = 0;  ///< Per side, as a fraction of the traded value. A rebate is negative.
   Fill fill = Fill::kAuto;
   Rounding rounding = Rounding::kFloor;
   std::string where;                     ///< Keeps the combinations for which it holds, as "fast < slow".

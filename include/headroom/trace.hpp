@@ -13,9 +13,18 @@
 namespace headroom {
 
 struct Trade {
-  enum class Exit : std::uint8_t { kOpen, kRule, kStopLoss, kTrailingStop, kTakeProfit, kMaxBars };
-  static constexpr std::array<std::string_view, 6> kExitNames = {"open",          "rule",        "stop-loss",
-                                                                 "trailing-stop", "take-profit", "max-bars"};
+  enum class Exit : std::uint8_t {
+    kOpen,
+    kRule,
+    kStopLoss,
+    kTrailingStop,
+    kTakeProfit,
+    kMaxBars,
+    kFlatAt,
+    kDelisted
+  };
+  static constexpr std::array<std::string_view, 8> kExitNames = {
+      "open", "rule", "stop-loss", "trailing-stop", "take-profit", "max-bars", "flat-at", "delisted"};
 
   int side = 0;  ///< 1 for long, -1 for short.
   std::size_t entry_bar = 0;
@@ -24,15 +33,18 @@ struct Trade {
   // These three are the last close's, without an exit's costs, while the trade is open.
   std::size_t exit_bar = 0;
   double exit_price = 0;
-  double profit = 0;  ///< side * (exit / entry - 1), less the fees.
+  double profit = 0;       ///< side * (exit / entry - 1), less the fees and the funding.
+  double size = 1;         ///< The share of equity put in.
+  std::size_t symbol = 0;  ///< Its index in a basket. The bars above are then the basket's.
 };
 
 struct Trace {
   std::size_t first_bar = 0;
   std::vector<double> equity;         ///< At each close from `first_bar` on.
-  std::vector<std::int8_t> position;  ///< Likewise: 1, 0 or -1.
+  std::vector<std::int8_t> position;  ///< Likewise: 1, 0 or -1. For a basket, 1 while it holds anything.
   std::vector<Trade> trades;
   Metrics metrics;
+  bool is_sized = false;  ///< Whether the strategy sets sizes, so that tables show them.
 };
 
 /// Walks one combination on the reference, in FP64. Each parameter has one value.

@@ -2,10 +2,12 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <deque>
 
 #include "arrays.hpp"
+#include "bars.hpp"
 #include "clock.hpp"
 #include "io/prices/symbols.hpp"
 #include "keywords.hpp"
@@ -15,8 +17,6 @@ namespace {
 
 using namespace nb::literals;
 
-template <class T>
-using Values = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 /// A path, and the `Columns` of _columns.py where Python holds them.
 using Source = std::pair<std::optional<std::filesystem::path>, std::optional<nb::object>>;
 
@@ -37,7 +37,7 @@ class Frames {
  private:
   template <class T>
   std::span<const T> keep(const nb::object& array) {
-    const auto values = nb::cast<Values<T>>(array, false);
+    const auto values = nb::cast<Column<T>>(array, false);
     arrays_.emplace(values.data(), array);
     return {values.data(), values.size()};
   }
@@ -69,19 +69,14 @@ class Frames {
 };
 
 nb::tuple describe_series(io::PriceSeries series, const Frames& frames) {
-  Prices& prices = series.prices;
-  nb::dict fields;
-  fields["time"] = to_numpy<std::int64_t>(std::move(prices.time));
-  const std::array columns{&prices.open, &prices.high, &prices.low, &prices.close, &prices.volume};
+  const nb::dict fields = bar_fields(std::move(series.prices));
   for (std::size_t field = 0; field < io::kBarFields; ++field) {
-    fields[as_text(io::kRoleNames[field])] = series.borrowed[field].empty()
-                                                 ? to_numpy<double>(std::move(*columns[field]))
-                                                 : frames.array_of(series.borrowed[field]);
+    if (!series.borrowed[field].empty())
+      fields[as_text(io::kRoleNames[field])] = frames.array_of(series.borrowed[field]);
   }
   nb::list notes;
   for (const Message& note : series.notes) notes.append(as_text(with_keywords(note)));
   fields["notes"] = notes;
-  fields["clock"] = fields_of(prices.clock);
   return nb::make_tuple(as_text(series.symbol), fields, series.warning);
 }
 
@@ -100,9 +95,10 @@ PriceOptions price_options(const nb::dict& given) {
 }
 
 nb::list read_sources(const std::vector<Source>& sources, bool each, const nb::dict& texts,
-                      std::map<std::string, std::string> columns) {
+                      std::map<std::string, std::string> columns, std::vector<std::string> extras) {
   io::PriceRequest request{.options = price_options(texts), .each = each};
   request.options.columns.merge(columns);
+  request.options.extra_columns = std::move(extras);
   Frames frames;
   std::vector<io::PriceInput> inputs;
   inputs.reserve(sources.size());
@@ -122,7 +118,7 @@ nb::list read_sources(const std::vector<Source>& sources, bool each, const nb::d
 }  // namespace
 
 void bind_prices(nb::module_& module) {
-  module.def("read_prices", &read_sources, "sources"_a, "each"_a, "options"_a, "columns"_a);
+  module.def("read_prices", &read_sources, "sources"_a, "each"_a, "options"_a, "columns"_a, "extras"_a);
 }
 
 }  // namespace headroom::python

@@ -10,7 +10,7 @@
 
 #include "arrays.hpp"
 #include "backtest/grid.hpp"
-#include "clock.hpp"
+#include "bars.hpp"
 #include "cluster/shards.hpp"
 #include "headroom/each.hpp"
 #include "json.hpp"
@@ -26,28 +26,6 @@ namespace {
 
 using namespace nb::literals;
 using Path = std::filesystem::path;
-
-template <class T>
-using Column = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-/// The array is not copied, so the caller must keep it alive.
-template <class T>
-std::span<const T> span_of(nb::handle array) {
-  const auto column = nb::cast<Column<T>>(array, false);
-  return {column.data(), column.size()};
-}
-
-/// `bars` is a `Bars` of bars.py.
-PricesView prices_of(nb::handle bars) {
-  const auto column = [&](const char* name) { return span_of<double>(bars.attr(name)); };
-  return {span_of<std::int64_t>(bars.attr("time")),
-          column("open"),
-          column("high"),
-          column("low"),
-          column("close"),
-          column("volume"),
-          clock_of(nb::cast<ClockFields>(bars.attr("clock")))};
-}
 
 std::vector<Parameter> parameters_of(const nb::dict& grid) {
   std::vector<Parameter> parameters;
@@ -80,6 +58,12 @@ SweepOptions with_given(SweepOptions options, const nb::dict& given) {
   return options;
 }
 
+Strategy with_texts(Strategy strategy, const nb::dict& given) {
+  for (const auto& [name, field] : backtest::kStrategyFields) read_keyword(given, name, strategy.*field);
+  read_keyword(given, "reenter", strategy.reenter);
+  return strategy;
+}
+
 void require_passed(const SweepCheck& check) {
   if (!check.passed) throw NoAnswerError("the sweep failed its check: " + check.mismatch);
 }
@@ -103,7 +87,7 @@ class Backtests {
   /// What is given replaces that of `stored`, or else the defaults.
   Backtests(const nb::dict& given, const nb::dict& grid, const Backtests* stored) {
     if (stored != nullptr) *this = *stored;
-    for (const auto& [name, field] : backtest::kStrategyFields) read_keyword(given, name, strategy_.*field);
+    strategy_ = with_texts(strategy_, given);
     if (nb::len(grid) > 0) parameters_ = parameters_of(grid);
     options_ = with_given(options_, given);
   }
@@ -185,7 +169,7 @@ class Backtests {
     const auto traced = [&](const SweepOptions& options) {
       return trace(prices, strategy_, parameters_, options);
     };
-    return as_dict(prices, run(request, traced), held_from);
+    return as_dict(bars, run(request, traced), held_from);
   }
 
   auto study(Request& request, nb::handle bars, const StudyArguments& arguments) const {
@@ -206,7 +190,7 @@ class Backtests {
     nb::list edges;
     for (const Fold& fold : result.folds)
       edges.append(std::array{fold.train_begin, fold.test_begin, fold.test_end - 1});
-    return nb::make_tuple(edges, as_dict(prices, std::move(result.out_of_sample)), facts,
+    return nb::make_tuple(edges, as_dict(bars, std::move(result.out_of_sample)), facts,
                           results::warnings_of(result));
   }
 
@@ -237,20 +221,24 @@ class Backtests {
                           to_numpy<std::int64_t>(std::move(result.places)), facts, warnings);
   }
 
-  [[nodiscard]] nb::dict as_dict(const PricesView& prices, Trace trace, std::size_t held_from = 0) const {
+  [[nodiscard]] nb::dict as_dict(nb::handle bars, Trace trace, std::size_t held_from = 0) const {
     nb::list trades;
     for (const Trade& trade : trace.trades) {
-      trades.append(nb::make_tuple(
-          trade.side > 0 ? "long" : "short", trade.entry_bar, trade.entry_price, trade.exit_bar,
-          trade.exit_price, Trade::kExitNames.at(static_cast<std::size_t>(trade.exit)), 100 * trade.profit));
+      trades.append(nb::make_tuple(trade.side > 0 ? "long" : "short", trade.entry_bar, trade.entry_price,
+                                   trade.exit_bar, trade.exit_price,
+                                   Trade::kExitNames.at(static_cast<std::size_t>(trade.exit)),
+                                   100 * trade.profit, trade.size, trade.symbol));
     }
     nb::dict fields;
     fields["metrics"] = to_python(results::row_json({}, trace.metrics));
-    fields["series"] = to_python(results::series_json({prices, strategy_, options_}, trace, held_from));
+    const results::SweepSubject subject{
+        prices_of(bars), strategy_, options_, {}, nb::cast<std::string>(bars.attr("name"))};
+    fields["series"] = to_python(results::series_json(subject, trace, held_from));
     fields["first_bar"] = trace.first_bar;
     fields["equity"] = to_numpy<double>(std::move(trace.equity));
     fields["position"] = to_numpy<std::int8_t>(std::move(trace.position));
     fields["trades"] = trades;
+    fields["is_sized"] = trace.is_sized;
     return fields;
   }
 
@@ -262,11 +250,7 @@ class Backtests {
 /// The shards' sweep, and the fields of its `Bars`.
 nb::tuple stored_sweep(const std::vector<Path>& shards) {
   auto [prices, strategy, parameters, options] = read_shards(shards);
-  nb::list fields;
-  fields.append(to_numpy<std::int64_t>(std::move(prices.time)));
-  for (auto* column : {&prices.close, &prices.open, &prices.high, &prices.low, &prices.volume})
-    fields.append(to_numpy<double>(std::move(*column)));
-  return nb::make_tuple(Backtests(strategy, std::move(parameters), options), fields, fields_of(prices.clock));
+  return nb::make_tuple(Backtests(strategy, std::move(parameters), options), bar_fields(std::move(prices)));
 }
 
 std::vector<std::size_t> rank_rows(const Column<double>& records, const nb::dict& given) {
@@ -288,6 +272,11 @@ std::array<std::string, 4> rules_of(std::string_view name, std::string_view time
 }  // namespace
 
 void bind_sweep(nb::module_& module) {
+  bind_bars(module);
+  module.def(
+      "named_columns",
+      [](const nb::dict& given, std::string_view series) { return with_texts({}, given).columns(series); },
+      "texts"_a, "series"_a);
   module.attr("METRICS") = std::vector(Metrics::kNames.begin(), Metrics::kNames.end());
   nb::class_<Spread>(module, "Spread")
       .def("__init__", &make_spread, "devices"_a, "lanes"_a, "resume"_a.none());

@@ -14,7 +14,7 @@ from headroom._attention.batch import key_bounds
 from headroom._attention.options import options_of
 from headroom._backtest.backtests import Setup
 from headroom._backtest.bars import Bars
-from headroom._backtest.prices import bars_of
+from headroom._backtest.inputs import gather
 from headroom._errors import InputError
 from headroom._lanes import Lane, visiting
 from headroom._linear.options import solve_options
@@ -143,7 +143,7 @@ def _solve(
 def _sweep(study: _Study, prices: Any = None, strategy: str | None = None, **options: Any) -> tuple[str, str]:
     options.pop("top", None)
     setup = Setup(strategy, options)  # type: ignore[arg-type]
-    bars = Bars(np.empty(0, np.int64), np.empty(0)) if prices is None else bars_of(prices, options)
+    bars = Bars(np.empty(0, np.int64), np.empty(0)) if prices is None else gather(prices, options)
     if prices is not None and bars.close.size == 0:
         raise InputError("the prices have no bars")
     with setup.running() as (backtests, request):

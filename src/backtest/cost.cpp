@@ -63,7 +63,7 @@ Work work_of(const Job& job) {
                  .combinations = static_cast<double>(job.grid().size())};
   for (const Parameter& parameter : job.grid().parameters())
     size.values += static_cast<double>(parameter.values.size());
-  if (runs_apart(job.grid(), Device::cpu())) {
+  if (runs_apart(job, Device::cpu())) {
     // Along a single parameter each combination brings both sides of its comparison, and threads take whole
     // ones.
     size.values = 2 * size.combinations;

@@ -1,10 +1,15 @@
 #include "backtest/driver.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <future>
 
+#include "backtest/basket/run.hpp"
+#include "backtest/cost.hpp"
 #include "backtest/planning/axes.hpp"
 #include "backtest/planning/planner.hpp"
+#include "headroom/message.hpp"
 #include "runtime/modules.hpp"
 #include "runtime/nvtx/range.hpp"
 #include "runtime/share_tasks.hpp"
@@ -51,8 +56,9 @@ void start_tiles(const Feed& feed, const Plan& plan, Kernels& kernels, const aut
     if (share > 0) accounts.wait();
     report(share);
   };
-  signal_tiles(feed, plan.signals, *kernels.signals, wait_and_report,
-               [&](const Tile& tile, const Word* planes) { accounts.walk(tile, planes); });
+  signal_tiles(
+      feed, plan.signals, *kernels.signals, wait_and_report,
+      [&](const Tile& tile, const Word* planes) { accounts.walk(tile, planes, kernels.signals->series()); });
 }
 
 Kernels make_cpu_kernels(const Feed& feed, int threads) {
@@ -69,7 +75,24 @@ Kernels make_cpu_kernels(const Feed& feed, int threads) {
 
 }  // namespace
 
-bool runs_apart(const Grid& grid, Device device) {
+void require_possible_on(const Job& job, bool on_gpu) {
+  if (!on_gpu || job.cpu_only_part().empty()) return;
+  throw OptionError({{fmt::format("a sweep with {} runs on the CPU only: pass ", job.cpu_only_part()),
+                      OptionName{"device", "cpu"}}});
+}
+
+Execution plan_sweep(const Job& job, const SweepOptions& options) {
+  require_possible_on(job, options.device.is_gpu() || options.lane);
+  if (job.cpu_only_part().empty()) return plan_execution(options, {.work = work_of(job)});
+  Execution execution = plan_execution(options, {});
+  if (!execution.reason.empty())
+    execution.reason = fmt::format("a sweep with {} runs on the CPU only", job.cpu_only_part());
+  return execution;
+}
+
+bool runs_apart(const Job& job, Device device) {
+  if (job.basket() != nullptr) return true;
+  const Grid& grid = job.grid();
   std::size_t values = 0;
   for (const Parameter& parameter : grid.parameters()) values += parameter.values.size();
   return !device.is_gpu() && grid.size() <= 2 * values;
@@ -82,6 +105,8 @@ std::size_t part_rows(const Grid& grid) {
 }
 
 void run_apart(const Job& job, const Execution& execution, Range range, std::span<Metrics> rows) {
+  if (const Basket* basket = job.basket())
+    return (basket->rotates() ? run_rotations : run_pools)(job, execution, range, rows);
   const std::size_t length = part_rows(job.grid());
   const std::size_t first_part = range.first / length;
   std::vector<Kernels> own_kernels(execution.threads);
@@ -147,7 +172,7 @@ void run_grid(const Job& job, Kernels kernels, const Execution& execution, RowSi
 
 void run_job(const Job& job, const Execution& execution, RowSink& sink) {
   const NvtxRange nvtx("sweep.run");
-  if (runs_apart(job.grid(), execution.device)) {
+  if (runs_apart(job, execution.device)) {
     const std::span<Metrics> rows = sink.room(job.grid().size());
     run_apart(job, execution, {0, rows.size()}, rows);
     return sink.take(rows);

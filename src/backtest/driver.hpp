@@ -25,14 +25,19 @@ class RowSink {
   virtual void take(std::span<const Metrics> filled) = 0;
 };
 
+/// Throws InputError if the job is sent to a GPU, and has a part that only the CPU runs.
+void require_possible_on(const Job& job, bool on_gpu);
+Execution plan_sweep(const Job& job, const SweepOptions& options);
+
 Kernels make_kernels(const Feed& feed, const Execution& execution);
 
 /// Runs one batch into `rows`. Between tiles, `report` gets the finished share.
 void run_plan(const Job& job, const Plan& plan, Kernels& kernels, const std::function<void(double)>& report,
               std::span<Metrics> rows);
 
-/// Whether to use run_apart: on the CPU, for a grid whose rows share few series, as with one parameter.
-bool runs_apart(const Grid& grid, Device device);
+/// Whether to use run_apart: for a basket, and on the CPU for a grid whose rows share few series, as with
+/// one parameter.
+bool runs_apart(const Job& job, Device device);
 
 /// How many rows of such a grid a thread takes at once.
 std::size_t part_rows(const Grid& grid);

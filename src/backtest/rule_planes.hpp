@@ -1,7 +1,9 @@
 // What passes from signals/ to accounts/: for each rule a bit plane, with a bit set on each bar where it
-// holds. Neither folder includes the other.
+// holds, and the series that some terms of trading read. Neither folder includes the other.
 #pragma once
 
+#include <array>
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -22,6 +24,30 @@ struct Combination {
   Condition go_long;
   Condition go_short;
 };
+
+/// The terms that may be a series, whose value on a signal's bar counts.
+enum Gauge : std::uint8_t {
+  kStopLossGauge,
+  kTakeProfitGauge,
+  kTrailingGauge,
+  kSizeGauge,
+  kScoreGauge,
+  kGauges
+};
+
+/// Where a gauge lies among the series of a tile.
+struct GaugePlace {
+  int series = -1;  ///< For a term that is no series.
+  int first_defined = 0;
+
+  /// NaN where it is undefined.
+  [[nodiscard]] double read(const double* values, const TileShape& shape, const Tile& tile, int bar) const {
+    return bar < first_defined ? NAN
+                               : values[shape.run_start(series, 0) + shape.offset(bar - tile.first_bar(0))];
+  }
+};
+
+using GaugePlaces = std::array<GaugePlace, kGauges>;
 
 enum class Style : std::uint8_t {
   kOneSided,  ///< Flat wherever the one rule fails.

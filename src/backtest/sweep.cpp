@@ -1,7 +1,7 @@
 #include "headroom/sweep.hpp"
 
 #include "backtest/analysis/rank_and_check.hpp"
-#include "backtest/cost.hpp"
+#include "backtest/driver.hpp"
 #include "base/stopwatch.hpp"
 #include "runtime/execution.hpp"
 #include "runtime/nvtx/range.hpp"
@@ -15,7 +15,7 @@ SweepResult sweep(const PricesView& prices, const Strategy& strategy, const std:
   const backtest::Job job(prices, strategy, params, options);
   backtest::require_valid_analysis(options);
   const double preparing_seconds = preparing.seconds();
-  Execution execution = plan_execution(options, {.work = backtest::work_of(job)});
+  Execution execution = backtest::plan_sweep(job, options);
   const Stopwatch running;
   // Rows that a failed GPU gave are dropped with the sink.
   return run_or_fall_back(execution, [&] {

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "backtest/reference/ledger.hpp"
 #include "backtest/reference/metrics.hpp"
-#include "backtest/reference/signals.hpp"
 #include "headroom/error.hpp"
 #include "runtime/execution.hpp"
 
@@ -20,10 +20,10 @@ Trace trace(const PricesView& prices, const Strategy& strategy, const std::vecto
                                  parameter.values.size()));
   }
   const Execution reporter{.progress = options.progress};
-  const auto signals =
-      backtest::reference_signals(job, job.values(0), [&](double share) { reporter.report(share); });
+  backtest::Ledger ledger =
+      backtest::replay_ledger(job, {{0, job.values(0)}}, [&](double share) { reporter.report(share); });
   reporter.report(1);
-  return backtest::trace_of(job.market(), backtest::reference_trades(job, signals, 0));
+  return backtest::trace_of(job, std::move(ledger));
 }
 
 }  // namespace headroom

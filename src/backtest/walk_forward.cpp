@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "backtest/analysis/rank_and_check.hpp"
 #include "backtest/analysis/windows.hpp"
 #include "backtest/market/bounds.hpp"
+#include "backtest/reference/ledger.hpp"
 #include "backtest/reference/metrics.hpp"
-#include "backtest/reference/signals.hpp"
 #include "headroom/trace.hpp"
 #include "runtime/execution.hpp"
 #include "runtime/nvtx/range.hpp"
@@ -58,24 +57,6 @@ std::vector<double> values_of(const Fold& fold) {
   return values;
 }
 
-/// Each winner's rules see all the history before its window, and none of what follows a bar.
-BarSignals joined_signals(const Job& whole, const std::vector<Fold>& folds, const Execution& reporter) {
-  std::map<std::vector<double>, std::vector<const Fold*>> by_winner;
-  for (const Fold& fold : folds) by_winner[values_of(fold)].push_back(&fold);
-  BarSignals joined(whole.market().bars);
-  double done = 0;
-  for (const auto& [values, won] : by_winner) {
-    const BarSignals signals = reference_signals(whole, values, [&](double share) {
-      reporter.report(kSweepingShare +
-                      (1 - kSweepingShare) * (done + share) / static_cast<double>(by_winner.size()));
-    });
-    ++done;
-    for (const Fold* fold : won)
-      std::copy_n(&signals[fold->test_begin], fold->test_end - fold->test_begin, &joined[fold->test_begin]);
-  }
-  return joined;
-}
-
 void record_test_returns(const Ledger& ledger, std::vector<Fold>& folds) {
   double before = 0;
   for (Fold& fold : folds) {
@@ -107,18 +88,18 @@ WalkForward walk_forward(const PricesView& prices, const Strategy& strategy,
   train(prices, strategy, params, common, result);
 
   const Execution reporter{.progress = options.progress};
-  const BarSignals signals = joined_signals(whole, result.folds, reporter);
   std::vector<Leg> legs;
-  for (const Fold& fold : result.folds)
-    legs.push_back({fold.test_begin, whole.terms().terms(values_of(fold))});
+  for (const Fold& fold : result.folds) legs.push_back({fold.test_begin, values_of(fold)});
   common.start = bar_text(result.folds[0].test_begin);
-  const Job tested(prices, strategy, result.folds[0].winner, common);
+  const Job tested(prices, strategy, params, common);
   const Market& market = tested.market();
-  Ledger ledger = reference_trades(tested, signals, legs);
+  // Each winner's rules see all the history before its window, and none of what follows a bar.
+  Ledger ledger = replay_ledger(
+      tested, legs, [&](double share) { reporter.report(kSweepingShare + (1 - kSweepingShare) * share); });
   record_test_returns(ledger, result.folds);
-  result.out_of_sample = trace_of(market, std::move(ledger));
+  result.out_of_sample = trace_of(tested, std::move(ledger));
   result.buy_and_hold =
-      reference_metrics(market, buy_and_hold(market, market.first_bar, legs[0].terms.slippage));
+      reference_metrics(market, buy_and_hold(market, market.first_bar, tested.terms().terms(legs[0].values)));
   reporter.report(1);
   return result;
 }

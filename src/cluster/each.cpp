@@ -1,7 +1,7 @@
 #include "headroom/each.hpp"
 
 #include "backtest/analysis/rank_and_check.hpp"
-#include "headroom/message.hpp"
+#include "backtest/basket/naming.hpp"
 
 namespace headroom {
 namespace {
@@ -14,18 +14,7 @@ void for_each_symbol(const std::vector<SymbolView>& symbols, const SweepOptions&
   SweepOptions own = options;
   for (std::size_t i = 0; i < symbols.size(); ++i) {
     own.progress = backtest::phase(options.progress, share(i), share(i + 1));
-    const std::string prefix = symbols[i].symbol.empty() ? "" : symbols[i].symbol + ": ";
-    try {
-      study(i, own);
-    } catch (const OptionError& error) {
-      Message message = error.message();
-      message.parts.emplace(message.parts.begin(), prefix);
-      throw OptionError(message);
-    } catch (const InputError& error) {
-      throw InputError(prefix + error.what());
-    } catch (const NoAnswerError& error) {
-      throw NoAnswerError(prefix + error.what());
-    }
+    backtest::naming(symbols[i].symbol, [&] { study(i, own); });
   }
 }
 

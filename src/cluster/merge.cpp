@@ -38,8 +38,7 @@ std::vector<io::ShardReader> whole_set(std::vector<io::ShardReader> shards) {
   if (shards.empty()) throw InputError("there are no shards to merge");
   std::ranges::stable_sort(shards, {}, [](const io::ShardReader& reader) { return reader.shard().index; });
   const io::ShardReader& first = shards.front();
-  const auto current = std::ranges::find(shards, false, &io::ShardReader::is_outdated);
-  const io::ShardReader& model = current == shards.end() ? first : *current;
+  const io::ShardReader& model = *std::ranges::max_element(shards, {}, &io::ShardReader::version);
   for (const io::ShardReader& shard : shards) shard.require_identity(model.identity(), model.name());
   for (std::size_t i = 1; i < shards.size(); ++i) {
     const auto [index, count] = shards[i].shard();
@@ -127,10 +126,11 @@ SweepResult merge_shards(const io::SweepCall& call, std::vector<io::ShardReader>
       report(1);
     }
     if (outdated > 0) {
-      info.notes.push_back(fmt::format(
-          "swept the rows of {} of {} shards again, since release 0.1 made rows under other definitions; "
-          "the prices are those that the first shard holds",
-          outdated, shards.size()));
+      info.notes.push_back(
+          fmt::format("swept the rows of {} of {} shards again, since an earlier version made rows under "
+                      "other definitions; "
+                      "the prices are those that the first shard holds",
+                      outdated, shards.size()));
     }
     return info;
   });
@@ -149,7 +149,7 @@ StoredSweep read_shards(const std::vector<std::filesystem::path>& shards) {
     const io::ShardReader first = cluster::whole_set(opened.readers).front();
     StoredSweep stored = first.stored();
     // Format 1 held a lone crossing for one bar, which now has to be asked for.
-    if (first.is_outdated() &&
+    if (first.version() == 1 &&
         backtest::lacks_an_exit(stored.prices, stored.strategy, stored.params, stored.options.where))
       stored.strategy.max_bars = std::to_string(1);
     return stored;

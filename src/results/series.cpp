@@ -25,6 +25,41 @@ Json curve(std::span<const double> values, const auto& x_at, double factor = 1) 
   return {{"x", x}, {"y", y}};
 }
 
+/// One past the last bar at whose close the trade is on.
+std::size_t held_until(const Trade& trade) {
+  return trade.exit_bar + (trade.exit == Trade::Exit::kOpen ? 1 : 0);
+}
+
+/// The symbols that were held longest.
+Json holdings_json(const PricesView& prices, const Trace& trace) {
+  constexpr std::size_t kMostSymbols = 50;
+  struct Holding {
+    std::size_t symbol = 0;
+    std::size_t trades = 0;
+    std::size_t bars = 0;
+    double profit = 0;
+    bool is_open = false;
+  };
+  std::vector<Holding> all(prices.symbols.size());
+  for (const Trade& trade : trace.trades) {
+    Holding& own = all[trade.symbol];
+    own = {trade.symbol, own.trades + 1, own.bars + held_until(trade) - trade.entry_bar,
+           own.profit + trade.profit, trade.exit == Trade::Exit::kOpen};
+  }
+  std::ranges::stable_sort(all, std::greater(), &Holding::bars);
+  Json holdings = Json::array();
+  for (const Holding& own : all) {
+    if (own.trades == 0 || holdings.size() == kMostSymbols) continue;
+    holdings.push_back(
+        {{"symbol", prices.symbols[own.symbol]},
+         {"trades", own.trades},
+         {"exposure", static_cast<double>(own.bars) / static_cast<double>(trace.equity.size())},
+         {"profit", own.profit},
+         {"is_open", own.is_open}});
+  }
+  return holdings;
+}
+
 /// One parameter's values in ascending order, with neighbours merged until they fit.
 class Side {
  public:
@@ -128,10 +163,25 @@ Json equity_json(const PricesView& prices, const Trace& trace, std::size_t held_
   const std::size_t end = trace.first_bar + trace.equity.size();
   held_from = std::clamp(held_from, trace.first_bar, end);
   const auto held = prices.close.subspan(held_from, end - held_from);
-  return {{"dated", !prices.time.empty()},
-          {"equity", curve(trace.equity, [&](std::size_t i) { return x_at(trace.first_bar + i); })},
-          {"held",
-           curve(held, [&](std::size_t i) { return x_at(held_from + i); }, held.empty() ? 1 : 1 / held[0])}};
+  const auto in_trace = [&](std::size_t i) { return x_at(trace.first_bar + i); };
+  std::vector<double> drawdown;
+  double peak = 1;
+  for (const double equity : trace.equity) drawdown.push_back(equity / (peak = std::max(peak, equity)) - 1);
+  Json json{
+      {"dated", !prices.time.empty()},
+      {"equity", curve(trace.equity, in_trace)},
+      {"drawdown", curve(drawdown, in_trace)},
+      {"held",
+       curve(held, [&](std::size_t i) { return x_at(held_from + i); }, held.empty() ? 1 : 1 / held[0])}};
+  if (prices.symbols.empty()) return json;
+  std::vector<double> counts(trace.equity.size());
+  for (const Trade& trade : trace.trades) {
+    for (std::size_t bar = trade.entry_bar; bar < std::min(end, held_until(trade)); ++bar)
+      ++counts[bar - trace.first_bar];
+  }
+  json["symbols_held"] = curve(counts, in_trace);
+  json["holdings"] = holdings_json(prices, trace);
+  return json;
 }
 
 Json landscape_json(const std::vector<Parameter>& parameters, std::span<const std::size_t> places,

@@ -17,7 +17,8 @@ inline constexpr std::size_t kChartedSymbols = 12;
 /// The ascending indices of both ends, and of the least and greatest finite value in each stretch.
 std::vector<std::size_t> keep_extremes(std::span<const double> values, std::size_t stretches);
 
-/// An account beside buy and hold, which starts at bar `held_from` or else with the account.
+/// An account with its drawdown and a basket's holdings, beside buy and hold, which starts at bar `held_from`
+/// or else with the account.
 Json equity_json(const PricesView& prices, const Trace& trace, std::size_t held_from = 0);
 
 /// A metric over a grid. `places` is as in SweepResult. One varying parameter gives a curve; more give a map

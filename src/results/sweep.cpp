@@ -1,6 +1,7 @@
 #include "results/sweep.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,6 +15,8 @@
 
 namespace headroom::results {
 namespace {
+
+constexpr std::size_t kShownTrades = 100;
 
 Json parameter_json(double value) {
   constexpr double kExactIntegers = 0x1p53;
@@ -34,7 +37,7 @@ Json replay_json(const SweepCheck& check, Replay replay) {
 
 /// The fields that a sweep and a walk-forward test share.
 Json setting_json(const SweepSubject& subject, const auto& result) {
-  const auto& [prices, strategy, options, notes] = subject;
+  const auto& [prices, strategy, options, notes, instrument] = subject;
   const SweepSetting& setting = result.setting;
   return {{"seconds", result.seconds},
           {"check", replay_json(result.check, options.check)},
@@ -44,7 +47,7 @@ Json setting_json(const SweepSubject& subject, const auto& result) {
           {"first_close", prices.close.front()},
           {"last_close", prices.close.back()},
           {"fill", choice_name(result.fill)},
-          {"fee", options.fee},
+          {"fee", strategy.fee.empty() ? Json(options.fee) : Json()},
           {"rounding", choice_name(options.rounding)},
           {"tz", setting.tz},
           {"periods_per_year", setting.periods_per_year},
@@ -60,10 +63,34 @@ Json setting_json(const SweepSubject& subject, const auto& result) {
           {"min_trades", options.min_trades}};
 }
 
+Json trade_json(const SweepSubject& subject, const Trace& trace, const Trade& trade) {
+  Json object;
+  if (!subject.prices.symbols.empty()) object["symbol"] = subject.prices.symbols[trade.symbol];
+  object.update({{"side", trade.side > 0 ? "long" : "short"},
+                 {"entry_time", subject.time_at(trade.entry_bar)},
+                 {"entry_price", trade.entry_price},
+                 {"exit_time", subject.time_at(trade.exit_bar)},
+                 {"exit_price", trade.exit_price},
+                 {"exit", Trade::kExitNames.at(static_cast<std::size_t>(trade.exit))},
+                 {"profit", trade.profit}});
+  if (trace.is_sized) object["size"] = trade.size;
+  return object;
+}
+
 }  // namespace
 
 Json SweepSubject::time_at(std::size_t bar) const {
   return prices.time.empty() ? Json(bar) : Json(io::iso_time(prices.time[bar]));
+}
+
+std::string SweepSubject::title() const {
+  constexpr std::size_t kMostNamed = 8;
+  const std::span symbols(prices.symbols);
+  if (symbols.empty()) return instrument;
+  return fmt::format("{} {} symbol{}: {}{}", strategy.score.empty() ? "a pool of" : "a rotation among",
+                     symbols.size(), symbols.size() == 1 ? "" : "s",
+                     fmt::join(symbols.first(std::min(symbols.size(), kMostNamed)), ", "),
+                     symbols.size() > kMostNamed ? " and more" : "");
 }
 
 Json row_json(const std::vector<Parameter>& parameters, const Metrics& metrics) {
@@ -130,12 +157,18 @@ Json series_json(const SweepSubject& subject, const Trace& trace, std::size_t he
     series["rules"][label] = subject.strategy.*field;
   }
   series["rules"]["where"] = subject.options.where;
+  series["rules"]["reenter"] = subject.strategy.reenter ? "after a stop" : "";
+  series["instrument"] = subject.title();
+  series["trade_count"] = trace.trades.size();
+  const std::span trades(trace.trades);
+  for (const Trade& trade : trades.last(std::min(trades.size(), kShownTrades)))
+    series["trades"].push_back(trade_json(subject, trace, trade));
   return series;
 }
 
 Json series_json(const SweepSubject& subject, const SweepResult& result) {
   if (!result.check.passed) return {{"failure", result.check.mismatch}};
-  const auto& [prices, strategy, options, notes] = subject;
+  const auto& [prices, strategy, options, notes, instrument] = subject;
   const Trace winner = trace(prices, strategy, result.pick(result.ranking[0]),
                              backtest::from_first_bar(options, result.setting));
   Json series = series_json(subject, winner, result.guards->held_from);

@@ -14,9 +14,12 @@ struct SweepSubject {
   const Strategy& strategy;
   const SweepOptions& options;
   std::span<const std::string> notes;  ///< What the reader assumed about the prices.
+  std::string instrument;              ///< Its name, if the caller knows one.
 
   /// A bar's time in UTC, or its number where the prices have no times.
   [[nodiscard]] Json time_at(std::size_t bar) const;
+  /// The instrument, or a basket's symbols.
+  [[nodiscard]] std::string title() const;
 };
 
 /// All but the device, which each front end spells in its own way, and the ranking, which may be long.
@@ -31,7 +34,7 @@ Json symbols_json(const std::vector<Json>& symbols);
 /// What a page shows beyond those fields, under "series". For a sweep it replays the winner.
 Json series_json(const SweepSubject& subject, const SweepResult& result);
 Json series_json(const SweepSubject& subject, const WalkForward& result);
-/// The part of that for one account: the rules and the equity curve.
+/// The part of that for one account: the rules, the equity curve and the trades.
 Json series_json(const SweepSubject& subject, const Trace& trace, std::size_t held_from = 0);
 
 std::vector<std::string> warnings_of(const SweepResult& result);

@@ -79,10 +79,14 @@ void write_folds(io::CsvWriter& csv, const SymbolView& instrument, const WalkFor
 
 void write_trades(io::CsvWriter& csv, const SymbolView& instrument, const Trace& trace) {
   const Times times(instrument);
-  write_header(csv, instrument,
-               {"side", "entry_time", "entry_price", "exit_time", "exit_price", "exit", "pnl_pct"});
+  const std::vector<std::string>& symbols = instrument.prices.symbols;
+  Names names{"side", "entry_time", "entry_price", "exit_time", "exit_price", "exit", "pnl_pct"};
+  if (!symbols.empty()) names.insert(names.begin(), "symbol");
+  if (trace.is_sized) names.emplace_back("size");
+  write_header(csv, instrument, names);
   for (const Trade& trade : trace.trades) {
     begin_row(csv, instrument);
+    if (!symbols.empty()) csv.text(symbols[trade.symbol]);
     csv.text(trade.side > 0 ? "long" : "short");
     csv.text(times.of(trade.entry_bar));
     csv.number(trade.entry_price);
@@ -90,6 +94,7 @@ void write_trades(io::CsvWriter& csv, const SymbolView& instrument, const Trace&
     csv.number(trade.exit_price);
     csv.text(Trade::kExitNames.at(static_cast<std::size_t>(trade.exit)));
     csv.number(100 * trade.profit);
+    if (trace.is_sized) csv.number(trade.size);
     csv.end_row();
   }
 }

@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <array>
 
-#include "backtest/analysis/collector.hpp"
 #include "backtest/fixtures.hpp"
 #include "backtest/market/bounds.hpp"
 #include "backtest/market/generate.hpp"
 #include "backtest/random_strategy.hpp"
 #include "backtest/reference/naive.hpp"
+#include "backtest/running.hpp"
 #include "support/errors.hpp"
 #include "support/machine.hpp"
 #include "support/property.hpp"
@@ -17,25 +17,7 @@
 namespace headroom::test {
 namespace {
 
-using backtest::Capacity;
 using backtest::Job;
-
-std::vector<Metrics> run_with(const Job& job, Device device, const Capacity& capacity) {
-  const Execution execution = plan_execution(Request{.device = device, .threads = 1}, {});
-  backtest::Collector collector(job.grid(), {});
-  backtest::Kernels kernels = backtest::make_kernels(job.feed(), execution);
-  kernels.capacity = capacity;
-  backtest::run_grid(job, std::move(kernels), execution, collector);
-  return std::move(collector).result().rows;
-}
-
-std::vector<Metrics> reference(const Job& job) {
-  return backtest::naive_rows(job, backtest::every_row(job), {});
-}
-
-Capacity short_tiles(std::size_t batch, int walk_tasks) {
-  return {.batch_combinations = batch, .batch_bytes = 1 << 30, .plans_ahead = true, .walk_tasks = walk_tasks};
-}
 
 std::vector<Parameter> awkward_grid() {
   return {Parameter::parse("n=1,2,3,6,17,64,257"), Parameter::parse("m=1,4,9,255,256,700")};
@@ -90,14 +72,6 @@ TEST_P(SweepEquivalence, AWindowMayBeLongerThanATile) {
   const auto expected = reference(job);
   EXPECT_GT(expected.back().trades, 0);
   EXPECT_TRUE(same_rows(run_with(job, device(), short_tiles(100, 1)), expected));
-}
-
-// Rounding may decide a tie, which the check knows how to judge.
-void require_as_the_reference(const Job& job, const std::vector<Metrics>& found) {
-  std::vector<backtest::Row> rows;
-  for (const Metrics& metrics : found) rows.push_back({rows.size(), metrics});
-  const SweepCheck check = backtest::check_rows(job, rows, {1e9, 1e9, 1e9}, {});
-  if (!check.passed) RC_FAIL(check.mismatch);
 }
 
 TEST_P(SweepEquivalence, RandomStrategiesMatchOnCalmAndRuinousMarkets) {
@@ -205,8 +179,9 @@ TEST(SweepCausality, ChangingLaterBarsNeverChangesAnEarlierPosition) {
     const auto early_positions = [&](const Prices& series) {
       const Job job(series, strategy, grid, options);
       const std::size_t row = job.grid().size() - 1;
-      std::array sides{backtest::naive_ledger(job, row).sides,
-                       backtest::reference_trades(job, backtest::kernel_signals(job, row), row).sides};
+      std::array sides{
+          backtest::naive_ledger(job, row).sides,
+          backtest::reference_trades(job, backtest::kernel_signals(job, row), {{0, job.values(row)}}).sides};
       for (auto& each : sides) each.resize(kept);
       return sides;
     };

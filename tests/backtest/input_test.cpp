@@ -164,7 +164,7 @@ TEST(SweepTerms, BadOnesAreRefused) {
 
 TEST(SweepOptions, BadOnesAreRefused) {
   const auto with = [](const SweepOptions& options) { return run("close > 1", {}, bars_of({1}), options); };
-  EXPECT_ERROR(with({.fee = -0.001}), InputError, "the fee is -0.1%");
+  EXPECT_ERROR(with({.fee = -0.5}), InputError, "the fee is -50%");
   EXPECT_ERROR(with({.fee = std::nan("")}), InputError, "the fee is");
   EXPECT_ERROR(with({.fill = Fill::kNextOpen}), InputError, "needs opens");
   EXPECT_ERROR(with({.rank_by = "luck"}), InputError, "sharpe");

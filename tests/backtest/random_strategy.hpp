@@ -3,6 +3,7 @@
 
 #include <rapidcheck.h>
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -31,6 +32,19 @@ inline const std::vector<std::string> kIndicatorsOfN = {"sma(n)",
                                                         "lowest(low, n)",
                                                         "wma(volume, n)",
                                                         "open[n]",
+                                                        "roc(n)",
+                                                        "adx(n)",
+                                                        "plus_di(n)",
+                                                        "minus_di(n)",
+                                                        "stoch(n)",
+                                                        "cci(n)",
+                                                        "mfi(n)",
+                                                        "dev(n)",
+                                                        "vwma(n)",
+                                                        "zscore(n)",
+                                                        "linreg_slope(n)",
+                                                        "correl(high, low, n + 3)",
+                                                        "if(close > sma(n) or rsi(3) < 30, high, low[2])",
                                                         "ema(rsi(hma(5), 4), n)",
                                                         "ema((close - low) / (high - low), n)"};
 
@@ -81,6 +95,16 @@ inline std::string random_condition(int depth) {
   }
 }
 
+/// With the parameters n and m wherever the strategy names them.
+inline std::pair<Strategy, std::vector<Parameter>> with_grid(const Strategy& strategy) {
+  std::vector<Parameter> grid;
+  for (const std::string name : {"n", "m"}) {
+    if (std::ranges::count(strategy.columns(), name) > 0)
+      grid.push_back(backtest::spread_lengths(name, draw(1, 9), draw(10, 300), 2));
+  }
+  return {strategy, grid};
+}
+
 inline std::pair<Strategy, std::vector<Parameter>> random_strategy() {
   const auto rule_if = [](bool wanted) { return wanted ? random_condition(draw(0, 1) * draw(0, 2)) : ""; };
   const auto term = [] { return one_of({"", "", "", "", "0.2%", "0,3%"}); };
@@ -98,16 +122,7 @@ inline std::pair<Strategy, std::vector<Parameter>> random_strategy() {
   const bool may_never_exit = sides < 2 && rules.find("crosses") != std::string::npos;
   if (draw(0, 4) == 0 || (may_never_exit && strategy.stop_loss.empty()))
     strategy.max_bars = one_of({"1", "3", "64,700"});
-  std::vector<Parameter> grid;
-  for (const std::string name : {"n", "m"}) {
-    bool used = false;
-    for (const char* before : {"(", " ", "["}) {
-      for (const char* after : {")", ",", " ", "]"})
-        used = used || rules.find(before + name + after) != std::string::npos;
-    }
-    if (used) grid.push_back(backtest::spread_lengths(name, draw(1, 9), draw(10, 300), 2));
-  }
-  return {strategy, grid};
+  return with_grid(strategy);
 }
 
 }  // namespace headroom::test

@@ -152,8 +152,8 @@ TEST(Merge, RefusesAnythingButEachShardOnce) {
     flipped[at] ^= 4;
     EXPECT_THROW(with_last(flipped), InputError) << at;
   }
-  bytes[15] = 3;
-  EXPECT_ERROR(with_last(bytes), InputError, "format_version 3");
+  bytes[15] = 4;
+  EXPECT_ERROR(with_last(bytes), InputError, "format_version 4");
 }
 
 TEST(Checkpoint, OfAnotherSweepIsRefusedAndLeftWhole) {

@@ -30,6 +30,32 @@ class SweepCommand : public testing::Test {
       scratch.file("prices.csv", "date,close\n2024-01-01,8\n2024-01-02,16\n2024-01-03,32\n2024-01-04,8\n");
 };
 
+TEST_F(SweepCommand, ReadsColumnsAndOtherSeriesAndSizesItsTrades) {
+  prices = scratch.file("own.csv", "date,close,Weight\n2024-01-01,8,\n2024-01-02,16,0.25\n2024-01-03,32,1\n");
+  const std::string other = scratch.file("spy.csv", "date,close\n2024-01-01,1\n2024-01-02,3\n");
+  const std::vector<std::string> flags{"--with",        "spy=" + other, "--long",
+                                       "spy.close > 2", "--size",       "weight"};
+  const auto with = [&](std::vector<std::string> more) {
+    more.insert(more.begin(), flags.begin(), flags.end());
+    return more;
+  };
+  const Outcome outcome = sweep(with({"--fee", "-1%,0", "--pick", "fee=0", "--trades", "-"}));
+  EXPECT_THAT(outcome.out,
+              HasSubstr("pnl_pct,size\nlong,2024-01-02T00:00:00,16,2024-01-03T00:00:00,32,open,100,0.25\n"))
+      << outcome.err;
+  expect_refusal(with({"-o", other}), "spy.csv");
+  expect_refusal({"--with", other, "--long", "close > 0"}, "--with is NAME=FILE");
+}
+
+TEST_F(SweepCommand, PoolsAndRotatesSeveralFiles) {
+  const std::string other = scratch.file("late.csv", "date,close\n2024-01-03,10\n2024-01-04,20\n");
+  const auto best = [&](const std::vector<std::string>& flags) {
+    return nlohmann::json::parse(sweep(flags).out)["best"]["total_return"].get<double>();
+  };
+  EXPECT_DOUBLE_EQ(best({other, "--pool", "--long", "close > 0", "--json"}), 2 * 1.5 * 1.125 - 1);
+  EXPECT_DOUBLE_EQ(best({other, "--score", "1 / close", "--hold", "1", "--rebalance", "1d", "--json"}), 7);
+}
+
 TEST_F(SweepCommand, JsonHasTheDocumentedFields) {
   const std::string later = scratch.file("later.csv.gz", "date,close\n2024-01-05,7\n");
   const Outcome outcome =
@@ -70,11 +96,12 @@ TEST_F(SweepCommand, TheTextSaysWhatWasAssumedAndChecked) {
 TEST_F(SweepCommand, TheResultsFileHasARowACombination) {
   const auto results = scratch.path("results.csv");
   ASSERT_EQ(sweep({"--long", "wma(n) > x", "--param", "n=1", "x=10,99.5", "-o", results}).exit_code, 0);
-  EXPECT_THAT(contents_of(results),
-              testing::MatchesRegex(
-                  "n,x,trades,pnl_sum_pct,total_return,max_drawdown,sharpe,sortino,win_rate,"
-                  "profit_factor,exposure,open_pnl_pct\n1,10,1,-50,-0.5,0.75,[^,]+,[^,]+,0,0,0.5,0\n"
-                  "1,99.5,0,0,0,0,,,,,0,0\n"));
+  EXPECT_THAT(
+      contents_of(results),
+      testing::MatchesRegex("n,x,trades,pnl_sum_pct,total_return,max_drawdown,sharpe,sortino,win_rate,"
+                            "profit_factor,exposure,open_pnl_pct,cagr,calmar\n1,10,1,-50,-0.5,0.75,[^,]+,[^,]"
+                            "+,0,0,0.5,0,-1,-1.333[0-9]*\n"
+                            "1,99.5,0,0,0,0,,,,,0,0,0,\n"));
 }
 
 TEST_F(SweepCommand, TopKeepsOnlyTheBestOfThePrunedGrid) {

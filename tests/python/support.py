@@ -33,6 +33,22 @@ def random_walk(bars, seed=0):
     return 100 * np.exp(np.cumsum(np.random.default_rng(seed).normal(0, 0.004, bars)))
 
 
+def random_bars(bars, seed=0):
+    """Hourly, with opens that gap."""
+    import pandas as pd
+
+    close = random_walk(bars, seed)
+    gap, up, down = np.random.default_rng(seed + 1).normal(0, 0.002, (3, close.size))
+    opens = np.concatenate([close[:1], close[:-1]]) * np.exp(gap)
+    columns = {
+        "open": opens,
+        "high": np.maximum(opens, close) * np.exp(np.abs(up)),
+        "low": np.minimum(opens, close) * np.exp(-np.abs(down)),
+        "close": close,
+    }
+    return pd.DataFrame(columns, pd.date_range("2024-02-20", periods=close.size, freq="h", tz="UTC"))
+
+
 def offsets_of(lengths):
     return [0, *itertools.accumulate(lengths)]
 

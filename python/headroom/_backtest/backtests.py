@@ -4,7 +4,7 @@ import copy
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import date, datetime, tzinfo
+from datetime import date, datetime, time, tzinfo
 from decimal import Decimal, InvalidOperation
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
@@ -22,9 +22,19 @@ Values: TypeAlias = Iterable[float] | float | str
 Moment: TypeAlias = str | int | date | np.datetime64
 
 _RULES = ("long", "short", "exit_long", "exit_short")
-_TERMS = ("stop_loss", "take_profit", "trailing_stop", "slippage", "max_bars")
-_NOT_FOR_THE_ENGINE = {*Reading.__annotations__, "params", "device", "lane", "threads", "progress"}
-_UNUSUAL = {"fee": 0.01, "slippage": 0.01, "take_profit": 1.0}
+_STOPS = ("stop_loss", "take_profit", "trailing_stop")
+_TERMS = (*_STOPS, "slippage", "max_bars", "fee", "size", "risk", "leverage", "hold")
+_NOT_FOR_THE_ENGINE = {
+    *Reading.__annotations__,
+    "params",
+    "with_prices",
+    "pool",
+    "device",
+    "lane",
+    "threads",
+    "progress",
+}
+_UNUSUAL = {"fee": 0.01, "slippage": 0.01, "take_profit": 1.0, "risk": 0.25}
 
 
 class Options(Reading, total=False):
@@ -38,13 +48,24 @@ class Options(Reading, total=False):
     rounding: Literal["floor", "nearest"]
     tz: str | tzinfo | None
     session_start: str
-    fee: float | str
+    fee: Values
     fill: Literal["auto", "next-open", "close"]
     stop_loss: Values | None
     take_profit: Values | None
     trailing_stop: Values | None
     slippage: Values | None
     max_bars: Values | None
+    reenter: bool
+    flat_at: str | time | None
+    size: Values | None
+    risk: Values | None
+    leverage: Values | None
+    funding: str | None
+    with_prices: Mapping[str, Any] | None
+    pool: bool
+    score: str | None
+    hold: Values | None
+    rebalance: str | int | None
     start: Moment | None
     end: Moment | None
     periods_per_year: float | None
@@ -98,6 +119,11 @@ class Setup:
         }
         self._fields |= self._built_in(strategy)
         self._fields |= {name: self._term(name) for name in _TERMS if name in self._given}
+        if (fee := self._fields.pop("fee", None)) is not None:
+            try:
+                self._fields["fee"] = _fraction("fee", fee)
+            except InputError:
+                self._fields["fees"] = fee  # Several values, or a parameter.
         if top is not None:
             self._fields["top"] = _count("top", top, least=1)
         self._stored = stored
@@ -239,9 +265,12 @@ def _fraction(name: str, value: Any) -> float:
 
 # Any other option is text.
 _READERS: dict[str, Callable[[str, Any], Any]] = {
-    **dict.fromkeys(("fee", "gate_fills", "gate_trades", "gate_bps"), _fraction),
+    **dict.fromkeys(("gate_fills", "gate_trades", "gate_bps"), _fraction),
     **dict.fromkeys(("start", "end"), _moment),
     "tz": lambda _, zone: zone_name(zone),
     "min_trades": _count,
+    "reenter": lambda _, given: bool(given),
+    "rebalance": lambda _, given: str(given),
+    "flat_at": lambda name, given: f"{given:%H:%M}" if isinstance(given, time) else _text(name, given),
     "periods_per_year": _positive,
 }

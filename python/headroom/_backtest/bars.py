@@ -1,9 +1,9 @@
 """Bars as the engine takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +32,18 @@ class Bars:
     clock: Clock = NAIVE
     frame_zone: tzinfo | None = None
     """Of the frame that they came from, whose index a trace must match."""
+    extras: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    members: list["Bars"] = field(default_factory=list)
+    """Of a basket, whose own bars are its index."""
+    name: str = ""
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Bars":
+        """From what the extension gives."""
+        return cls(**{**fields, "members": [cls.of(member) for member in fields["members"]]})
 
     def columns(self) -> dict[str, NDArray[np.float64]]:
         """Those present, without the time."""
         names = "open", "high", "low", "close", "volume"
-        return {name: getattr(self, name) for name in names if name == "close" or getattr(self, name).size}
+        own = {name: getattr(self, name) for name in names if name == "close" or getattr(self, name).size}
+        return own | self.extras

@@ -1,7 +1,7 @@
 """Prices from files, or from memory."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, ValuesView
+from collections.abc import Collection, Iterable, Iterator, Mapping, ValuesView
 from collections.abc import Set as AbstractSet
 from contextlib import contextmanager
 from datetime import datetime, timezone, tzinfo
@@ -44,6 +44,7 @@ def read_prices(
     adjust: Literal["auto", "none"] = "auto",
     symbol: str | int | None = None,
     columns: Mapping[str, Any] | str | None = None,
+    extra_columns: Iterable[str] = (),
 ) -> "pd.DataFrame":
     """Read price files as exchanges, brokers and spreadsheets write them, and join them by time.
 
@@ -57,6 +58,7 @@ def read_prices(
         adjust: "none" keeps the prices as traded where there is an adjusted close beside them.
         symbol: The one to read of several.
         columns: Their names, or numbers from 1, as {"time": "Data", "close": 5}. None leaves one out.
+        extra_columns: Further columns to keep, by name. A sweep finds those that its rules name by itself.
 
     Returns:
         Those of open, high, low, close and volume that the files have, oldest first, indexed by time in
@@ -76,7 +78,11 @@ def read_prices(
         symbol=symbol,
         columns=columns,
     )
-    bars = bars_of(paths, reading)
+    extras = [extra_columns] if isinstance(extra_columns, str) else list(extra_columns)
+    bars = bars_of(paths, reading, extras)
+    found = {name.lower() for name in bars.columns()}
+    if missing := [name for name in extras if name.lower() not in found]:
+        raise InputError(f"the prices have no column of numbers named {missing[0]!r}")
     index = pd.DatetimeIndex(bars.time.view("M8[ns]"), tz="UTC", name="time") if bars.time.size else None
     frame = pd.DataFrame(bars.columns(), index, copy=True)
     zone, offsets, dates_only = bars.clock
@@ -85,26 +91,26 @@ def read_prices(
     return frame
 
 
-def bars_of(prices: Any, options: Mapping[str, Any] | None = None) -> Bars:
+def bars_of(prices: Any, options: Mapping[str, Any] | None = None, extras: Iterable[str] = ()) -> Bars:
     """Of the options, those of `Reading` count."""
     if isinstance(prices, Mapping) and _are_tables(prices.values()):
-        raise InputError("the prices are several tables: pass one, or sweep each of them with each=True")
-    return _read(prices, options or {}, each=False)[""]
+        raise InputError("the prices are several tables: pass one, or sweep them with each=True or pool=True")
+    return _read(prices, options or {}, list(extras), each=False)[""]
 
 
 def _are_tables(items: Collection[Any]) -> bool:
     return len(items) > 0 and all(hasattr(item, "columns") for item in items)
 
 
-def bars_by_symbol(prices: Any, options: Mapping[str, Any]) -> dict[Any, Bars]:
+def bars_by_symbol(prices: Any, options: Mapping[str, Any], extras: list[str]) -> dict[Any, Bars]:
     if not isinstance(prices, Mapping):
-        return _read(prices, options, each=True)
+        return _read(prices, options, extras, each=True)
     if not prices:
-        raise InputError("each=True was given no symbols")
+        raise InputError("the prices have no symbols")
     symbols = {}
     for symbol, own in prices.items():
         with naming(symbol):
-            symbols[symbol] = _read(own, options, each=False, title=str(symbol))[""]
+            symbols[symbol] = _read(own, options, extras, each=False, title=str(symbol))[""]
     return symbols
 
 
@@ -148,7 +154,9 @@ def _paths_in(prices: Any) -> list[Path] | None:
     return [Path(item).expanduser() for item in items]
 
 
-def _read(prices: Any, options: Mapping[str, Any], each: bool, title: str = "") -> dict[str, Bars]:
+def _read(
+    prices: Any, options: Mapping[str, Any], extras: list[str], each: bool, title: str = ""
+) -> dict[str, Bars]:
     if isinstance(prices, Iterator | AbstractSet | ValuesView):  # As Path.glob gives.
         prices = list(prices)
     if isinstance(prices, list | tuple) and _are_tables(prices):
@@ -165,8 +173,10 @@ def _read(prices: Any, options: Mapping[str, Any], each: bool, title: str = "") 
     texts = {name: str(value) for name, value in given.items()}
     columns = {str(role): column_name(label) for role, label in chosen.items()}
     read = {}
-    for symbol, fields, warning in _native.read_prices(sources, each, texts, columns):
-        bars = read[symbol] = Bars(**fields)
+    for symbol, fields, warning in _native.read_prices(sources, each, texts, columns, extras):
+        bars = read[symbol] = Bars.of(fields)
+        name = symbol or title or texts.get("symbol") or (paths[0].name if paths else "")
+        bars.name = name.encode(errors="replace").decode()
         if frame is not None:
             bars.frame_zone = frame.zone()
             if isinstance(earlier := frame.attrs.get("notes"), list):

@@ -27,7 +27,7 @@ class Source:
 
 def _checksum(bars: Bars) -> list[int]:
     """The bars may be the caller's own memory, and change."""
-    columns = bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume
+    columns = [column for own in (bars, *bars.members) for column in (own.time, *own.columns().values())]
     return [int(column.view(np.uint64).sum()) for column in columns]
 
 

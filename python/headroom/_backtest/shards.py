@@ -9,7 +9,7 @@ from headroom import _native
 from headroom._arrays.tracers import eagerly
 from headroom._backtest.backtests import Options, Setup
 from headroom._backtest.bars import Bars
-from headroom._backtest.prices import bars_of
+from headroom._backtest.inputs import gather
 from headroom._backtest.spread import Devices, File, native_spread
 from headroom._backtest.sweep import Table, require_pandas
 from headroom._errors import warn
@@ -44,7 +44,7 @@ def sweep_shard(
         `rows`, `combinations`, `device`, `seconds` and `notes`.
     """
     spread = native_spread(devices, lanes, resume)
-    setup, bars = Setup(strategy, options, top), bars_of(prices, options)
+    setup, bars = Setup(strategy, options, top), gather(prices, options)
     with setup.running() as (backtests, request):
         file = None if output is None else Path(output)
         result: Any = backtests.sweep_shard(request, bars, str(shard), file, spread)
@@ -73,8 +73,8 @@ def merge(
     """
     require_pandas("merge", as_frame)
     paths = [Path(path) for path in ([shards] if isinstance(shards, str | os.PathLike) else shards)]
-    stored, (time, close, opens, high, low, volume), clock = _native.read_shards(paths)
-    bars = Bars(time, close, opens, high, low, volume, clock=clock)
+    stored, fields = _native.read_shards(paths)
+    bars = Bars.of(fields)
     given: Any = {"rank_by": rank_by, "min_trades": min_trades, "check": check}
     setup = Setup(None, given | {"threads": threads, "progress": progress}, top, stored)
     with setup.running() as (backtests, request):

@@ -8,7 +8,7 @@ from headroom import _native
 from headroom._arrays.tracers import eagerly
 from headroom._backtest.backtests import Options, Setup, labels
 from headroom._backtest.bars import Bars
-from headroom._backtest.prices import bars_by_symbol, bars_of
+from headroom._backtest.inputs import gather, gather_each
 from headroom._backtest.report import METRICS, Source, remember
 from headroom._backtest.spread import Devices, File, native_spread, sweep_here, sweep_on
 from headroom._errors import InputError, warn
@@ -77,15 +77,25 @@ def sweep(
     Keyword Args:
         long, short, exit_long, exit_short: Rules, such as "ema(n) crosses_above sma(m)@1h".
         params: The values of each name: numbers, or text such as "6:200:2", whose stop is included.
+        with_prices: Other series by name. With {"spy": frame}, rules read `spy.close`.
         where: Keeps the combinations that meet it, such as "fast < slow".
         rounding: How lengths such as n/2 become whole: "floor" or "nearest".
         tz, session_start: The zone of days and candles, by default the prices' own, and the time from
             which they count.
-        fee: Per side: a fraction of the traded value, or text such as "0.045%".
+        fee: Per side: a fraction of the traded value, or text such as "0.045%". It can be swept, and a
+            rebate is negative.
         fill: "next-open" or "close". The default is the next open where there are opens.
         stop_loss, take_profit, trailing_stop, slippage: A fraction, text such as "2%", a parameter's name,
-            or several values to sweep.
+            or several values to sweep. A stop may be a distance in price, such as "2 * atr(20)".
         max_bars: An exit signal at this many closes after the entry's. It can be swept likewise.
+        reenter: After a stop, enter again without waiting for the entry to be false.
+        flat_at: A local time, such as "15:55", by which each session's position is closed.
+        size, risk, leverage: The share of equity put in at an entry, which may read series; or the share
+            that the stop-loss loses; and the most that either may come to, by default 1.
+        funding: A column with the rate that longs pay, and shorts receive, at a bar's open.
+        pool: Each symbol trades in an account of its own, and a row has the mean of their daily returns.
+        score, hold, rebalance: One account holds that many symbols with the highest scores, and chooses them
+            anew each period, by default "1mo".
         start, end: The account's first and last time, or bar. Indicators still see the bars before.
             `start="warm"` is the first bar on which the rules of every row are defined.
         periods_per_year: For the Sharpe and Sortino ratios. By default it is counted in the prices.
@@ -109,7 +119,7 @@ def sweep(
     if client is not None and (clashes := [name for name, value in here.items() if value is not None]):
         raise InputError(f"{clashes[0]} is for a sweep in this process, so it cannot go with a client")
     setup, spread = Setup(strategy, options, top), native_spread(devices, lanes, resume)
-    symbols = bars_by_symbol(prices, options) if each else {"": bars_of(prices, options)}
+    symbols = gather_each(prices, options) if each else {"": gather(prices, options)}
     swept = sweep_here(spread, symbols, setup) if client is None else sweep_on(client, symbols, setup)
     return (
         _joined(symbols, setup, swept) if each else Table(symbols[""], setup, swept[0]).remembered(as_frame)

@@ -10,7 +10,8 @@ from headroom import _native
 from headroom._arrays.tracers import eagerly
 from headroom._backtest.backtests import Options, Setup
 from headroom._backtest.bars import Bars
-from headroom._backtest.prices import bars_of, times_of
+from headroom._backtest.inputs import gather
+from headroom._backtest.prices import times_of
 from headroom._errors import warn
 from headroom._extras import require
 from headroom._reported import Reported
@@ -64,7 +65,7 @@ class WalkForward(Reported):
 def trace(prices: Any, strategy: str | None = None, **options: "Unpack[Options]") -> Trace:
     """The trades and the equity curve of one combination. The arguments are those of `sweep`."""
     require("pandas", "trace", "pandas")
-    setup, bars = Setup(strategy, options), bars_of(prices, options)
+    setup, bars = Setup(strategy, options), gather(prices, options)
     with setup.running() as (backtests, request):
         return _trace_of(backtests.trace(request, bars), bars)
 
@@ -88,7 +89,7 @@ def walk_forward(
     The other arguments are those of `sweep`.
     """
     pandas = require("pandas", "walk_forward", "pandas")
-    setup, bars = Setup(strategy, options), bars_of(prices, options)
+    setup, bars = Setup(strategy, options), gather(prices, options)
     lengths = ":".join(map(_length_text, windows)) if isinstance(windows, tuple | list) else str(windows)
     with setup.running() as (backtests, request):
         edges, joined, facts, warnings = backtests.walk_forward(request, bars, lengths, expanding)
@@ -103,7 +104,8 @@ def walk_forward(
     table = pandas.DataFrame(columns).join(
         winners.rename(columns={name: f"train_{name}" for name in _native.METRICS})
     )
-    return WalkForward(table, _trace_of(joined, bars), held, facts | {"notes": list(bars.notes)}, folds)
+    facts |= {"notes": list(bars.notes)}
+    return WalkForward(table, _trace_of(joined, bars), held, facts, folds)
 
 
 def _length_text(length: int | str | timedelta) -> str:
@@ -114,8 +116,15 @@ def _trace_of(fields: dict[str, Any], bars: Bars) -> Trace:
     import pandas as pd
 
     times = times_of(bars)
-    trades = pd.DataFrame(fields["trades"], columns=_TRADE_COLUMNS)
-    trades = trades.astype(dict.fromkeys(["entry_price", "exit_price", "pnl_pct"], float))  # Even when empty.
+    trades = pd.DataFrame(fields["trades"], columns=[*_TRADE_COLUMNS, "size", "symbol"])
+    trades = trades.astype(
+        dict.fromkeys(["entry_price", "exit_price", "pnl_pct", "size"], float)
+    )  # If empty.
+    symbols = trades.pop("symbol")
+    if bars.members:
+        trades.insert(0, "symbol", [bars.members[index].name for index in symbols])
+    if not fields["is_sized"]:
+        del trades["size"]
     for name in "entry_time", "exit_time":
         trades[name] = times[trades[name].to_numpy(np.int64)]
     covered = times[fields["first_bar"] :][: fields["equity"].size]

@@ -50,14 +50,16 @@ HEADROOM_HOST_DEVICE inline double open_profit(const Market& market, double side
 class Account {
  public:
   /// `worst` is the lowest ratio of equity to its peak so far. Shallower drawdowns can be skipped.
+  /// `cash` lies beside the position, for each of its units.
   HEADROOM_HOST_DEVICE Account(const Market& market, const Holding& holding, int first_bar, double worst,
-                               double slippage)
+                               double slippage, double cash)
       : market_(market),
         entry_scale_(1 / (1 + market.fee)),
         slippage_(slippage),
         tally_{.worst = worst},
         marked_(first_bar) {
     hold(holding.side, slipped(market.fill_price[holding.entry_bar], holding.side));
+    anchor_ += cash;
     units_ = 1 / (anchor_ + (side_ * market.close[greater(first_bar - 1, 0)]));
   }
 
@@ -87,16 +89,32 @@ class Account {
     }
   }
 
-  HEADROOM_HOST_DEVICE void fill(double price, int side) {
+  /// `funding` is what the trade that ends has paid, over its entry price.
+  HEADROOM_HOST_DEVICE void fill(double price, int side, double funding = 0) {
     double equity = units_;
     if (side_ != 0) {
       const double exit = slipped(price, -side_);
-      tally_.trades.add((side_ * ((exit / entry_price_) - 1)) - (2 * market_.fee));
+      tally_.trades.add((side_ * ((exit / entry_price_) - 1)) - (2 * market_.fee) - funding);
       equity = units_ * (anchor_ + ((side_ - market_.fee) * exit));
     }
     tally_.ruined = equity <= 0;
     hold(side, slipped(price, side));
     units_ = side == 0 ? equity : equity * (entry_scale_ / entry_price_);
+  }
+
+  /// Makes a position that was just entered that share of equity. Returns the cash for each of its units.
+  double resize(double size) {
+    const double cash = (1 - size) / size * entry_price_ * (1 + market_.fee);
+    units_ *= size;
+    anchor_ += cash;
+    return cash;
+  }
+
+  void pay(double for_each_unit) { anchor_ -= for_each_unit; }
+
+  /// The growth in the day that ends at the last marked bar. `log_earlier` is that before this account began.
+  [[nodiscard]] double day_growth(double log_earlier) const {
+    return tally_.closes_day ? last_mark() / tally_.day_start : last_mark() * std::exp(log_earlier);
   }
 
   /// Ends a day at the last marked bar.

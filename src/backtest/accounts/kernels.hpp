@@ -4,7 +4,7 @@
 #include <memory>
 #include <span>
 
-#include "backtest/accounts/plan.hpp"
+#include "backtest/accounts/stretch.hpp"
 #include "headroom/sweep.hpp"
 #include "runtime/gpu_runtime.hpp"
 
@@ -16,14 +16,23 @@ class AccountKernels {
 
   /// Opens an account for each combination. The plan must live until `finish`.
   virtual void begin(const AccountPlan& plan) = 0;
-  virtual void walk(const Tile& tile, const Word* planes) = 0;
+  virtual void walk(const Tile& tile, const Word* planes, const double* series) = 0;
   /// Returns once every walk so far is done.
   virtual void wait() {}
   /// Writes one row for each combination of the plan, and waits.
   virtual void finish(std::span<Metrics> rows) = 0;
 };
 
-std::unique_ptr<AccountKernels> make_cpu_accounts(const Market& market, int threads);
+/// Where the accounts of one symbol add their results to those of a basket's other symbols.
+struct Pool {
+  Stretch* totals = nullptr;  ///< For each combination, of which the trades and the open profit count.
+  double* returns = nullptr;  ///< [combination][day of the basket]
+  std::size_t day_count = 0;
+  const int* days = nullptr;  ///< The basket's day for each of the symbol's own.
+};
+
+std::unique_ptr<AccountKernels> make_cpu_accounts(const Market& market, int threads,
+                                                  const Pool* pool = nullptr);
 /// Only the CUDA module has it. The prices must be in GPU memory.
 std::unique_ptr<AccountKernels> make_gpu_accounts(const Market& market, const GpuQueue& queue);
 

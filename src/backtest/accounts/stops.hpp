@@ -3,6 +3,8 @@
 // table of their ranges.
 #pragma once
 
+#include <type_traits>
+
 #include "backtest/accounts/walk.hpp"
 
 namespace headroom::backtest {
@@ -16,18 +18,23 @@ struct StopState {
   bool short_blocked = false;
 };
 
+/// Stands in for the Stake of stake.hpp where every entry takes all the equity and every stop is a fraction.
+struct NoStake {};
+
 /// One combination over one word. Prices are multiplied by the side, so that higher is always better.
+template <class Stake>
 class StopWalk {
  public:
   HEADROOM_HOST_DEVICE StopWalk(const TileWalk& walk, const Terms& terms, const WordSpan& span,
-                                Holding& holding, StopState& state, Account& account)
+                                Holding& holding, StopState& state, Account& account, const Stake& stake)
       : market_(walk.market),
         terms_(terms),
         span_(span),
         ranges_(span.closes + walk.tile.runs * kRunExtremes),
         holding_(holding),
         state_(state),
-        account_(account) {}
+        account_(account),
+        stake_(stake) {}
 
   HEADROOM_HOST_DEVICE void walk(const Signals& signals) {
     const Sides calls = signals.calls();
@@ -35,21 +42,46 @@ class StopWalk {
     for (int bar = 0; bar <= last && !account_.ruined(); ++bar) {
       if (holding_.side == holding_.wanted) {
         const Word ahead =
-            (changes(signals, calls) | due() | span_.pauses | Word{1} << last) & ~first_bars(bar);
+            (changes(signals, calls) | due() | funded() | span_.pauses | Word{1} << last) & ~first_bars(bar);
         bar = holding_.side == 0 ? earliest_bar(ahead) : first_touch(bar, earliest_bar(ahead));
+        pay_funding(bar);
       } else {
+        pay_funding(bar);
         fill(bar);
       }
       if (holding_.side != 0) try_stops(bar);
       judge(signals, calls, bar);
       if (!market_.fills_next_bar && holding_.wanted != holding_.side) fill(bar);
-      if (has_bar(span_.pauses, bar) && mark_until(bar + 1) && has_bar(span_.day_ends, bar))
+      if constexpr (kHasStake) {
+        if (holding_.side != 0 && has_bar(bits(market_.flat_bars), bar))
+          leave(bar, market_.close[span_.first_bar + bar]);
+      }
+      if (has_bar(span_.pauses, bar) && mark_until(bar + 1) && has_bar(span_.day_ends, bar)) {
+        if constexpr (kHasStake) stake_.close_day(account_);
         account_.close_day();
+      }
     }
   }
 
  private:
   static constexpr double kNoLevel = 1e300;
+  static constexpr bool kHasStake = !std::is_same_v<Stake, NoStake>;
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE Word bits(const Word* bars) const {
+    return bars == nullptr ? 0 : bars[span_.first_bar / kWordBars];
+  }
+
+  /// The bars at whose open the position pays or receives.
+  [[nodiscard]] HEADROOM_HOST_DEVICE Word funded() const {
+    return kHasStake && holding_.side != 0 ? bits(market_.funding_bars) : 0;
+  }
+
+  HEADROOM_HOST_DEVICE void pay_funding([[maybe_unused]] int bar) {
+    if constexpr (kHasStake) {
+      if (has_bar(funded(), bar) && mark_until(bar))
+        stake_.pay_funding(market_, span_.first_bar + bar, holding_.side, account_);
+    }
+  }
 
   /// The bars at whose close the wanted side changes, or a blocked side becomes free.
   [[nodiscard]] HEADROOM_HOST_DEVICE Word changes(const Signals& signals, const Sides& calls) const {
@@ -81,6 +113,9 @@ class StopWalk {
     }
     if (called != 0 && !(called > 0 ? state_.long_blocked : state_.short_blocked)) {
       holding_.wanted = called;
+      if constexpr (kHasStake) {
+        if (called != before && mark_until(bar) && !stake_.fix(span_.first_bar + bar)) holding_.wanted = 0;
+      }
       if (called != before && terms_.max_bars > 0)
         state_.deadline = span_.first_bar + bar + static_cast<int>(terms_.max_bars);
     } else if (time_is_up || has_bar(before > 0 ? signals.exits.longs : signals.exits.shorts, bar)) {
@@ -94,17 +129,22 @@ class StopWalk {
     return holding_.side > 0 ? range : Extremes{.low = -range.high, .high = -range.low};
   }
 
-  [[nodiscard]] HEADROOM_HOST_DEVICE double level(double from, double change, double otherwise) const {
-    return change == 0 ? otherwise : from * (1 + holding_.side * change);
+  /// `way` is 1 for a level above `from`, and -1 for one below.
+  [[nodiscard]] HEADROOM_HOST_DEVICE double level(double from, double way, double fraction,
+                                                  [[maybe_unused]] Gauge gauge) const {
+    if constexpr (kHasStake) {
+      if (const double distance = stake_.distance(gauge); distance > 0) return from + way * distance;
+    }
+    return fraction == 0 ? way * kNoLevel : from * (1 + holding_.side * (way * fraction));
   }
 
   [[nodiscard]] HEADROOM_HOST_DEVICE double stop_level(double best) const {
-    return greater(level(holding_.side * account_.entry_price(), -terms_.stop_loss, -kNoLevel),
-                   level(best, -terms_.trailing_stop, -kNoLevel));
+    return greater(level(holding_.side * account_.entry_price(), -1, terms_.stop_loss, kStopLossGauge),
+                   level(best, -1, terms_.trailing_stop, kTrailingGauge));
   }
 
   [[nodiscard]] HEADROOM_HOST_DEVICE double target_level() const {
-    return level(holding_.side * account_.entry_price(), terms_.take_profit, kNoLevel);
+    return level(holding_.side * account_.entry_price(), 1, terms_.take_profit, kTakeProfitGauge);
   }
 
   /// A price that ties with a level has reached it.
@@ -142,9 +182,25 @@ class StopWalk {
       return;
     }
     const int side = holding_.side;
-    if (mark_until(bar)) account_.fill(side * exit_price(span_.first_bar + bar, range), 0);
+    leave(bar, side * exit_price(span_.first_bar + bar, range));
+    if constexpr (kHasStake) {
+      if (stake_.reenters()) return;
+    }
     (side > 0 ? state_.long_blocked : state_.short_blocked) = true;
+  }
+
+  HEADROOM_HOST_DEVICE void leave(int bar, double price) {
     holding_.side = holding_.wanted = 0;
+    trade(bar, price);
+  }
+
+  HEADROOM_HOST_DEVICE void trade(int bar, double price) {
+    if (!mark_until(bar)) return;
+    if constexpr (kHasStake) {
+      stake_.fill(price, holding_.side, account_);
+    } else {
+      account_.fill(price, holding_.side);
+    }
   }
 
   [[nodiscard]] HEADROOM_HOST_DEVICE double exit_price(int bar, const Extremes& range) const {
@@ -161,7 +217,7 @@ class StopWalk {
   HEADROOM_HOST_DEVICE void fill(int bar) {
     holding_.side = holding_.wanted;
     holding_.entry_bar = span_.first_bar + bar;
-    if (mark_until(bar)) account_.fill(market_.fill_price[holding_.entry_bar], holding_.side);
+    trade(bar, market_.fill_price[holding_.entry_bar]);
     state_.best = holding_.side * account_.entry_price();
   }
 
@@ -178,6 +234,7 @@ class StopWalk {
   Holding& holding_;
   StopState& state_;
   Account& account_;
+  Stake stake_;
 };
 
 HEADROOM_HOST_DEVICE inline void walk_with_stops(const TileWalk& walk, int combination,
@@ -186,7 +243,7 @@ HEADROOM_HOST_DEVICE inline void walk_with_stops(const TileWalk& walk, int combi
   StopState state = stop_states[combination];
   walk.walk_with(combination, 0,
                  [&](const Signals& signals, const WordSpan& span, Holding& holding, Account& account) {
-                   StopWalk(walk, terms, span, holding, state, account).walk(signals);
+                   StopWalk(walk, terms, span, holding, state, account, NoStake()).walk(signals);
                  });
   stop_states[combination] = state;
 }

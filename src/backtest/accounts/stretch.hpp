@@ -44,7 +44,7 @@ struct TradeTotals {
     gains += greater(profit, 0.0);
     losses -= lesser(profit, 0.0);
     closed += 1;
-    won += static_cast<int>(profit > 0);
+    won += static_cast<int>(profit > kTieBand);
   }
 
   HEADROOM_HOST_DEVICE void join(const TradeTotals& other) {
@@ -119,6 +119,7 @@ HEADROOM_HOST_DEVICE inline Metrics metrics_of(const Stretch& whole, const Marke
   const double yearly_mean = days.mean * std::sqrt(market.periods_per_year);
   const double deviation = std::sqrt(ratio_or_nan(days.squared_deviations, days.count - 1));
   const double downside = std::sqrt(ratio_or_nan(days.squared_losses, days.count));
+  const double cagr = std::expm1(ratio_or_nan(whole.log_growth, market.years));
   return {.trades = trades.closed,
           .pnl_sum_pct = 100 * (trades.gains - trades.losses),
           .total_return = std::expm1(whole.log_growth),
@@ -126,9 +127,11 @@ HEADROOM_HOST_DEVICE inline Metrics metrics_of(const Stretch& whole, const Marke
           .sharpe = ratio_or_nan(yearly_mean, deviation, kLeastDeviation),
           .sortino = ratio_or_nan(yearly_mean, downside, kLeastDeviation),
           .win_rate = ratio_or_nan(trades.won, trades.closed),
-          .profit_factor = ratio_or_nan(trades.gains, trades.losses),
+          .profit_factor = ratio_or_nan(trades.gains, trades.losses, kTieBand * trades.closed),
           .exposure = static_cast<double>(trades.exposed_bars) / (market.bars - market.first_bar),
-          .open_pnl_pct = 100 * whole.open_profit};
+          .open_pnl_pct = 100 * whole.open_profit,
+          .cagr = cagr,
+          .calmar = ratio_or_nan(cagr, 1 - whole.worst, kLeastDeviation)};
 }
 
 }  // namespace headroom::backtest

@@ -104,16 +104,18 @@ struct TileWalk : WalkBuffers {
   }
 
   /// Hands each word of a piece to `walk_one`, and starts a new account before one leaves the range of a
-  /// double.
+  /// double. `cash` is as in Account, for the position that is held then.
   template <class WalkOne>
-  HEADROOM_HOST_DEVICE void walk_with(int combination, int piece, const WalkOne& walk_one) const {
+  HEADROOM_HOST_DEVICE void walk_with(int combination, int piece, const WalkOne& walk_one,
+                                      const double* cash = nullptr) const {
     const SignalReader signals = signals_of(combination);
     Stretch& walked = so_far(combination, piece);
     int run = piece * piece_runs();
     const int end = end_run(piece);
     while (run < end && !walked.ruined) {
       Holding holding = walked.holding;
-      Account account(market, holding, tile.first_bar(run), walked.worst, terms_of(combination).slippage);
+      Account account(market, holding, tile.first_bar(run), walked.worst, terms_of(combination).slippage,
+                      cash == nullptr ? 0 : *cash);
       for (; run < end && !account.ruined() && !account.far_from_start(); ++run) {
         const int end_bar = lesser(tile.first_bar(run + 1), market.bars);
         int word = run * kRunWords;

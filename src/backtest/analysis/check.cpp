@@ -10,6 +10,7 @@
 
 #include "backtest/analysis/drift.hpp"
 #include "backtest/driver.hpp"
+#include "backtest/reference/ledger.hpp"
 #include "backtest/reference/metrics.hpp"
 #include "backtest/reference/naive.hpp"
 #include "backtest/reference/signals.hpp"
@@ -52,7 +53,10 @@ Metrics rounding_of(const Market& market, const std::vector<double>& returns, co
   };
   const Deviations deviations = deviations_of(returns);
   return {.sharpe = of_ratio(metrics.sharpe, deviations.of_all),
-          .sortino = of_ratio(metrics.sortino, deviations.downside)};
+          .sortino = of_ratio(metrics.sortino, deviations.downside),
+          .calmar = std::isfinite(metrics.calmar)
+                        ? kRoundingOfAReturn * std::abs(metrics.calmar) / metrics.max_drawdown
+                        : 0};
 }
 
 struct Replayed {
@@ -84,18 +88,24 @@ std::string describe_mismatch(const Job& job, const Row& found, const Replayed& 
 /// In FP32, and where rounding decides a tie, the kernels' signals may differ from the reference's. The row
 /// is then held to the reference's trading on those signals.
 Replayed replay(const Job& job, const Row& found, const Checkpoint& checkpoint) {
-  const BarSignals signals =
-      reference_signals(job, job.values(found.row), [&](double /*share*/) { checkpoint(); });
-  const Ledger ledger = reference_trades(job, signals, found.row);
+  const std::vector<Leg> legs{{0, job.values(found.row)}};
+  const auto report = [&](double /*share*/) { checkpoint(); };
+  const Ledger ledger = replay_ledger(job, legs, report);
   const Replayed exact = replayed(job, ledger);
   const bool fp32 = job.precision() == Precision::kFp32;
   if (!fp32 && metrics_error(found.metrics, exact.expected, exact.rounding) <= kMetricBound) return exact;
-  const BarSignals own = kernel_signals(job, found.row);
   const auto agree = [](std::uint8_t reference, std::uint8_t kernels) {
     return reference == kernels || (reference & kBorderline) != 0;
   };
-  if (!fp32 && !std::ranges::equal(signals, own, agree)) return exact;
-  const Ledger own_ledger = reference_trades(job, own, found.row);
+  bool all_agree = true;
+  const Ledger own_ledger =
+      reference_ledger(job, legs, [&](const Job& symbol, const std::vector<double>& values) {
+        BarSignals own = kernel_signals(symbol, found.row);
+        all_agree =
+            all_agree && (fp32 || std::ranges::equal(reference_signals(symbol, values, report), own, agree));
+        return own;
+      });
+  if (!all_agree) return exact;
   const Replayed held = replayed(job, own_ledger);
   return {held.expected, held.rounding, !fp32, drift_between(ledger, own_ledger)};
 }

@@ -8,6 +8,7 @@
 
 #include "backtest/driver.hpp"
 #include "backtest/planning/warm_up.hpp"
+#include "backtest/reference/ledger.hpp"
 #include "backtest/reference/metrics.hpp"
 
 namespace headroom::backtest {
@@ -82,18 +83,22 @@ double deflated_sharpe(std::span<const double> returns, double trials, double de
 Guards guards_for(const Job& job, std::size_t winner, const Trials& trials) {
   const Market& market = job.market();
   const std::vector<double> values = job.values(winner);
-  const BarSignals signals = kernel_signals(job, winner);
+  const Ledger ledger =
+      reference_ledger(job, {{0, values}}, [&](const Job& symbol, const std::vector<double>& /*values*/) {
+        return kernel_signals(symbol, winner);
+      });
   // A winner may enter before all its rules are defined, and the market's rise from there is no skill either.
-  const auto entry =
-      std::ranges::find_if(signals, [](auto bar) { return (bar & (kGoLong | kGoShort)) != 0; });
   int held_from = first_defined_bar(job, values);
-  if (entry != signals.end()) held_from = std::min(held_from, static_cast<int>(entry - signals.begin()));
+  if (!ledger.trades.empty()) {
+    const int signal = static_cast<int>(ledger.trades[0].entry_bar) - (job.fill() == Fill::kNextOpen ? 1 : 0);
+    held_from = std::min(held_from, signal);
+  }
   held_from = held_from == kNever ? market.first_bar : std::max(held_from, market.first_bar);
-  Ledger held = buy_and_hold(market, held_from, job.terms().terms(values).slippage);
+  Ledger held = buy_and_hold(market, held_from, job.terms().terms(values));
   Guards guards{.buy_and_hold = reference_metrics(market, held),
                 .held_from = static_cast<std::size_t>(held_from)};
 
-  const std::vector<double> returns = daily_returns(market, reference_trades(job, signals, winner));
+  const std::vector<double> returns = daily_returns(market, ledger);
   // The same days as the winner's, which may start earlier and end in ruin.
   held.log_equity.insert(held.log_equity.begin(), held_from - market.first_bar, 0.0);
   held.first_bar = market.first_bar;

@@ -17,22 +17,28 @@ static_assert(kMostBars < kNever);
 
 inline constexpr int kMostTimeframes = 4;
 
-enum class Column : std::uint8_t { kOpen, kHigh, kLow, kClose, kVolume };
+/// Values past the named ones stand for a job's own columns.
+enum class Column : int { kOpen, kHigh, kLow, kClose, kVolume };
 inline constexpr int kColumns = 5;
 inline constexpr std::array<std::string_view, kColumns> kColumnNames = {"open", "high", "low", "close",
                                                                         "volume"};
 
+inline constexpr int kPriceSlots = (1 + kMostTimeframes) * kColumns;
+
 constexpr int column_slot(Column column) { return static_cast<int>(column); }
+constexpr Column own_column(int index) { return static_cast<Column>(kPriceSlots + index); }
+constexpr bool is_own(Column column) { return column_slot(column) >= kPriceSlots; }
 
 /// The slot that holds, at each bar, a column of a timeframe's unfinished candle. Its close is the bar's.
 constexpr int live_column_slot(int frame, Column column) {
-  return column_slot(column) + (column == Column::kClose ? 0 : (frame + 1) * kColumns);
+  return column_slot(column) + (column == Column::kClose || is_own(column) ? 0 : (frame + 1) * kColumns);
 }
 
 /// The bars, or the candles of a timeframe. A column that no rule reads is null.
 struct Axis {
   int rows = 0;
-  std::array<const double*, (1 + kMostTimeframes) * kColumns> columns{};
+  std::array<const double*, kPriceSlots> columns{};
+  const double* const* own_columns = nullptr;  ///< The slots after those. Only the CPU has them.
   const int* candle_of_bar = nullptr;
 };
 

@@ -70,8 +70,10 @@ PricesView slice(const PricesView& prices, std::size_t begin, std::size_t end) {
   const auto part = [&](auto column) {
     return column.size() == prices.close.size() ? column.subspan(begin, end - begin) : column;
   };
-  return {part(prices.time),  part(prices.open),   part(prices.high), part(prices.low),
-          part(prices.close), part(prices.volume), prices.clock};
+  PricesView sliced{part(prices.time),  part(prices.open),   part(prices.high), part(prices.low),
+                    part(prices.close), part(prices.volume), prices.clock};
+  for (const auto& [name, values] : prices.columns) sliced.columns.push_back({name, part(values)});
+  return sliced;
 }
 
 }  // namespace headroom::backtest

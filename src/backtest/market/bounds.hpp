@@ -24,7 +24,8 @@ std::size_t first_bar_of(const PricesView& prices, const Calendar& calendar, con
 /// Returns the bar after the account's last.
 std::size_t end_bar_of(const PricesView& prices, const Calendar& calendar, const std::string& end);
 
-/// A column of another length than the closes' stays as it is, to be refused if it is read.
+/// A column of another length than the closes' stays as it is, to be refused if it is read. A basket
+/// loses its members.
 PricesView slice(const PricesView& prices, std::size_t begin, std::size_t end);
 
 }  // namespace headroom::backtest

@@ -119,6 +119,16 @@ std::optional<std::int64_t> parse_timeframe(std::string_view text) {
   return seconds && (*seconds < kDay || *seconds % kDay == 0) ? seconds : std::nullopt;
 }
 
+std::int64_t usual_step(std::span<const std::int64_t> times) {
+  if (times.size() < 2) return 0;
+  std::vector<std::uint64_t> steps(times.size() - 1);
+  for (std::size_t i = 0; i < steps.size(); ++i)
+    steps[i] = static_cast<std::uint64_t>(times[i + 1]) - static_cast<std::uint64_t>(times[i]);
+  const auto middle = steps.begin() + (std::ssize(steps) - 1) / 2;
+  std::ranges::nth_element(steps, middle);
+  return static_cast<std::int64_t>(std::min<std::uint64_t>(*middle, 366 * kNanosPerDay));
+}
+
 Calendar::Calendar(const PriceClock& clock, std::string_view time_zone, std::string_view session_start)
     : zone_(time_zone.empty() ? TimeZone(clock) : TimeZone(time_zone)),
       zone_name_(time_zone.empty() ? name_of(clock) : time_zone),
@@ -163,6 +173,35 @@ std::vector<int> Calendar::candle_starts(std::span<const std::int64_t> times, st
   std::vector<int> starts;
   cut(times, zone_, seconds, session_start_, [&](int bar, Span /*candle*/) { starts.push_back(bar); });
   return starts;
+}
+
+std::vector<int> Calendar::month_starts(std::span<const std::int64_t> times, int months) const {
+  std::vector<int> starts;
+  std::int64_t last = 0;
+  cut(times, zone_, kDay, session_start_, [&](int bar, Span session) {
+    const absl::CivilMonth month(absl::CivilSecond() + (session.begin - session_start_));
+    const std::int64_t period = floor_div(month - absl::CivilMonth(), months);
+    if (starts.empty() || period != last) starts.push_back(bar);
+    last = period;
+  });
+  return starts;
+}
+
+Calendar::Reading Calendar::read(std::int64_t time) const {
+  const std::int64_t local = local_time(time);
+  const std::int64_t days = floor_div(local, kNanosPerDay);
+  const absl::CivilDay date = absl::CivilDay() + days;
+  return {static_cast<double>(local - days * kNanosPerDay) / (kHour * kNanosPerSecond),
+          static_cast<int>(absl::GetWeekday(date)), date.day(), date.month()};
+}
+
+std::int64_t Calendar::time_until(int minutes, std::int64_t time) const {
+  const std::int64_t start = session_start_ * kNanosPerSecond;
+  const auto into_session = [&](std::int64_t local) {
+    return local - start - floor_to(local - start, kNanosPerDay);
+  };
+  // The time at which sessions start stands for their end.
+  return into_session(std::int64_t{minutes} * 60 * kNanosPerSecond - 1) + 1 - into_session(local_time(time));
 }
 
 }  // namespace headroom::backtest

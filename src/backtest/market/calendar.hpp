@@ -18,6 +18,9 @@ std::optional<std::int64_t> parse_duration(std::string_view text);
 /// Like parse_duration, but a length of more than a day must be a whole number of days.
 std::optional<std::int64_t> parse_timeframe(std::string_view text);
 
+/// The median time from one bar to the next, in nanoseconds and at most a year. 0 for a single bar.
+std::int64_t usual_step(std::span<const std::int64_t> times);
+
 class Calendar {
  public:
   struct Days {
@@ -29,6 +32,14 @@ class Calendar {
   struct Period {
     std::int64_t begin;
     std::int64_t end;
+  };
+
+  /// What the local clock shows at a moment.
+  struct Reading {
+    double hours;  ///< Since midnight.
+    int weekday;   ///< From 0 for Monday.
+    int day;
+    int month;
   };
 
   /// A zone, if given, overrides the prices' clock. Throws InputError for an unknown one, or a session start
@@ -45,8 +56,19 @@ class Calendar {
   /// Returns the first bar of each candle that has bars. No later bar affects it.
   [[nodiscard]] std::vector<int> candle_starts(std::span<const std::int64_t> times,
                                                std::int64_t seconds) const;
+  /// The same for candles of whole months, counted from January.
+  [[nodiscard]] std::vector<int> month_starts(std::span<const std::int64_t> times, int months) const;
+
+  [[nodiscard]] Reading read(std::int64_t time) const;
+  /// The nanoseconds from a moment until the clock shows those minutes past midnight in the same session.
+  /// Negative once that has passed.
+  [[nodiscard]] std::int64_t time_until(int minutes, std::int64_t time) const;
 
  private:
+  [[nodiscard]] std::int64_t local_time(std::int64_t time) const {
+    return time + zone_.period_at(time).offset;
+  }
+
   TimeZone zone_;
   std::string zone_name_;
   std::int64_t

@@ -6,7 +6,8 @@
 #include <cmath>
 #include <functional>
 
-#include "headroom/error.hpp"
+#include "headroom/message.hpp"
+#include "runtime/memory/host_memory.hpp"
 
 namespace headroom::backtest {
 namespace {
@@ -52,9 +53,9 @@ void require_bars(const PricesView& prices) {
 }
 
 Market market_of(const PricesView& prices, const SweepOptions& options, bool has_stops) {
-  const bool fee_is_usable = options.fee >= 0 && options.fee < kFeeLimit;
+  const bool fee_is_usable = std::abs(options.fee) < kFeeLimit;
   if (!fee_is_usable) {
-    throw InputError(fmt::format("the fee is {:g}% a side, but must be at least 0 and under {}%",
+    throw InputError(fmt::format("the fee is {:g}% a side, but a fee or a rebate must be under {}%",
                                  100 * options.fee, 100 * kFeeLimit));
   }
   require_bars(prices);
@@ -88,7 +89,15 @@ double joined(Column column, double so_far, double bar) {
   }
 }
 
+void mark(Word* bits, int bar) { bits[bar / kWordBars] |= Word{1} << (bar % kWordBars); }
+
 }  // namespace
+
+void require_usable_bars(const PricesView& prices) {
+  if (prices.close.empty()) throw InputError("the prices have no bars");
+  require_bars(prices);
+  usable(prices, Column::kClose);
+}
 
 Feed::Feed(const PricesView& prices, const Calendar& calendar, const Needs& needs,
            const SweepOptions& options, bool has_stops)
@@ -101,20 +110,90 @@ Feed::Feed(const PricesView& prices, const Calendar& calendar, const Needs& need
     add_timeframe(prices, needs.columns.at(frame + 1),
                   calendar.candle_starts(prices.time, needs.timeframes[frame]));
   }
+  add_own_columns(prices, calendar, needs, options.rounding);
+  if (needs.funding) {
+    market_.open = usable(prices, Column::kOpen);
+    add_funding(*needs.funding);
+  }
+  if (needs.flat_at) add_session_ends(prices, calendar, *needs.flat_at);
+}
+
+int Feed::first_defined(Column column) const {
+  return is_own(column) ? own_starts_[column_slot(column) - kPriceSlots] : 0;
+}
+
+Word* Feed::new_bits() { return bits_.emplace_back(ceil_div(market_.bars, kWordBars)).data(); }
+
+void Feed::add_own_columns(const PricesView& prices, const Calendar& calendar, const Needs& needs,
+                           Rounding rounding) {
+  if (needs.own.empty()) return;
+  require_host_memory(static_cast<double>(needs.own.size() * sizeof(double)) * market_.bars,
+                      "the rules' own columns, with one for each setting of sar and supertrend");
+  own_columns_.assign(axes_.size(), std::vector<const double*>(needs.own.size()));
+  own_starts_.resize(needs.own.size());
+  for (const auto& [column, index] : needs.own) {
+    const std::span<const int> starts = column.axis == 0 ? std::span<const int>() : starts_[column.axis - 1];
+    const std::vector<double>& live =
+        derived_columns_.emplace_back(values_of(column, prices, calendar, starts, rounding));
+    own_columns_[0][index] = live.data();
+    own_starts_[index] =
+        static_cast<int>(std::ranges::find_if(live, [](double x) { return !std::isnan(x); }) - live.begin());
+    if (column.axis == 0) continue;
+    std::vector<double>& closed = derived_columns_.emplace_back(starts.size());
+    for (int bar = 0; bar < market_.bars; ++bar) closed[axes_[column.axis].candle_of_bar[bar]] = live[bar];
+    own_columns_[column.axis][index] = closed.data();
+  }
+  for (std::size_t axis = 0; axis < axes_.size(); ++axis) axes_[axis].own_columns = own_columns_[axis].data();
+}
+
+void Feed::add_funding(Column rates) {
+  market_.funding = own_values(rates);
+  Word* bars = new_bits();
+  for (int bar = 1; bar < market_.bars; ++bar) {
+    const double rate = market_.funding[bar];
+    if (std::abs(rate) >= kFeeLimit) {
+      throw InputError(
+          fmt::format("the funding rate of bar {} is {:g}%, but must be under {}%; 0.01% is 0.0001", bar,
+                      100 * rate, 100 * kFeeLimit));
+    }
+    if (std::abs(rate) > 0) mark(bars, bar);
+  }
+  market_.funding_bars = bars;
+}
+
+void Feed::add_session_ends(const PricesView& prices, const Calendar& calendar, int minutes) {
+  const std::int64_t length = usual_step(prices.time);
+  if (prices.time.empty() || prices.clock.dates_only || length >= kNanosPerDay)
+    throw OptionError({{OptionName{"flat_at"}, " needs bars that have times and are shorter than a day"}});
+  Word* closed = new_bits();
+  Word* flat = new_bits();
+  std::vector<int> ends = calendar.days(prices.time).starts;
+  ends.push_back(market_.bars);
+  const auto time_left = [&](int bar) { return calendar.time_until(minutes, prices.time[bar]); };
+  for (std::size_t day = 1; day < ends.size(); ++day) {
+    int late = ends[day - 1];  // The first bar that ends after the time.
+    while (late < ends[day] && time_left(late) >= length) ++late;
+    // The prices may stop in the middle of their last session.
+    if (late == market_.bars && time_left(late - 1) >= 2 * length) continue;
+    for (int bar = std::max(late - 1, ends[day - 1]); bar < ends[day]; ++bar) mark(closed, bar);
+    if (late > ends[day - 1] && (late == ends[day] || time_left(late) < 0)) mark(flat, late - 1);
+  }
+  market_.closed_bars = closed;
+  market_.flat_bars = flat;
 }
 
 void Feed::open_account(int first_bar, const Calendar::Days& days, double periods_per_year) {
   if (!(periods_per_year >= 0 && std::isfinite(periods_per_year)))
     throw InputError(fmt::format("the periods in a year are a positive number, not {}", periods_per_year));
-  const auto mark = [&](int bar) { day_ends_[bar / kWordBars] |= Word{1} << (bar % kWordBars); };
-  day_ends_.resize(ceil_div(market_.bars, kWordBars));
-  mark(market_.bars - 1);
+  Word* day_ends = new_bits();
+  mark(day_ends, market_.bars - 1);
   for (const int start : days.starts) {
-    if (start > 0) mark(first_bar + start - 1);
+    if (start > 0) mark(day_ends, first_bar + start - 1);
   }
-  market_.day_ends = day_ends_.data();
+  market_.day_ends = day_ends;
   market_.first_bar = first_bar;
   market_.periods_per_year = periods_per_year > 0 && !days.starts.empty() ? periods_per_year : days.per_year;
+  market_.years = static_cast<double>(days.starts.size()) / market_.periods_per_year;
 }
 
 void Feed::add_timeframe(const PricesView& prices, const std::set<Column>& columns, std::vector<int> starts) {

@@ -14,7 +14,9 @@ class Axes final : public BarCalculus {
   Axes(const Axes&) = delete;
   Axes& operator=(const Axes&) = delete;
 
-  Node column(Column column) override { return bars_.column(column); }
+  Node column(Column column) override {
+    return bars_.starting_at(bars_.column(column), feed_.first_defined(column));
+  }
   Node constant(double value) override { return bars_.constant(value); }
   Node sum(const std::vector<Weighted>& terms) override { return bars_.sum(terms); }
   Node combine(Operation operation, Node a, Node b) override { return bars_.combine(operation, a, b); }
@@ -23,6 +25,7 @@ class Axes final : public BarCalculus {
   Node smooth(Node x, int length, double pace) override { return bars_.smooth(x, length, pace); }
   Node lag(Node x, int bars) override { return bars_.lag(x, bars); }
   Node skip(Node x, int count) override { return bars_.skip(x, count); }
+  Node from_zero(Node x) override { return bars_.from_zero(x); }
   Calculus& timeframe(int frame) override { return timeframes_[frame]; }
   Node from_timeframe(int frame, Node x, bool closed) override {
     return timeframes_[frame].on_bars(x, closed);

@@ -22,6 +22,7 @@ class Operand {
     bool has_edges = false;
     /// Whether the close is subtracted first, so that FP32's digits go to the difference.
     bool centred = false;
+    bool is_gauge = false;  ///< The accounts read it, and no comparison.
   };
 
   struct Places {
@@ -50,9 +51,13 @@ class Operand {
 
  private:
   Places expand(const Choice& choice, Axes& axes) const {
-    const Quantity x =
-        Lowering{axes, job_->grid().values(choice), job_->rounding(), job_->market().bars}.lower(*value_);
+    const Lowering lowering{axes, job_->grid().values(choice), job_->rounding(), job_->market().bars};
     SeriesGraph& bars = axes.bars();
+    if (form_.is_gauge) {
+      const Node gauge = lowering.lower_without_noise(*value_);
+      return {.low = bars.place(gauge), .first_defined = bars.first_defined(gauge)};
+    }
+    const Quantity x = lowering.lower(*value_);
     const bool fp32 = job_->precision() == Precision::kFp32;
     const auto place = [&](double band) {
       if (!form_.has_edges && !fp32) return bars.place(x.value);
@@ -88,7 +93,7 @@ class Planner {
         is_direct_(circuit_.is_direct()),
         sweeps_terms_(!job.terms().parameters().empty()) {
     accounts_.style = job.style();
-    accounts_.has_stops = job.terms().has_stops() || job.terms().has_time_exit();
+    accounts_.has_stops = job.terms().has_stops() || job.terms().has_time_exit() || job.has_stake();
     signals_.fp32 = job.precision() == Precision::kFp32;
     accounts_.combinations.reserve(most);
     if (!is_direct_) signals_.logic = circuit_.logic();
@@ -98,6 +103,10 @@ class Planner {
       const bool centred = signals_.fp32 && left.near_price && right.near_price;
       channels_.push_back(
           {{left, job, {has_edges, centred}}, {right, job, {false, centred}}, {block_count_, has_edges}});
+    }
+    for (int gauge = 0; gauge < kGauges; ++gauge) {
+      if (const auto& value = job.terms().gauges()[gauge])
+        gauges_.emplace_back(gauge, Operand(*value, job, {.is_gauge = true}));
     }
   }
 
@@ -110,6 +119,7 @@ class Planner {
     }
     if (sweeps_terms_ || accounts_.terms.empty())
       accounts_.terms.push_back(job_.terms().terms(job_.grid().values(choice)));
+    if (job_.has_stake()) add_sizing(choice);
     if (is_direct_) return accounts_.combinations.push_back({direct_condition(0), direct_condition(1)});
     for (const Channel& channel : channels_) {
       signals_.logic.wiring.push_back(channel.plane);
@@ -144,6 +154,14 @@ class Planner {
   }
 
  private:
+  void add_sizing(const Choice& choice) {
+    Sizing& sizing = accounts_.sizings.emplace_back(job_.terms().terms(job_.grid().values(choice)));
+    for (auto& [gauge, operand] : gauges_) {
+      const Operand::Places places = operand.places(choice, axes_);
+      sizing.gauges.at(gauge) = {places.low, places.first_defined};
+    }
+  }
+
   [[nodiscard]] Condition direct_condition(int rule) const {
     const std::vector<Gate>& gates = circuit_.gates(rule);
     if (gates.empty()) return {};
@@ -174,6 +192,7 @@ class Planner {
   bool sweeps_terms_;
   int block_count_ = 0;
   std::vector<Channel> channels_;
+  std::vector<std::pair<int, Operand>> gauges_;
   SignalPlan signals_;
   AccountPlan accounts_;
 };
@@ -190,6 +209,12 @@ Plan plan_batch(const Job& job, std::size_t first_row, const Capacity& capacity)
     job.grid().advance(choice, row);
     planner.add(choice);
   }
+  return std::move(planner).complete();
+}
+
+Plan plan_rows(const Job& job, std::span<const std::size_t> rows, const Capacity& capacity) {
+  Planner planner(job, capacity, rows.size());
+  for (const std::size_t row : rows) planner.add(job.grid().choice(row));
   return std::move(planner).complete();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "backtest/job.hpp"
 #include "backtest/kernels.hpp"
@@ -10,5 +11,8 @@ namespace headroom::backtest {
 
 /// Plans the combinations from `first_row` on: as many as suit the capacity, and at least one.
 Plan plan_batch(const Job& job, std::size_t first_row, const Capacity& capacity);
+
+/// Plans just these rows, however much memory they take.
+Plan plan_rows(const Job& job, std::span<const std::size_t> rows, const Capacity& capacity);
 
 }  // namespace headroom::backtest

@@ -142,7 +142,10 @@ bool SeriesGraph::may_have_gaps(const Series& series) const {
   const auto source = [&](int term) -> const Definition& {
     return definitions_[series.terms.at(term).series];
   };
-  if (series.kind == Kind::kCombine && series.operation == Operation::kQuotient) return true;
+  if (series.kind == Kind::kColumn) return series.from >= kPriceSlots;
+  if (series.kind == Kind::kCombine &&
+      (series.operation == Operation::kQuotient || series.operation == Operation::kLog))
+    return true;
   if (series.kind == Kind::kCombine && series.operation == Operation::kRoot &&
       source(0).series.window != Window::kVariance)
     return true;

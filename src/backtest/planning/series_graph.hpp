@@ -24,6 +24,7 @@ class SeriesGraph final : public Calculus {
   Node smooth(Node x, int length, double pace) override;
   Node lag(Node x, int bars) override;
   Node skip(Node x, int count) override { return starting_at(x, first_defined(x) + count); }
+  Node from_zero(Node x) override { return splice(constant(0), x, first_defined(x)); }
 
   /// A smoothing that skips undefined values, before it is hidden for having seen too few.
   struct Running {

@@ -92,6 +92,11 @@ Node Timeframe::skip(Node x, int count) {
   return add(skipped.closed, skipped.live);
 }
 
+Node Timeframe::from_zero(Node x) {
+  const Forms source = forms_of(x);
+  return add(candles_.from_zero(source.closed), {{1, bars_.from_zero(flatten(source.live))}});
+}
+
 Node Timeframe::on_bars(Node x, bool closed) {
   return flatten(closed ? only_past(forms_of(x).closed) : forms_of(x).live);
 }

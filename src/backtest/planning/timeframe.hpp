@@ -29,6 +29,7 @@ class Timeframe final : public Calculus {
   Node smooth(Node x, int length, double pace) override;
   Node lag(Node x, int bars) override;
   Node skip(Node x, int count) override;
+  Node from_zero(Node x) override;
 
   /// Returns x as a series of the bars.
   Node on_bars(Node x, bool closed);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "backtest/reference/series.hpp"
@@ -45,7 +46,7 @@ std::vector<double> daily_returns(const Market& market, const Ledger& ledger) {
   double day_start = 0;
   int bar = ledger.first_bar;
   for (const double& mark : ledger.log_equity) {
-    if (&mark == &ledger.log_equity.back() || has_bar(market.day_ends[bar / kWordBars], bar % kWordBars))
+    if (&mark == &ledger.log_equity.back() || ends_a_day(market, bar))
       returns.push_back(std::exp(mark - std::exchange(day_start, mark)) - 1);
     ++bar;
   }
@@ -64,25 +65,31 @@ Metrics reference_metrics(const Market& market, const Ledger& ledger, const std:
   for (const Trade& trade : ledger.trades) {
     if (trade.exit != Trade::Exit::kOpen) profits.push_back(trade.profit);
   }
-  const double wins = sum_of(profits, [](double profit) { return profit > 0 ? 1 : 0; });
+  const double wins = sum_of(profits, [](double profit) { return profit > kTieBand ? 1 : 0; });
   const double gains = sum_of(profits, [](double profit) { return std::max(profit, 0.0); });
   const double losses = sum_of(profits, [](double profit) { return std::max(-profit, 0.0); });
-  Metrics metrics{.trades = std::ssize(profits),
-                  .pnl_sum_pct = 100 * sum_of(profits, [](double profit) { return profit; }),
-                  .total_return = std::exp(ledger.log_equity.back()) - 1,
-                  .max_drawdown = max_drawdown(ledger.log_equity),
-                  .win_rate = profits.empty() ? kNoValue : wins / static_cast<double>(profits.size()),
-                  .profit_factor = losses > 0 ? gains / losses : kNoValue,
-                  .exposure = sum_of(ledger.sides, [](int side) { return side * side; }) /
-                              (market.bars - ledger.first_bar)};
-  if (ledger.sides.back() != 0) metrics.open_pnl_pct = 100 * ledger.trades.back().profit;
+  Metrics metrics{
+      .trades = std::ssize(profits),
+      .pnl_sum_pct = 100 * sum_of(profits, [](double profit) { return profit; }),
+      .total_return = std::exp(ledger.log_equity.back()) - 1,
+      .max_drawdown = max_drawdown(ledger.log_equity),
+      .win_rate = profits.empty() ? kNoValue : wins / static_cast<double>(profits.size()),
+      .profit_factor = losses > kTieBand * static_cast<double>(profits.size()) ? gains / losses : kNoValue,
+      .exposure = ledger.exposure,
+      .open_pnl_pct = 100 * ledger.open_profit};
+  const auto days = std::ranges::count_if(std::views::iota(ledger.first_bar, market.bars),
+                                          [&](int bar) { return ends_a_day(market, bar); });
+  metrics.cagr = std::exp(ledger.log_equity.back() * market.periods_per_year / static_cast<double>(days)) - 1;
+  metrics.calmar = metrics.max_drawdown > kLeastDeviation ? metrics.cagr / metrics.max_drawdown : kNoValue;
   add_daily_ratios(metrics, market, returns);
   return metrics;
 }
 
-Trace trace_of(const Market& market, Ledger ledger) {
+Trace trace_of(const Job& job, Ledger ledger) {
+  const Market& market = job.market();
   Trace trace{.first_bar = static_cast<std::size_t>(ledger.first_bar),
-              .metrics = reference_metrics(market, ledger)};
+              .metrics = reference_metrics(market, ledger),
+              .is_sized = job.terms().sets_sizes()};
   trace.equity = std::move(ledger.log_equity);
   for (double& mark : trace.equity) mark = std::exp(mark);
   trace.equity.resize(market.bars - ledger.first_bar);

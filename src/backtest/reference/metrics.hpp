@@ -23,6 +23,6 @@ inline Metrics reference_metrics(const Market& market, const Ledger& ledger) {
   return reference_metrics(market, ledger, daily_returns(market, ledger));
 }
 
-Trace trace_of(const Market& market, Ledger ledger);
+Trace trace_of(const Job& job, Ledger ledger);
 
 }  // namespace headroom::backtest

@@ -50,6 +50,8 @@ double combination_of(Operation operation, double a, double b) {
       return std::max(std::abs(a), std::abs(b));
     case Operation::kShare:
       return a + b < kLeastTotal ? 0 : a / (a + b);
+    case Operation::kLog:
+      return a > 0 ? std::log(a) : kNoValue;
     default:
       return std::sqrt(a);
   }
@@ -66,12 +68,16 @@ const double* ReferenceSeries::Step::last(std::size_t count) const {
 }
 
 ReferenceSeries::ReferenceSeries(const PricesView& prices, const Feed& feed, const std::vector<int>* starts)
-    : prices_(prices), starts_(starts) {
+    : prices_(prices), feed_(&feed), starts_(starts) {
   for (int frame = 0; starts == nullptr && frame + 1 < std::ssize(feed.axes()); ++frame)
     timeframes_.push_back(std::make_unique<ReferenceSeries>(prices, feed, &feed.candle_starts(frame)));
 }
 
 Node ReferenceSeries::column(Column column) {
+  if (is_own(column)) {
+    return add(starts_ == nullptr ? feed_->first_defined(column) : 0,
+               [this, bars = feed_->own_values(column)] { return bars[bar_]; });
+  }
   return add(0, [this, column, bars = column_of(prices_, column), candle = 0.0]() mutable {
     const double next = bars[bar_];
     if (opens_row_ || column == Column::kClose) return candle = next;
@@ -149,6 +155,11 @@ Node ReferenceSeries::lag(Node x, int bars) {
 Node ReferenceSeries::skip(Node x, int count) {
   const Step* from = source(x);
   return add(from->first + count, [=, this] { return row_ < from->first + count ? kNoValue : from->ago(0); });
+}
+
+Node ReferenceSeries::from_zero(Node x) {
+  const Step* from = source(x);
+  return add(0, [=, this] { return row_ < from->first ? 0 : from->ago(0); });
 }
 
 Node ReferenceSeries::from_timeframe(int frame, Node x, bool closed) {

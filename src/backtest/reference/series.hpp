@@ -29,6 +29,7 @@ class ReferenceSeries final : public BarCalculus {
   Node smooth(Node x, int length, double pace) override;
   Node lag(Node x, int bars) override;
   Node skip(Node x, int count) override;
+  Node from_zero(Node x) override;
   Calculus& timeframe(int frame) override { return *timeframes_[frame]; }
   Node from_timeframe(int frame, Node x, bool closed) override;
 
@@ -56,6 +57,7 @@ class ReferenceSeries final : public BarCalculus {
   const Step* source(Node x, std::size_t rows = 1);
 
   PricesView prices_;
+  const Feed* feed_;
   const std::vector<int>* starts_;
   std::vector<std::unique_ptr<ReferenceSeries>> timeframes_;
   std::vector<std::unique_ptr<Step>> steps_;

@@ -96,4 +96,15 @@ BarSignals reference_signals(const Job& job, const std::vector<double>& values,
   return signals;
 }
 
+std::vector<double> reference_gauge(const Job& job, const std::vector<double>& values, const Value& gauge) {
+  ReferenceSeries series(job.prices(), job.feed());
+  const Node node = Lowering{series, values, job.rounding(), job.market().bars}.lower_without_noise(gauge);
+  std::vector<double> bars(job.market().bars);
+  for (double& bar : bars) {
+    series.advance();
+    bar = series.latest(node);
+  }
+  return bars;
+}
+
 }  // namespace headroom::backtest

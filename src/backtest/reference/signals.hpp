@@ -13,4 +13,7 @@ namespace headroom::backtest {
 BarSignals reference_signals(const Job& job, const std::vector<double>& values,
                              const std::function<void(double)>& report = {});
 
+/// A gauge's value at each bar.
+std::vector<double> reference_gauge(const Job& job, const std::vector<double>& values, const Value& gauge);
+
 }  // namespace headroom::backtest

@@ -5,6 +5,7 @@
 #include <limits>
 #include <optional>
 
+#include "backtest/reference/signals.hpp"
 #include "backtest/rule_planes.hpp"
 
 namespace headroom::backtest {
@@ -17,34 +18,71 @@ struct Stop {
   double price;
 };
 
+/// Each is empty unless its term is a series.
+using Gauges = std::array<std::vector<double>, kGauges>;
+
+bool is_set(const Word* bars, std::size_t bar) {
+  return bars != nullptr && has_bar(bars[bar / kWordBars], static_cast<int>(bar % kWordBars));
+}
+
 class Trader {
  public:
-  Trader(const Market& market, Style style) : market_(market), style_(style) {
+  Trader(const Market& market, Style style, Gauges gauges)
+      : market_(market), style_(style), gauges_(std::move(gauges)) {
     ledger_.first_bar = market.first_bar;
     ledger_.log_equity.reserve(market_.bars);
     ledger_.sides.reserve(market_.bars);
   }
 
   /// Returns false once the account is ruined.
-  bool trade(std::size_t bar, std::uint8_t signals, const Terms& terms) {
+  bool trade(std::size_t bar, std::uint8_t signals, const AllTerms& terms) {
+    if (side_ != 0 && market_.funding != nullptr && !std::isnan(market_.funding[bar]))
+      paid_ += side_ * market_.funding[bar] *
+               (market_.open == nullptr ? market_.close[bar - 1] : market_.open[bar]);
     if (market_.fills_next_bar) move_to(wanted_, bar, market_.fill_price[bar], terms, why_);
     if (const auto stop = side_ == 0 ? std::nullopt : stop_within(bar, terms)) {
-      (side_ > 0 ? long_blocked_ : short_blocked_) = true;
+      (side_ > 0 ? long_blocked_ : short_blocked_) = !terms.reenters;
       move_to(wanted_ = 0, bar, stop->price, terms, stop->kind);
     }
-    judge(signals, terms);
-    if (!market_.fills_next_bar) move_to(wanted_, bar, market_.close[bar], terms, why_);
+    const bool is_closed = is_set(market_.closed_bars, bar);
+    if (log_stake_ != kLogOfZero) judge(bar, is_closed ? kExitLong | kExitShort : signals, terms);
+    if (is_closed) why_ = Trade::Exit::kFlatAt;
+    if (!market_.fills_next_bar || is_set(market_.flat_bars, bar))
+      move_to(wanted_, bar, market_.close[bar], terms, why_);
     const double mark = log_equity(market_.close[bar], 0);
-    if (side_ != 0) settle(bar, market_.close[bar], market_.fee);
+    if (side_ != 0) settle(bar, market_.close[bar], 0);
     ledger_.log_equity.push_back(mark);
     ledger_.sides.push_back(static_cast<std::int8_t>(mark == kLogOfZero ? 0 : side_));
     return mark != kLogOfZero;
   }
 
-  Ledger ledger() && { return std::move(ledger_); }
+  Ledger ledger() && {
+    const auto flat = std::ranges::count(ledger_.sides, 0);
+    ledger_.exposure =
+        static_cast<double>(std::ssize(ledger_.sides) - flat) / (market_.bars - market_.first_bar);
+    if (ledger_.sides.back() != 0) ledger_.open_profit = ledger_.trades.back().profit;
+    return std::move(ledger_);
+  }
 
  private:
-  void judge(std::uint8_t signals, const Terms& terms) {
+  /// Fixes the distances and the size at an entry's signal. Returns false if there can be no entry.
+  bool read_gauges(std::size_t bar, const AllTerms& terms) {
+    fixed_ = {0, 0, 0, terms.size};
+    for (const Gauge gauge : {kStopLossGauge, kTakeProfitGauge, kTrailingGauge, kSizeGauge}) {
+      if (gauges_[gauge].empty()) continue;
+      const double value = fixed_[gauge] = gauges_[gauge][bar];
+      if (std::isnan(value)) return false;
+      if (gauge == kSizeGauge ? value < 0 : value <= 0) refuse_gauge(gauge, value, static_cast<int>(bar));
+    }
+    return fixed_[kSizeGauge] >= kLeastSize;
+  }
+
+  /// How far a stop lies from the price that it is measured from. 0 is none.
+  [[nodiscard]] double reach(Gauge gauge, double fraction, double from) const {
+    return gauges_[gauge].empty() ? fraction * from : fixed_[gauge];
+  }
+
+  void judge(std::size_t bar, std::uint8_t signals, const AllTerms& terms) {
     const auto has = [&](Signal signal) { return (signals & signal) != 0; };
     const int before = wanted_;
     const bool time_is_up = before != 0 && --closes_left_ == 0;
@@ -60,24 +98,28 @@ class Trader {
     if (wanted_ > 0 ? exit_long : exit_short) wanted_ = 0;
     if (go_long && !go_short && !long_blocked_) wanted_ = 1;
     if (go_short && !go_long && !short_blocked_) wanted_ = -1;
+    if (wanted_ != 0 && wanted_ != before && !read_gauges(bar, terms)) wanted_ = 0;
     if (wanted_ != before) closes_left_ = static_cast<int>(terms.max_bars);
   }
 
   std::optional<Stop> stop_within(std::size_t bar, const Terms& terms) {
-    if (terms.stop_loss == 0 && terms.trailing_stop == 0 && terms.take_profit == 0) return std::nullopt;
+    const double entry = ledger_.trades.back().entry_price;
+    const double risked = reach(kStopLossGauge, terms.stop_loss, entry);
+    const double trailed = reach(kTrailingGauge, terms.trailing_stop, best_);
+    const double sought = reach(kTakeProfitGauge, terms.take_profit, entry);
+    if (risked == 0 && trailed == 0 && sought == 0) return std::nullopt;
     const auto or_close = [&](const double* column) {
       return (column == nullptr ? market_.close : column)[bar];
     };
     const double low = std::min({or_close(market_.low), or_close(market_.open), market_.close[bar]});
     const double high = std::max({or_close(market_.high), or_close(market_.open), market_.close[bar]});
-    const double entry = ledger_.trades.back().entry_price;
     std::optional<Stop> loss;
     std::optional<Stop> gain;
-    if (terms.stop_loss > 0) loss = {Trade::Exit::kStopLoss, entry * (1 - side_ * terms.stop_loss)};
-    const double trail = best_ * (1 - side_ * terms.trailing_stop);
-    if (terms.trailing_stop > 0 && (!loss || side_ * trail > side_ * loss->price))
+    if (risked > 0) loss = {Trade::Exit::kStopLoss, entry - side_ * risked};
+    const double trail = best_ - side_ * trailed;
+    if (trailed > 0 && (!loss || side_ * trail > side_ * loss->price))
       loss = {Trade::Exit::kTrailingStop, trail};
-    if (terms.take_profit > 0) gain = {Trade::Exit::kTakeProfit, entry * (1 + side_ * terms.take_profit)};
+    if (sought > 0) gain = {Trade::Exit::kTakeProfit, entry + side_ * sought};
     const auto reaches = [](const std::optional<Stop>& stop, int direction, double price) {
       return stop && direction * (stop->price - price) <= kTieBand * std::abs(stop->price);
     };
@@ -95,40 +137,51 @@ class Trader {
     return std::nullopt;
   }
 
-  void move_to(int side, std::size_t bar, double price, const Terms& terms, Trade::Exit why) {
+  void move_to(int side, std::size_t bar, double price, const AllTerms& terms, Trade::Exit why) {
     if (side == side_) return;
     if (side_ != 0) {
       const double exit = price * (1 - side_ * terms.slippage);
-      settle(bar, exit, 2 * market_.fee);
+      settle(bar, exit, terms.fee);
       ledger_.trades.back().exit = why;
-      log_stake_ = log_equity(exit, market_.fee);
+      log_stake_ = log_equity(exit, terms.fee);
     }
     side_ = log_stake_ == kLogOfZero ? 0 : side;
     if (side_ == 0) return;
     best_ = price * (1 + side * terms.slippage);
-    ledger_.trades.push_back({.side = side, .entry_bar = bar, .entry_price = best_});
+    entry_fee_ = terms.fee;
+    paid_ = 0;
+    const double size = terms.risk > 0 ? terms.risk * best_ / reach(kStopLossGauge, terms.stop_loss, best_)
+                                       : fixed_[kSizeGauge];
+    ledger_.trades.push_back(
+        {.side = side, .entry_bar = bar, .entry_price = best_, .size = std::min(size, terms.leverage)});
   }
 
-  void settle(std::size_t bar, double price, double fees) {
+  void settle(std::size_t bar, double price, double exit_fee) {
     Trade& trade = ledger_.trades.back();
     trade.exit_bar = bar;
     trade.exit_price = price;
-    trade.profit = side_ * (price / trade.entry_price - 1) - fees;
+    trade.profit =
+        side_ * (price / trade.entry_price - 1) - (entry_fee_ + exit_fee) - paid_ / trade.entry_price;
   }
 
   /// Equity at `price`, less `exit_fee` of the traded value.
   [[nodiscard]] double log_equity(double price, double exit_fee) const {
     if (side_ == 0) return log_stake_;
     const double entry = ledger_.trades.back().entry_price;
-    const double quantity = 1 / (entry * (1 + market_.fee));
+    const double size = ledger_.trades.back().size;
+    const double quantity = size / (entry * (1 + entry_fee_));
     const double worth = side_ > 0 ? price : entry + (entry - price);
-    const double growth = quantity * (worth - exit_fee * price);
+    const double growth = (1 - size) + quantity * (worth - exit_fee * price - paid_);
     return growth > 0 ? log_stake_ + std::log(growth) : kLogOfZero;
   }
 
   Market market_;
   Style style_;
+  Gauges gauges_;
   Ledger ledger_;
+  std::array<double, kGauges> fixed_{};
+  double entry_fee_ = 0;
+  double paid_ = 0;  ///< The funding of each unit of the position.
   int side_ = 0;
   int wanted_ = 0;
   int closes_left_ = 0;  ///< Counts down to the time exit. Without one it only falls below 0.
@@ -139,31 +192,32 @@ class Trader {
   bool short_blocked_ = false;
 };
 
-Ledger walk(const Market& market, Style style, std::span<const std::uint8_t> signals,
-            const std::vector<Leg>& legs) {
-  Trader trader(market, style);
-  auto leg = legs.begin();
-  for (std::size_t bar = market.first_bar; bar < signals.size(); ++bar) {
-    if (leg + 1 != legs.end() && leg[1].first_bar == bar) ++leg;
-    if (!trader.trade(bar, signals[bar], leg->terms)) break;
+}  // namespace
+
+Ledger reference_trades(const Job& job, std::span<const std::uint8_t> signals, const std::vector<Leg>& legs) {
+  Gauges gauges;
+  for (int gauge = 0; gauge < kGauges; ++gauge) {
+    if (const auto& value = job.terms().gauges()[gauge])
+      gauges[gauge] = by_legs(legs, [&](const auto& values) { return reference_gauge(job, values, *value); });
+  }
+  Trader trader(job.market(), job.style(), std::move(gauges));
+  auto next = legs.begin();
+  AllTerms terms = job.terms().terms(next->values);
+  for (std::size_t bar = job.market().first_bar; bar < signals.size(); ++bar) {
+    for (; next != legs.end() && next->first_bar <= bar; ++next) terms = job.terms().terms(next->values);
+    if (!trader.trade(bar, signals[bar], terms)) break;
   }
   return std::move(trader).ledger();
 }
 
-}  // namespace
-
-Ledger reference_trades(const Job& job, std::span<const std::uint8_t> signals, const std::vector<Leg>& legs) {
-  return walk(job.market(), job.style(), signals, legs);
-}
-
-Ledger reference_trades(const Job& job, std::span<const std::uint8_t> signals, std::size_t row) {
-  return reference_trades(job, signals, {Leg{.terms = job.terms().terms(job.values(row))}});
-}
-
-Ledger buy_and_hold(Market market, int first_bar, double slippage) {
+Ledger buy_and_hold(Market market, int first_bar, const AllTerms& terms) {
   market.first_bar = first_bar;
-  return walk(market, Style::kLatched, BarSignals(market.bars, kGoLong),
-              {Leg{.terms = {.slippage = slippage}}});
+  market.funding = nullptr;
+  market.closed_bars = market.flat_bars = nullptr;
+  const AllTerms costs{{.slippage = terms.slippage}, terms.fee};
+  Trader trader(market, Style::kLatched, {});
+  for (int bar = first_bar; bar < market.bars; ++bar) trader.trade(bar, kGoLong, costs);
+  return std::move(trader).ledger();
 }
 
 }  // namespace headroom::backtest

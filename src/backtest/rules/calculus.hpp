@@ -34,7 +34,14 @@ class Calculus {
   virtual Node lag(Node x, int bars) = 0;
   /// Returns x with its first `count` defined values made undefined.
   virtual Node skip(Node x, int count) = 0;
+  /// Returns x, with 0 before it starts.
+  virtual Node from_zero(Node x) = 0;
 };
+
+/// 1 where x is above 0, and else 0.
+inline Node is_positive(Calculus& on, Node x) {
+  return on.combine(Operation::kShare, on.combine(Operation::kLarger, x, on.constant(0)), on.constant(0));
+}
 
 /// The operations on the bars themselves, which can also read higher timeframes.
 class BarCalculus : public Calculus {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/time_zone.hpp"
 #include "headroom/error.hpp"
 
 namespace headroom::backtest {
@@ -101,11 +102,27 @@ class Parser {
       expect(")", "expected )");
       return inner;
     }
+    if (peek() == '`') return quoted_name();
     return starts_name(peek()) ? name_or_call() : number();
+  }
+
+  Expression quoted_name() {
+    const std::size_t start = at_;
+    const std::size_t end = rule_.text.find('`', start + 1);
+    if (end == std::string_view::npos) rule_.reject(start, "this backtick is never closed");
+    at_ = end + 1;
+    return {.kind = Expression::Kind::kName,
+            .text = std::string(rule_.text.substr(start + 1, end - start - 1)),
+            .column = start,
+            .is_quoted = true};
   }
 
   Expression name_or_call() {
     Expression name = word(Expression::Kind::kName);
+    if (peek() == '.' && starts_name(peek(1))) {
+      ++at_;
+      name.text += '.' + word(Expression::Kind::kName).text;
+    }
     if (!accept_any({"("})) return name;
     name.kind = Expression::Kind::kCall;
     name.text = lower_case(name.text);
@@ -124,8 +141,17 @@ class Parser {
     if (error != std::errc{} || !std::isfinite(literal.number))
       reject_here("expected a price, an indicator, a parameter or a finite number");
     at_ = static_cast<std::size_t>(end - begin);
+    if (peek() == ':') return time_of_day(literal.column);
     if (accept_any({"%"})) literal.number /= 100;
     return literal;
+  }
+
+  /// In hours, so that 9:30 is 9.5.
+  Expression time_of_day(std::size_t start) {
+    while (is_digit(peek()) || peek() == ':') ++at_;
+    const auto minutes = parse_clock_minutes(rule_.text.substr(start, at_ - start));
+    if (!minutes) rule_.reject(start, "expected a time of day from 00:00 to 23:59");
+    return {.column = start, .number = *minutes / 60.0};
   }
 
   Expression chain(Symbols symbols, Expression (Parser::*operand)()) {

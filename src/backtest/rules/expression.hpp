@@ -17,7 +17,8 @@ struct Expression {
   std::string text;        ///< A name or timeframe as written; what is called, in lower case.
   std::size_t column = 0;  ///< Where `text` starts in the rule.
   double number = 0;
-  bool closed = false;  ///< Whether a timeframe reads only closed candles.
+  bool closed = false;     ///< Whether a timeframe reads only closed candles.
+  bool is_quoted = false;  ///< A name in backticks, which can only be a column's.
   std::vector<Expression> operands;
 };
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backtest/market/own_columns.hpp"
 #include "backtest/rules/calculus.hpp"
 #include "headroom/sweep.hpp"
 
@@ -14,6 +15,8 @@ namespace headroom::backtest {
 
 /// The longest window or lag that a rule may ask for.
 inline constexpr int kLongestLength = 100'000'000;
+/// That of a mean deviation, which takes series of its own for each bar of its window.
+inline constexpr int kLongestShortLength = 1000;
 
 /// Rounds a length to a whole number of at least 1.
 int whole_length(double length, Rounding rounding);
@@ -38,7 +41,7 @@ struct Call {
 };
 
 struct Argument {
-  enum class Kind : std::uint8_t { kLength, kLag, kNumber, kPositive, kDivisor };
+  enum class Kind : std::uint8_t { kLength, kShortLength, kLag, kNumber, kPositive, kDivisor };
 
   std::string_view name = "length";
   Kind kind = Kind::kLength;
@@ -56,9 +59,13 @@ struct Indicator {
 
   std::string_view name;
   std::vector<Argument> arguments;
-  Node (*define)(Calculus& on, const Call& call);
+  Node (*define)(Calculus& on, const Call& call) = nullptr;
   Scale scale = Scale::kLevel;
-  bool reads_range = false;  ///< It reads the high, low and close, and takes no source.
+  std::size_t sources = 1;    ///< How many series it takes. The first is the close unless all are given.
+  std::vector<Column> reads;  ///< Beside those and the close.
+  /// In place of `define`: a rule's value, in which x and y are the sources, and n and m the arguments.
+  std::string_view formula;
+  std::optional<OwnColumn::Kind> own;  ///< Or a column that the host works out.
 
   /// As "alma([source,] length, offset=0.85, sigma=6)".
   [[nodiscard]] std::string signature() const;

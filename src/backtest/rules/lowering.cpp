@@ -21,6 +21,12 @@ class Scope {
     switch (value.kind) {
       case Kind::kColumn:
         return {on_.column(static_cast<Column>(value.index))};
+      case Kind::kOwnColumn:
+        return {on_.column(value.own_columns->at(scalars(value, 0)))};
+      case Kind::kAbove:
+        return {truth(lower(value.operands[0]), lower(value.operands[1]))};
+      case Kind::kIf:
+        return choice(value);
       case Kind::kIndicator:
         return indicator(value);
       case Kind::kLag:
@@ -30,19 +36,54 @@ class Scope {
         return from_timeframe(value);
       case Kind::kAbs:
       case Kind::kSqrt:
+      case Kind::kLog:
         return of_one(value.kind, lower(value.operands[0]));
       default:
         return of_two(value);
     }
   }
 
+  [[nodiscard]] Node without_noise(const Quantity& x) const {
+    return x.terms ? on_.combine(Operation::kSnap, x.value, *x.terms) : x.value;
+  }
+
  private:
   [[nodiscard]] double scalar(const Value& value) const { return value.scalar(lowering_.values); }
 
+  [[nodiscard]] std::vector<double> scalars(const Value& value, std::size_t first) const {
+    std::vector<double> numbers;
+    for (std::size_t i = first; i < value.operands.size(); ++i) numbers.push_back(scalar(value.operands[i]));
+    return numbers;
+  }
+
+  [[nodiscard]] Node truth(const Quantity& a, const Quantity& b) const {
+    const Node gap = on_.combine(Operation::kSnap, on_.sum({{1, a.value}, {-1, b.value}}),
+                                 larger_size(a.size(), b.size()));
+    return on_.combine(Operation::kFirstDefined, on_.sum({{2, is_positive(on_, gap)}, {-1, on_.constant(1)}}),
+                       on_.constant(0));
+  }
+
+  [[nodiscard]] Quantity choice(const Value& value) const {
+    const Node condition = lower(value.operands[0]).value;
+    // The root of a negative number is NaN, which even a weight of 0 passes on.
+    const auto only_where = [&](double wanted, Node x) {
+      const Node surplus = on_.sum({{wanted, condition}, {-1, on_.constant(1)}});
+      return on_.sum({{1, x}, {0, on_.combine(Operation::kRoot, surplus, surplus)}});
+    };
+    // Skipping nothing hides it until all three have started.
+    const auto either = [&](Node yes, Node no) {
+      return on_.skip(on_.combine(Operation::kFirstDefined, only_where(1, yes), only_where(-1, no)), 0);
+    };
+    const Quantity yes = lower(value.operands[1]);
+    const Quantity no = lower(value.operands[2]);
+    Quantity result{either(yes.value, no.value)};
+    if (value.cancels) result.terms = either(yes.size(), no.size());
+    return result;
+  }
+
   [[nodiscard]] Quantity indicator(const Value& value) const {
     const Quantity source = lower(value.operands[0]);
-    Call call{.source = source.value, .rounding = lowering_.rounding, .bars = lowering_.bar_count};
-    for (std::size_t i = 1; i < value.operands.size(); ++i) call.numbers.push_back(scalar(value.operands[i]));
+    Call call{source.value, scalars(value, 1), lowering_.rounding, lowering_.bar_count};
     Quantity result{value.indicator->define(on_, call)};
     if (!value.cancels) return result;
     result.terms = source.size();
@@ -69,8 +110,10 @@ class Scope {
 
   [[nodiscard]] Quantity of_one(Kind kind, const Quantity& x) const {
     if (kind == Kind::kAbs) return {larger_size(x.value, x.value), x.terms};
-    const Node radicand = without_noise(x);
-    return {on_.combine(Operation::kRoot, radicand, radicand)};
+    const Node argument = without_noise(x);
+    if (kind == Kind::kSqrt) return {on_.combine(Operation::kRoot, argument, argument)};
+    const Node logarithm = on_.combine(Operation::kLog, argument, argument);
+    return {logarithm, larger_size(logarithm, on_.combine(Operation::kQuotient, x.size(), argument))};
   }
 
   [[nodiscard]] Quantity of_two(const Value& value) const {
@@ -105,10 +148,6 @@ class Scope {
     return map_both(lower(series), [&](Node x) { return on_.sum({{factor, x}}); });
   }
 
-  [[nodiscard]] Node without_noise(const Quantity& x) const {
-    return x.terms ? on_.combine(Operation::kSnap, x.value, *x.terms) : x.value;
-  }
-
   [[nodiscard]] Node product(Node a, Node b) const { return on_.combine(Operation::kProduct, a, b); }
   [[nodiscard]] Node larger_size(Node a, Node b) const { return on_.combine(Operation::kLargerSize, a, b); }
 
@@ -119,5 +158,9 @@ class Scope {
 }  // namespace
 
 Quantity Lowering::lower(const Value& value) const { return Scope(*this, bars).lower(value); }
+
+Node Lowering::lower_without_noise(const Value& value) const {
+  return Scope(*this, bars).without_noise(lower(value));
+}
 
 }  // namespace headroom::backtest

@@ -24,6 +24,8 @@ struct Lowering {
   int bar_count;
 
   [[nodiscard]] Quantity lower(const Value& value) const;
+  /// The value alone, and 0 where it ties with 0.
+  [[nodiscard]] Node lower_without_noise(const Value& value) const;
 };
 
 }  // namespace headroom::backtest

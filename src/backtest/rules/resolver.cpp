@@ -19,28 +19,17 @@ struct Function {
   std::size_t operands;
 };
 
-constexpr std::array kFunctions{
-    Function{"+", Kind::kAdd, 2},    Function{"-", Kind::kSubtract, 2}, Function{"*", Kind::kMultiply, 2},
-    Function{"/", Kind::kDivide, 2}, Function{"abs", Kind::kAbs, 1},    Function{"sqrt", Kind::kSqrt, 1},
-    Function{"min", Kind::kMin, 2},  Function{"max", Kind::kMax, 2},    Function{"lag", Kind::kLag, 2}};
+constexpr std::array kFunctions{Function{"+", Kind::kAdd, 2},      Function{"-", Kind::kSubtract, 2},
+                                Function{"*", Kind::kMultiply, 2}, Function{"/", Kind::kDivide, 2},
+                                Function{"abs", Kind::kAbs, 1},    Function{"sqrt", Kind::kSqrt, 1},
+                                Function{"min", Kind::kMin, 2},    Function{"max", Kind::kMax, 2},
+                                Function{"lag", Kind::kLag, 2},    Function{"log", Kind::kLog, 1}};
+
+const PricesView kNoPrices;
 
 bool is_condition(const Expression& node) {
   return node.kind == Expression::Kind::kCall &&
          (is_keyword(node.text) || node.text.find_first_of("<>=") != std::string::npos);
-}
-
-/// Makes a value that inherits its operands' parameters and properties.
-Value made_of(Kind kind, std::string_view name, std::vector<Value> operands) {
-  Value value{.kind = kind, .operands = std::move(operands), .spelling = fmt::format("{}(", name)};
-  for (const Value& operand : value.operands) {
-    value.parameters.insert(operand.parameters.begin(), operand.parameters.end());
-    value.spelling += operand.spelling + (&operand == &value.operands.back() ? ')' : ',');
-    value.is_series |= operand.is_series;
-    value.near_price |= operand.near_price;
-    value.cancels |= operand.cancels;
-    value.has_gaps |= operand.has_gaps;
-  }
-  return value;
 }
 
 Value arithmetic(const Function& function, std::vector<Value> operands) {
@@ -50,11 +39,11 @@ Value arithmetic(const Function& function, std::vector<Value> operands) {
   if (!value.is_series) return value;
   if (value.kind == Kind::kAdd || value.kind == Kind::kSubtract) value.cancels = true;
   if (value.kind == Kind::kSubtract) value.near_price = a.near_price && !b.near_price;
-  if (value.kind == Kind::kSqrt || (value.kind == Kind::kDivide && b.is_series)) {
+  if (value.kind == Kind::kSqrt || value.kind == Kind::kLog || (value.kind == Kind::kDivide && b.is_series)) {
     value.near_price = a.near_price && !b.near_price;  // As in a mean of prices weighted by volume.
     value.has_gaps = true;
   }
-  if (value.kind == Kind::kSqrt) value.cancels = false;
+  if (value.kind == Kind::kSqrt || value.kind == Kind::kLog) value.cancels = value.kind == Kind::kLog;
   return value;
 }
 
@@ -81,8 +70,9 @@ Rule relation(std::string_view name, const std::vector<Value>& sides) {
 /// Says what is wrong with a number, if anything. Only a computed number may be rounded.
 std::string objection(Argument::Kind kind, double number, bool computed) {
   const bool whole = number == std::floor(number);
-  if (kind == Argument::Kind::kLength && !(number > 0 && number <= kLongestLength && (whole || computed)))
-    return fmt::format("a length is a whole number from 1 to {}, not {}", kLongestLength, number);
+  const int longest = kind == Argument::Kind::kLength ? kLongestLength : kLongestShortLength;
+  if (kind <= Argument::Kind::kShortLength && !(number > 0 && number <= longest && (whole || computed)))
+    return fmt::format("a length is a whole number from 1 to {}, not {}", longest, number);
   if (kind == Argument::Kind::kLag && !(number >= 0 && number <= kLongestLength && (whole || computed)))
     return fmt::format("a lag is a whole number of bars from 0 to {}, not {}", kLongestLength, number);
   if (kind == Argument::Kind::kPositive && !(number > 0))
@@ -113,13 +103,13 @@ class Resolver {
     return relation(node.text, {operand(node.operands[0]), operand(node.operands[1])});
   }
 
- private:
   Value operand(const Expression& node) {
     Value found = value(node);
     if (!found.is_series && prices_ != nullptr) require(Argument::Kind::kNumber, found, node);
     return found;
   }
 
+ private:
   Value value(const Expression& node) {
     if (is_condition(node)) rule_.reject(node.column, "expected a value here, not a condition");
     const bool is_suffix = node.kind == Expression::Kind::kTimeframe || node.text == "lag";
@@ -135,21 +125,88 @@ class Resolver {
     if (const auto* found = std::ranges::find(kFunctions, node.text, &Function::name);
         found != kFunctions.end())
       return function(*found, node);
+    if (node.text == "if") return conditional(node);
     if (const Indicator* found = find_indicator(node.text)) return indicator(*found, node);
     rule_.reject(node.column,
                  fmt::format("unknown indicator '{}'; there are {}", node.text, indicator_names()));
   }
 
   Value named(const Expression& node) {
-    if (const auto index = grid_.find(node.text)) {
+    if (const auto bound = bound_.find(node.text); bound != bound_.end()) return bound->second;
+    const auto given = find_given_column(prices_ == nullptr ? kNoPrices : *prices_, node.text);
+    if (const auto index = node.is_quoted ? std::nullopt : grid_.find(node.text)) {
+      if (given && prices_->columns[*given].name == node.text) {
+        rule_.reject(node.column, fmt::format("'{0}' is both a column and a parameter: rename the parameter, "
+                                              "or write `{0}` for the column",
+                                              node.text));
+      }
       needs_.parameters.insert(*index);
       return {.kind = Kind::kParameter, .index = *index, .parameters = {*index}, .spelling = node.text};
     }
     const std::string name = lower_case(node.text);
     if (const auto* found = std::ranges::find(kColumnNames, name); found != kColumnNames.end())
       return column(static_cast<Column>(found - kColumnNames.begin()), node);
-    if (const Indicator* found = find_indicator(name)) return indicator(*found, node);
-    rule_.reject(node.column, fmt::format("'{}' is neither a price nor a parameter with values", node.text));
+    const Indicator* built_in = node.is_quoted ? nullptr : find_indicator(name);
+    if (built_in != nullptr && given) {
+      rule_.reject(node.column,
+                   fmt::format("'{0}' is both a column and built in: write `{0}` for the column, "
+                               "or else {1}()",
+                               node.text, name));
+    }
+    if (built_in != nullptr) return indicator(*built_in, node);
+    if (given) return given_column(*given, node);
+    if (const std::size_t dot = name.find('.'); dot != std::string::npos && !node.is_quoted) {
+      rule_.reject(node.column, fmt::format("no other series named '{}' with a column '{}' was given",
+                                            name.substr(0, dot), name.substr(dot + 1)));
+    }
+    rule_.reject(
+        node.column,
+        fmt::format("{}'{}' is neither a price nor a parameter with values",
+                    prices_ == nullptr ? "" : "no column of numbers has this name, and ", node.text));
+  }
+
+  Value given_column(std::size_t index, const Expression& node) {
+    const std::string name = lower_case(node.text);
+    for (const std::string_view part : {".open", ".high", ".low", ".volume"}) {
+      if (axis_ != 0 && name.ends_with(part))
+        rule_.reject(node.column, "another series has only its close on a timeframe: give it as longer bars");
+    }
+    return own_value({.axis = axis_, .given = index}, fmt::format("`{}`", index), {}, node);
+  }
+
+  /// It takes a column for each setting of its arguments.
+  Value own_value(OwnColumn column, std::string_view name, std::vector<Value> arguments,
+                  const Expression& node) {
+    constexpr std::size_t kMostOwnColumns = 100'000;
+    Value value = made_of(Kind::kOwnColumn, name, std::move(arguments));
+    const auto columns = std::make_shared<std::map<std::vector<double>, Column>>();
+    grid_.for_each_case(value.parameters, [&](const std::vector<double>& values) {
+      column.numbers.clear();
+      for (const Value& argument : value.operands) column.numbers.push_back(argument.scalar(values));
+      columns->try_emplace(column.numbers, needs_.add(column));
+      if (needs_.own.size() > kMostOwnColumns)
+        rule_.reject(node.column,
+                     fmt::format("the limit is {} settings of sar and supertrend", kMostOwnColumns));
+    });
+    value.own_columns = columns;
+    value.is_series = value.has_gaps = true;
+    return value;
+  }
+
+  Value conditional(const Expression& node) {
+    require_prices(node);
+    if (node.operands.size() != 3) rule_.reject(node.column, "write if(condition, value, otherwise)");
+    const Rule test = condition(node.operands[0]);
+    Value yes = operand(node.operands[1]);
+    return bounded(chosen_by(test, std::move(yes), operand(node.operands[2])), node);
+  }
+
+  /// Formulas and conditions repeat their operands, so nesting them multiplies a value's size.
+  [[nodiscard]] Value bounded(Value value, const Expression& node) const {
+    constexpr std::size_t kLongestSpelling = 20'000;
+    if (bound_.empty() && value.spelling.size() > kLongestSpelling)
+      rule_.reject(node.column, "this nests too many indicators and conditions");
+    return value;
   }
 
   Value column(Column which, const Expression& node) {
@@ -179,30 +236,59 @@ class Resolver {
       require(divides ? Argument::Kind::kDivisor : Argument::Kind::kNumber, operands[plain],
               node.operands[plain]);
     }
+    needs_.takes_logarithms |= function.kind == Kind::kLog && operands[0].is_series;
     return arithmetic(function, std::move(operands));
   }
 
-  Value indicator(const Indicator& indicator, const Expression& node) {
+  /// The sources, of which there is at least the close, and then every argument.
+  std::vector<Value> operands_of(const Indicator& indicator, const Expression& node) {
     const std::string usage = "write " + indicator.signature();
     std::vector<Value> operands;
     for (const Expression& inner : node.operands) operands.push_back(value(inner));
-    const std::size_t given_source = !operands.empty() && operands[0].is_series ? 1 : 0;
-    if (given_source == 0) operands.insert(operands.begin(), column(Column::kClose, node));
-    if (indicator.reads_range) {
-      if (given_source == 1) rule_.reject(node.operands[0].column, usage);
-      for (const Column which : {Column::kHigh, Column::kLow}) column(which, node);
-    }
+    std::size_t given = 0;
+    const std::size_t sources = std::max<std::size_t>(indicator.sources, 1);
+    while (given < std::min(sources, operands.size()) && operands[given].is_series) ++given;
+    if (given > indicator.sources) rule_.reject(node.operands[0].column, usage);
+    if (given + 1 < sources) rule_.reject(node.column, usage);
+    if (given < sources) operands.insert(operands.begin(), column(Column::kClose, node));
+    for (const Column which : indicator.reads) column(which, node);
     const std::size_t count = indicator.arguments.size();
-    if (operands.size() > count + 1) rule_.reject(node.operands[count + given_source].column, usage);
+    if (operands.size() > count + sources) rule_.reject(node.operands[count + given].column, usage);
     for (std::size_t i = 0; i < count; ++i) {
       const Argument& argument = indicator.arguments[i];
-      if (i + 1 < operands.size()) {
-        require(argument.kind, operands[i + 1], node.operands[i + given_source]);
+      if (i + sources < operands.size()) {
+        require(argument.kind, operands[i + sources], node.operands[i + given]);
       } else if (argument.fallback) {
         operands.push_back(number_value(*argument.fallback));
       } else {
         rule_.reject(node.column, fmt::format("{0} needs a length, as in {0}(20)", indicator.name));
       }
+    }
+    return operands;
+  }
+
+  /// Its operands and columns have been checked, so nothing in the formula is rejected.
+  Value by_formula(const Indicator& indicator, std::vector<Value> operands) {
+    std::map<std::string, Value> names;
+    const std::size_t sources = operands.size() - indicator.arguments.size();
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      names.emplace(std::string(1, i < sources ? "xy"[i] : "nm"[i - sources]), std::move(operands[i]));
+    std::swap(names, bound_);
+    Value result = value(parse_expression({indicator.name, indicator.formula}));
+    std::swap(names, bound_);
+    return result;
+  }
+
+  Value indicator(const Indicator& indicator, const Expression& node) {
+    std::vector<Value> operands = operands_of(indicator, node);
+    if (!indicator.formula.empty()) return bounded(by_formula(indicator, std::move(operands)), node);
+    if (indicator.own) {
+      if (*indicator.own <= OwnColumn::Kind::kVwap && prices_->time.empty())
+        rule_.reject(node.column, fmt::format("{} needs prices with times", indicator.name));
+      operands.erase(operands.begin());
+      Value result = own_value({*indicator.own, axis_}, indicator.name, std::move(operands), node);
+      result.near_price = indicator.scale == Indicator::Scale::kLevel;
+      return result;
     }
     Value result = made_of(Kind::kIndicator, indicator.name, std::move(operands));
     result.indicator = &indicator;
@@ -258,6 +344,7 @@ class Resolver {
   const PricesView* prices_;
   Needs& needs_;
   std::size_t axis_ = 0;
+  std::map<std::string, Value> bound_;  ///< The names of the formula that is being resolved.
 };
 
 }  // namespace
@@ -269,6 +356,20 @@ std::span<const double> column_of(const PricesView& prices, Column column) {
 
 Rule resolve_rule(const RuleText& text, const Grid& grid, const PricesView& prices, Needs& needs) {
   return Resolver(text, grid, &prices, needs).condition(parse_expression(text));
+}
+
+Value resolve_value(const RuleText& text, const Grid& grid, const PricesView& prices, Needs& needs) {
+  return Resolver(text, grid, &prices, needs).operand(parse_expression(text));
+}
+
+std::optional<std::size_t> find_given_column(const PricesView& prices, std::string_view name) {
+  auto found = std::ranges::find(prices.columns, name, &NamedColumnView::name);
+  if (found == prices.columns.end()) {
+    found = std::ranges::find(prices.columns, lower_case(name),
+                              [](const NamedColumnView& column) { return lower_case(column.name); });
+  }
+  return found == prices.columns.end() ? std::nullopt
+                                       : std::optional<std::size_t>(found - prices.columns.begin());
 }
 
 Rule resolve_filter(const RuleText& text, const Grid& grid) {

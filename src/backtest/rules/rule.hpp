@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -18,6 +20,7 @@ struct Value {
     kNumber,
     kParameter,
     kColumn,
+    kOwnColumn,  ///< Its operands are its arguments, if it has any.
     kIndicator,  ///< Its operands are the source, then the arguments.
     kLag,
     kTimeframe,
@@ -30,6 +33,9 @@ struct Value {
     kMin,
     kMax,
     kSqrt,
+    kLog,
+    kAbove,  ///< A comparison as a number: 1 where it is true, -1 where false and 0 where undefined.
+    kIf,     ///< Its operands are such a number, then the value where it is true, and where false.
   };
 
   Kind kind = Kind::kNumber;
@@ -37,6 +43,7 @@ struct Value {
   std::size_t index = 0;  ///< Of a parameter, column or timeframe.
   const Indicator* indicator = nullptr;
   std::vector<Value> operands;
+  std::shared_ptr<const std::map<std::vector<double>, Column>> own_columns;  ///< By the arguments' values.
 
   std::set<std::size_t> parameters;  ///< Every parameter that it depends on.
   std::string spelling;              ///< Equal values are spelled alike.
@@ -65,6 +72,12 @@ struct Rule {
   /// Whether it can be true, or if `negated` false, only on the bar of a crossing.
   [[nodiscard]] bool is_event(bool negated = false) const;
 };
+
+/// Makes a value that inherits its operands' parameters and properties.
+Value made_of(Value::Kind kind, std::string_view name, std::vector<Value> operands);
+
+/// `yes` where the condition is true, and `no` where it is false.
+Value chosen_by(const Rule& condition, Value yes, Value no);
 
 /// Long, short, exit-long and exit-short, in that order wherever there are four.
 inline constexpr int kRules = 4;

@@ -18,6 +18,8 @@ class SignalKernels {
   virtual void compute_series(int axis, const Tile& tile) = 0;
   /// Compares the series and runs the logic. The planes are on the device, and last until the next tile.
   virtual const Word* evaluate_rules(const Tile& tile) = 0;
+  /// The series of the bars in the current tile, on the device.
+  [[nodiscard]] virtual const double* series() const = 0;
 };
 
 std::unique_ptr<SignalKernels> make_cpu_signals(const std::vector<Axis>& axes, int threads);

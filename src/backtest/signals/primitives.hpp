@@ -23,6 +23,7 @@ enum class Operation : std::uint8_t {
   kShare,         ///< a / (a + b), or 0 where the sum is under kLeastTotal.
   kFirstDefined,  ///< a, or b where a is undefined.
   kRoot,          ///< The square root of a.
+  kLog,           ///< The natural logarithm of a, where a is positive.
 };
 
 /// Reductions over a sliding window of one series.

@@ -2,7 +2,7 @@
 // without fused multiply-adds, so they compute the same bits.
 //
 // It is included inside a namespace that defines Vector with its operators, kLoadsInFlight, all (a
-// broadcast), load, store, store_fp32, gather, where, abs_of, sqrt_of and simd_lane_ids.
+// broadcast), load, store, store_fp32, gather, where, abs_of, sqrt_of, log_of and simd_lane_ids.
 
 struct Pair {
   Vector first;
@@ -88,6 +88,8 @@ HEADROOM_HOST_DEVICE inline Vector combined(Operation operation, Vector a, Vecto
       return where(a + b < all(kLeastTotal), all(0), a / (a + b));
     case Operation::kFirstDefined:
       return if_defined(a, a, b);
+    case Operation::kLog:
+      return log_of(a);
     default:
       return sqrt_of(a);
   }

@@ -46,7 +46,8 @@ struct SeriesTile : TileValues {
     const int row = lesser(tile.first_bar(run) + step, axis.rows - 1);
     double* out = start(series.index, run) + shape.offset(step);
     if (series.kind == Series::Kind::kColumn) {
-      *out = axis.columns[series.from][row];
+      *out = (series.from < kPriceSlots ? axis.columns[series.from]
+                                        : axis.own_columns[series.from - kPriceSlots])[row];
       return;
     }
     const CandleTile& frame = candles[series.from];

@@ -10,7 +10,6 @@
 #include <thread>
 #include <utility>
 
-#include "backtest/cost.hpp"
 #include "backtest/driver.hpp"
 #include "backtest/split/scheduler.hpp"
 #include "base/stopwatch.hpp"
@@ -25,7 +24,7 @@ constexpr std::size_t kMostWorkers = 256;
 
 std::vector<Execution> workers_of(const Job& job, const SweepOptions& options, const Spread& spread) {
   const std::size_t count = spread.devices.size() + spread.lanes.size();
-  if (count == 0) return {plan_execution(options, {.work = work_of(job)})};
+  if (count == 0) return {plan_sweep(job, options)};
   if (count > kMostWorkers)
     throw InputError(fmt::format("there are {} devices and lanes, and the limit is {}", count, kMostWorkers));
   if (options.device.kind != Device::Kind::kAuto || options.lane || options.stream != nullptr)
@@ -39,6 +38,7 @@ std::vector<Execution> workers_of(const Job& job, const SweepOptions& options, c
     if (request.device.kind == Device::Kind::kAuto || request.device.kind != requests[0].device.kind)
       throw InputError("the devices of a sweep must be all GPUs or all cpu");
   }
+  require_possible_on(job, requests[0].device.is_gpu());
   std::vector<Execution> workers;
   for (const Request& request : requests) {
     Execution& worker = workers.emplace_back(plan_execution(request, {}));
@@ -134,7 +134,7 @@ WorkerPool::WorkerPool(const Job& job, const SweepOptions& options, const Spread
 
 std::size_t WorkerPool::piece_rows(Range range) const {
   const std::size_t fair_share = ceil_div(range.size(), workers_.size());
-  if (runs_apart(job_.grid(), device())) {
+  if (runs_apart(job_, device())) {
     constexpr std::size_t kPartsOfAThread = 4;
     const std::size_t part = part_rows(job_.grid());
     if (!saves_ && workers_.size() == 1) return range.end;
@@ -169,7 +169,7 @@ void WorkerPool::run_workers(Range range, const Progress& progress, const Take& 
   Stopwatch since_piece;
   std::vector<Kernels> kernels(workers_.size());
   std::optional<Capacity> capacity;
-  if (!runs_apart(job_.grid(), device())) {
+  if (!runs_apart(job_, device())) {
     for (std::size_t i = 0; i < workers_.size(); ++i) kernels[i] = make_kernels(job_.feed(), workers_[i]);
     capacity = whole_capacity(kernels.front(), workers_.front());
   }

@@ -105,7 +105,7 @@ class BarParser {
   /// When a frame's prices are borrowed, its other columns can usually be taken whole too.
   bool takes_whole_columns() {
     if (borrowed_[kCloseField].empty() || columns().symbol || columns().time_of_day ||
-        !columns().twins.empty())
+        !columns().twins.empty() || !columns().extras.empty())
       return false;
     std::vector<double> volumes;
     if (const Column column = fields_[kVolumeField]) {
@@ -141,6 +141,7 @@ class BarParser {
     file_->has_adjusted_close = columns().adjusted.has_value();
     file_->close_alone_is_adjusted = columns().close_alone_is_adjusted;
     file_->borrowed = borrowed_;
+    for (const std::size_t column : columns().extras) file_->extras.push_back({columns().header[column]});
     const Column time = columns().time_of_day ? Column() : columns().time;
     if (const FrameColumn* values = time ? rows().typed(*time) : nullptr) file_->clock = values->clock;
   }
@@ -191,6 +192,19 @@ class BarParser {
     for (std::size_t field = 0; field < kBarFields; ++field) {
       if (fields_[field]) file_->fields[field].push_back(bar[field]);
     }
+    for (std::size_t i = 0; i < file_->extras.size(); ++i)
+      file_->extras[i].values.push_back(extra(columns().extras[i]));
+  }
+
+  [[nodiscard]] double extra(std::size_t column) const {
+    if (const FrameColumn* values = rows().typed(column)) return values->number(rows().frame_row());
+    const std::string_view cell = rows().cell(column);
+    if (const std::optional<double> value = parse_formatted(cell, mark_)) return *value;
+    if (const std::optional<double> truth = parse_truth(cell)) return *truth;
+    if (!means_missing(cell))
+      fail(fmt::format("{} in column {} {}", excerpt(cell), excerpt(columns().header[column]),
+                       why_not_formatted(cell)));
+    return NAN;
   }
 
   /// Without both the close and the adjusted close, no price of the bar can be scaled.

@@ -52,6 +52,8 @@ struct PriceFile {
   std::array<std::vector<double>, kBarFields> fields;
   /// Columns that are borrowed from a frame, and not copied into the fields above.
   std::array<std::span<const double>, kBarFields> borrowed;
+  /// The further columns that were asked for and found, in the order of the request.
+  std::vector<NamedColumn> extras;
   bool order_is_assumed = false;
   bool has_adjusted_close = false;
   bool close_alone_is_adjusted = false;

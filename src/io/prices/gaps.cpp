@@ -28,6 +28,7 @@ void drop_bars_before_a_close(Prices& prices, Notes& notes) {
        {&prices.open, &prices.high, &prices.low, &prices.close, &prices.volume}) {
     if (!column->empty()) column->erase(column->begin(), column->begin() + count);
   }
+  for (auto& [name, values] : prices.columns) values.erase(values.begin(), values.begin() + count);
   notes.emplace_back(fmt::format("dropped {} of the bars, which came before the first close", count));
 }
 

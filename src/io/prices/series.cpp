@@ -16,6 +16,7 @@
 #include "io/prices/ends.hpp"
 #include "io/prices/gaps.hpp"
 #include "io/prices/zone.hpp"
+#include "io/text/text.hpp"
 #include "runtime/memory/host_memory.hpp"
 
 namespace headroom::io {
@@ -40,6 +41,7 @@ void put_oldest_first(PriceFile& file) {
   std::ranges::reverse(file.nanoseconds);
   std::ranges::reverse(file.lines);
   for (std::vector<double>& field : file.fields) std::ranges::reverse(field);
+  for (NamedColumn& extra : file.extras) std::ranges::reverse(extra.values);
 }
 
 void keep_common_fields(std::span<PriceFile> files) {
@@ -49,6 +51,31 @@ void keep_common_fields(std::span<PriceFile> files) {
     if (lacking == files.end() || std::ranges::all_of(files, lacks)) continue;
     lacking->notes.emplace_back(fmt::format("has no {} column, so the series has none", kRoleNames[field]));
     for (PriceFile& file : files) file.fields[field] = std::vector<double>();
+  }
+}
+
+/// Gives every file the same further columns. One that lacks a column has it empty, and so undefined.
+void match_extras(std::span<PriceFile> files, Prices& prices) {
+  const auto key = [](const NamedColumn& column) { return lowercase(column.name); };
+  for (const PriceFile& file : files) {
+    for (const NamedColumn& extra : file.extras) {
+      const bool is_known = std::ranges::count(prices.columns, key(extra), key) > 0;
+      if (!is_known || &file == files.data()) prices.columns.push_back({extra.name});
+    }
+  }
+  for (PriceFile& file : files.subspan(files.size() == 1 ? 1 : 0)) {
+    std::vector<NamedColumn> own = std::exchange(file.extras, {});
+    for (const NamedColumn& column : prices.columns) {
+      const auto found = std::ranges::find(own, key(column), key);
+      if (found != own.end()) {
+        file.extras.push_back(std::move(*found));
+        own.erase(found);
+        continue;
+      }
+      file.extras.push_back({column.name, std::vector<double>(file.nanoseconds.size(), NAN)});
+      file.notes.emplace_back(
+          fmt::format("has no column {}, which is undefined there", excerpt(column.name)));
+    }
   }
 }
 
@@ -103,6 +130,8 @@ void concatenate(std::span<PriceFile> files, Prices& prices) {
     for (std::size_t field = 0; field < kBarFields; ++field) {
       append(prices.*kColumns[field], std::move(file.fields[field]), bars);
     }
+    for (std::size_t i = 0; i < file.extras.size(); ++i)
+      append(prices.columns[i].values, std::move(file.extras[i].values), bars);
   }
 }
 
@@ -111,7 +140,15 @@ struct Bar {
   const PriceFile* file;
   std::size_t row;
 
-  [[nodiscard]] double value(std::size_t field) const { return file->fields[field][row]; }
+  /// The further columns follow the bar's own fields.
+  [[nodiscard]] const std::vector<double>& column(std::size_t field) const {
+    return field < kBarFields ? file->fields[field] : file->extras[field - kBarFields].values;
+  }
+  [[nodiscard]] std::string title(std::size_t field) const {
+    return field < kBarFields ? std::string(kRoleNames[field])
+                              : excerpt(file->extras[field - kBarFields].name);
+  }
+  [[nodiscard]] double value(std::size_t field) const { return column(field)[row]; }
   [[nodiscard]] std::string place() const { return file->source.path_and_place(file->lines[row]); }
 };
 
@@ -135,8 +172,8 @@ std::vector<Bar> bars_by_time(std::span<const PriceFile> files) {
 
 /// The first field in which two bars differ.
 std::optional<std::size_t> difference(const Bar& first, const Bar& second) {
-  for (std::size_t field = 0; field < kBarFields; ++field) {
-    if (first.file->fields[field].empty() || first.value(field) == second.value(field)) continue;
+  for (std::size_t field = 0; field < kBarFields + first.file->extras.size(); ++field) {
+    if (first.column(field).empty() || first.value(field) == second.value(field)) continue;
     if (!std::isnan(first.value(field)) || !std::isnan(second.value(field))) return field;
   }
   return std::nullopt;
@@ -145,7 +182,7 @@ std::optional<std::size_t> difference(const Bar& first, const Bar& second) {
 [[noreturn]] void refuse_conflict(const Bar& first, const Bar& second, std::size_t field) {
   throw OptionError(Words{
       fmt::format("{}: duplicate time: {} has the same time, but its {} is {} and this one is {}",
-                  second.place(), first.place(), kRoleNames[field], first.value(field), second.value(field)),
+                  second.place(), first.place(), first.title(field), first.value(field), second.value(field)),
       pass_either("duplicates", "first", "last"),
       first.file == second.file ? "" : Words{", or for different instruments ", option("each")}});
 }
@@ -181,6 +218,8 @@ void merge(std::span<const PriceFile> files, Duplicates keep, Prices& prices, No
     for (std::size_t field = 0; field < kBarFields; ++field) {
       if (!bar.file->fields[field].empty()) (prices.*kColumns[field]).push_back(bar.value(field));
     }
+    for (std::size_t i = 0; i < prices.columns.size(); ++i)
+      prices.columns[i].values.push_back(bar.value(kBarFields + i));
   }
 }
 
@@ -226,6 +265,7 @@ PriceSeries join_price_files(std::vector<PriceFile> files, const PriceOptions& o
   std::ranges::for_each(files, put_oldest_first);
   std::ranges::stable_sort(files, {}, [](const PriceFile& file) { return file.nanoseconds.front(); });
   keep_common_fields(files);
+  match_extras(files, series.prices);
 
   series.notes = gather_notes(files);
   if (follow_each_other(files)) {

@@ -49,7 +49,7 @@ std::optional<std::string> CheckpointFile::resume(const SweepCall& call, Shard s
     return std::nullopt;
   }
 
-  const std::string aside = name_ + ".format-1";
+  std::string aside;
   bool is_outdated = false;
   const std::size_t torn = while_unchanged(earlier, [&] {
     ShardReader reader(earlier.bytes(), name_);
@@ -60,6 +60,7 @@ std::optional<std::string> CheckpointFile::resume(const SweepCall& call, Shard s
     }
     is_outdated = reader.is_outdated();
     if (is_outdated) {
+      aside = fmt::format("{}.format-{}", name_, reader.version());
       OutputFile copy(aside);
       copy.write(earlier.bytes());
       copy.commit();
@@ -72,8 +73,8 @@ std::optional<std::string> CheckpointFile::resume(const SweepCall& call, Shard s
   if (!is_outdated) return std::nullopt;
   write(opening);
   return fmt::format(
-      "swept the rows of {} again, since release 0.1 made them under other definitions; the old file is now "
-      "{}",
+      "swept the rows of {} again, since an earlier version made them under other definitions; the old file "
+      "is now {}",
       name_, aside);
 }
 

@@ -13,9 +13,9 @@ namespace headroom::io {
 namespace {
 
 constexpr std::string_view kMagic = "headroom sweep\n";
-constexpr std::uint32_t kShardVersion = 2;
+constexpr std::uint32_t kShardVersion = 3;
 constexpr double kMostSeconds = 1e9;
-static_assert(sizeof(Metrics) == 80 && sizeof(Drift) == 24, "a new layout needs a new format_version");
+static_assert(sizeof(Metrics) == 96 && sizeof(Drift) == 24, "a new layout needs a new format_version");
 
 enum Field : std::uint8_t {
   kPrices,
@@ -34,6 +34,10 @@ enum Field : std::uint8_t {
   kStart,
   kEnd,
   kPeriods,
+  kStake,  ///< Format 2 ends before this.
+  kRotation,
+  kColumns,
+  kMembers,
   kFields
 };
 constexpr std::array<std::string_view, kFields> kFieldNames = {"prices",
@@ -51,7 +55,11 @@ constexpr std::array<std::string_view, kFields> kFieldNames = {"prices",
                                                                "prices' clock",
                                                                "start",
                                                                "end",
-                                                               "periods in a year"};
+                                                               "periods in a year",
+                                                               "size, funding or other terms",
+                                                               "rotation",
+                                                               "further columns",
+                                                               "basket"};
 
 template <class T>
 std::uint64_t digest(std::span<const T> column) {
@@ -68,7 +76,7 @@ std::string prices_field(const PricesView& prices) {
   return field.contents();
 }
 
-std::string texts_field(const std::array<std::string_view, 4>& texts) {
+std::string texts_field(std::initializer_list<std::string_view> texts) {
   RecordWriter field;
   for (const std::string_view text : texts) field.list(text);
   return field.contents();
@@ -82,6 +90,42 @@ std::string parameters_field(const std::vector<Parameter>& parameters) {
 
 std::string clock_field(const PriceClock& clock) {
   return RecordWriter().list(clock.zone).list(clock.offsets).value(clock.dates_only).contents();
+}
+
+std::string columns_field(const PricesView& prices) {
+  RecordWriter field;
+  for (const auto& [name, values] : prices.columns) field.list(name).value(digest(values));
+  return field.contents();
+}
+
+std::string members_field(const PricesView& prices) {
+  RecordWriter field;
+  for (std::size_t i = 0; i < prices.members.size(); ++i) {
+    const PricesView& member = prices.members[i];
+    field.list(prices.symbols.at(i)).list(clock_field(member.clock));
+    field.list(prices_field(member)).list(columns_field(member));
+  }
+  return field.contents();
+}
+
+PriceClock read_clock(RecordReader field) {
+  return {field.text(), field.list<PriceClock::Offset>(), field.choice(true)};
+}
+
+void write_bars(RecordWriter& record, const PricesView& prices) {
+  record.list(prices.time);
+  for (const auto column : {prices.open, prices.high, prices.low, prices.close, prices.volume})
+    record.list(column);
+  record.value<std::uint64_t>(prices.columns.size());
+  for (const auto& [name, values] : prices.columns) record.list(name).list(values);
+}
+
+void read_bars(RecordReader& record, bool with_columns, Prices& prices) {
+  prices.time = record.list<std::int64_t>();
+  for (auto* column : {&prices.open, &prices.high, &prices.low, &prices.close, &prices.volume})
+    *column = record.list<double>();
+  for (auto left = with_columns ? record.value<std::uint64_t>() : 0; left > 0; --left)
+    prices.columns.push_back({record.text(), record.list<double>()});
 }
 
 std::string plain_field(auto value) { return RecordWriter().value(value).contents(); }
@@ -139,7 +183,13 @@ Identity identity_of(const SweepCall& call) {
           clock_field(prices.clock),
           options.start,
           options.end,
-          plain_field(options.periods_per_year)};
+          plain_field(options.periods_per_year),
+          texts_field({strategy.fee, strategy.size, strategy.risk, strategy.leverage, strategy.funding,
+                       strategy.flat_at}) +
+              plain_field(strategy.reenter),
+          texts_field({strategy.score, strategy.hold, strategy.rebalance}),
+          columns_field(prices),
+          members_field(prices)};
 }
 
 std::string shard_opening(const SweepCall& call, Shard shard, bool with_prices) {
@@ -150,9 +200,8 @@ std::string shard_opening(const SweepCall& call, Shard shard, bool with_prices) 
   record.list(options.rank_by).value<std::uint64_t>(options.top).value(options.only_top);
   record.value(options.check).value(options.gate).value(options.min_trades);
   const PricesView prices = with_prices ? call.prices : PricesView();
-  record.list(prices.time);
-  for (const auto column : {prices.open, prices.high, prices.low, prices.close, prices.volume})
-    record.list(column);
+  write_bars(record, prices);
+  for (const PricesView& member : prices.members) write_bars(record, member);
   return std::string(kMagic) + plain_field(kShardVersion) + record.sealed();
 }
 
@@ -166,7 +215,7 @@ ShardReader::ShardReader(std::string_view bytes, std::string name)
   shard_ = {extras_.value<std::uint64_t>(), extras_.value<std::uint64_t>()};
   if (shard_.index < 1 || shard_.index > shard_.count) rest_.throw_damaged();
   identity_ = identity_of({{}, {}, {}, {}});
-  for (int field = 0; field < (is_outdated() ? kMaxBars : kFields); ++field)
+  for (int field = 0; field < std::array{kMaxBars, kStake, kFields}.at(version_ - 1); ++field)
     identity_[field] = extras_.text();
 }
 
@@ -176,9 +225,13 @@ StoredSweep ShardReader::stored() const {
   const auto field = [&](Field which) { return RecordReader(identity_[which], name_); };
   RecordReader rules = field(kRules);
   RecordReader stops = field(kStops);
+  RecordReader stake = field(kStake);
+  RecordReader rotation = field(kRotation);
   RecordReader extras = extras_;
   StoredSweep stored{.strategy = {rules.text(), rules.text(), rules.text(), rules.text(), stops.text(),
-                                  stops.text(), stops.text(), stops.text(), identity_[kMaxBars]},
+                                  stops.text(), stops.text(), stops.text(), identity_[kMaxBars], stake.text(),
+                                  stake.text(), stake.text(), stake.text(), stake.text(), stake.text(),
+                                  stake.choice(true), rotation.text(), rotation.text(), rotation.text()},
                      .options = {.fee = field(kFee).value<double>(),
                                  .fill = field(kFill).choice(Fill::kClose),
                                  .rounding = field(kRounding).choice(Rounding::kNearest),
@@ -194,24 +247,27 @@ StoredSweep ShardReader::stored() const {
                                  .periods_per_year = field(kPeriods).value<double>()}};
   stored.options.check = extras.choice(Replay::kOff);
   stored.options.gate = extras.value<Drift>();
-  if (!is_outdated()) stored.options.min_trades = extras.value<std::int64_t>();
+  if (version_ > 1) stored.options.min_trades = extras.value<std::int64_t>();
   for (RecordReader list = field(kParameters); list.bytes_left() > 0;)
     stored.params.push_back({list.text(), list.list<double>()});
   Prices& prices = stored.prices;
-  RecordReader clock = field(kClock);
-  prices.clock = {clock.text(), clock.list<PriceClock::Offset>(), clock.choice(true)};
-  prices.time = extras.list<std::int64_t>();
-  for (auto* column : {&prices.open, &prices.high, &prices.low, &prices.close, &prices.volume})
-    *column = extras.list<double>();
+  prices.clock = read_clock(field(kClock));
+  read_bars(extras, version_ > 2, prices);
   if (prices.close.empty())
     throw InputError(name_ + " is a checkpoint without prices: give it to the sweep's resume option");
+  for (RecordReader members = field(kMembers); members.bytes_left() > 0;) {
+    prices.symbols.push_back(members.text());
+    const auto [clock, bars, columns] = std::array{members.text(), members.text(), members.text()};
+    prices.members.push_back({.clock = read_clock({clock, name_})});
+    read_bars(extras, true, prices.members.back());
+  }
   return stored;
 }
 
 void ShardReader::require_identity(const Identity& expected, std::string_view other) const {
   for (std::size_t field = 0; field < kFields; ++field) {
     const std::string& own = identity_[field];
-    if (is_outdated() ? may_mean_the_same(field, own, expected[field]) : own == expected[field]) continue;
+    if (version_ == 1 ? may_mean_the_same(field, own, expected[field]) : own == expected[field]) continue;
     throw InputError(fmt::format("{} belongs to another sweep: it differs from {} in the {}", name_, other,
                                  kFieldNames.at(field)));
   }

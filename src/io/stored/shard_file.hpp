@@ -36,8 +36,9 @@ class ShardReader {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] Shard shard() const { return shard_; }
+  [[nodiscard]] std::uint32_t version() const { return version_; }
   [[nodiscard]] const Identity& identity() const { return identity_; }
-  /// Whether it is of format 1, whose rows follow other definitions and must be swept again.
+  /// Whether it is of an earlier format, whose rows must be swept again.
   [[nodiscard]] bool is_outdated() const;
   /// Throws InputError if this shard has no prices.
   [[nodiscard]] StoredSweep stored() const;

@@ -157,6 +157,11 @@ std::optional<double> parse_shortened(std::string_view text, DecimalMark mark) {
   return parse_formatted(fmt::format("{}{}", text.substr(0, text.size() - 1), kExponents[suffix]), mark);
 }
 
+std::optional<double> parse_truth(std::string_view text) {
+  const std::string word = lowercase(text);
+  return word == "true" || word == "false" ? std::optional(word == "true" ? 1.0 : 0.0) : std::nullopt;
+}
+
 bool means_missing(std::string_view text) {
   constexpr std::array<std::string_view, 10> kWords{"",    "-",  ".",   "null", "none",
                                                     "nan", "na", "n/a", "#n/a", "<na>"};

@@ -35,6 +35,9 @@ bool is_formatted_number(std::string_view text);
 /// Web sites shorten volumes to 65.59K.
 std::optional<double> parse_shortened(std::string_view text, DecimalMark mark);
 
+/// True and False, in any case, as 1 and 0.
+std::optional<double> parse_truth(std::string_view text);
+
 /// How exporters and spreadsheets write that there is no value.
 bool means_missing(std::string_view text);
 

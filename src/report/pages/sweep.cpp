@@ -15,7 +15,7 @@ constexpr std::size_t kMostBarGroups = 30;
 constexpr std::size_t kRankedRows = 10;
 
 Unit unit_of(const std::string& metric) {
-  for (const char* share : {"total_return", "max_drawdown", "win_rate", "exposure"}) {
+  for (const char* share : {"total_return", "max_drawdown", "win_rate", "exposure", "cagr"}) {
     if (metric == share) return Unit::kShare;
   }
   return Unit::kNumber;
@@ -54,17 +54,59 @@ void draw_equity(Page& page, const Field& series, const std::string& title, cons
   const bool is_wide = std::ranges::all_of(values, [](double value) { return value > 0; }) &&
                        !values.empty() && std::ranges::max(values) > 10 * std::ranges::min(values);
   const bool dated = series["dated"].is(true);
+  const Axis time{.label = dated ? "UTC" : "bar",
+                  .unit = dated ? Unit::kDate : Unit::kNumber,
+                  .whole = true,
+                  .tight = true};
   const Plot plot{
       .title = title,
-      .x = {.label = dated ? "UTC" : "bar",
-            .unit = dated ? Unit::kDate : Unit::kNumber,
-            .whole = true,
-            .tight = true},
+      .x = time,
       .y = {.label = is_wide ? "equity, from 1 (log scale)" : "equity, from 1", .logarithmic = is_wide},
       .series = {{{"buy and hold, before costs", Colour::kGrey}, points_of(series["held"])},
                  {{label}, points_of(series["equity"])}},
       .levels = {{1, ""}}};
   page.chart(plot.svg(), "At each close. A long series is thinned, keeping its highs and lows.");
+  if (!series["drawdown"]) return;
+  const Plot falls{.title = "Drawdown",
+                   .x = time,
+                   .y = {.label = "below the peak", .unit = Unit::kShare},
+                   .series = {{{}, points_of(series["drawdown"])}}};
+  page.chart(falls.svg(), "How far equity stands below its highest close so far.");
+  if (!series["symbols_held"]) return;
+  const Plot held{.title = "Symbols held",
+                  .x = time,
+                  .y = {.label = "symbols", .whole = true},
+                  .series = {{{}, points_of(series["symbols_held"])}},
+                  .levels = {{0, ""}}};
+  page.chart(held.svg(), "At each close.");
+}
+
+void draw_trades(Page& page, const Field& series) {
+  Rows holdings{{"symbol", "trades", "share of the time", "summed profit", "held at the end"}};
+  for (const Field& own : series["holdings"].items()) {
+    holdings.push_back({own["symbol"].text(), own["trades"].text(),
+                        show(own["exposure"].number(), Unit::kShare),
+                        show(own["profit"].number(), Unit::kShare), own["is_open"].is(true) ? "yes" : ""});
+  }
+  if (holdings.size() > 1) page.table("The symbols held longest", holdings);
+  const std::vector<Field> trades = series["trades"].items();
+  if (trades.empty()) return;
+  Rows rows(1);
+  for (const auto& [name, value] : trades[0].members()) rows[0].push_back(name);
+  for (const Field& trade : trades) {
+    rows.emplace_back();
+    for (const std::string& name : rows[0]) {
+      const bool is_share = name == "profit" || name == "size";
+      rows.back().push_back(is_share                  ? show(trade[name].number(), Unit::kShare)
+                            : name.ends_with("price") ? show(trade[name].number(), Unit::kNumber, 6)
+                                                      : trade[name].text());
+    }
+  }
+  const bool is_partial = series["trade_count"].number() > static_cast<double>(trades.size());
+  page.table(is_partial ? "The last " + std::to_string(trades.size()) + " of " +
+                              series["trade_count"].text() + " trades"
+                        : "Trades",
+             rows);
 }
 
 void draw_landscape(Page& page, const Field& result) {
@@ -149,6 +191,7 @@ void draw_one(Page& page, const Field& result) {
                  phrase(": ", result["series"]["failure"].text()) + '.');
     return;
   }
+  page.note(phrase("instrument: ", result["series"]["instrument"].text()));
   for (const auto& [name, rule] : result["series"]["rules"].members())
     page.note(phrase(name + ": ", rule.text()));
   page.note(phrase("", result["combinations"].text(),
@@ -159,6 +202,7 @@ void draw_one(Page& page, const Field& result) {
             phrase(", fill ", result["fill"].text()));
   for (const Field& note : result["notes"].items()) page.warning(note.text());
   result["folds"] ? draw_walk_forward(page, result) : draw_in_sample(page, result);
+  draw_trades(page, result["series"]);
 }
 
 void draw_symbols(Page& page, const std::vector<Field>& symbols) {
@@ -202,8 +246,10 @@ void draw_sweep(Page& page, const Field& result) {
 }
 
 void draw_trace(Page& page, const Field& result) {
+  page.note(phrase("instrument: ", result["series"]["instrument"].text()));
   draw_metrics(page, result["metrics"], {});
   draw_equity(page, result["series"], "Equity", "the rule");
+  draw_trades(page, result["series"]);
 }
 
 }  // namespace headroom::report

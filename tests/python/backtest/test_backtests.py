@@ -10,23 +10,14 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import headroom
-from support import random_walk
+from support import random_bars, random_walk
 
 CROSSING = {"long": "sma(n) crosses_above sma(30)", "short": "sma(n) crosses_below sma(30)"}
 
 
 @pytest.fixture
 def bars():
-    close = random_walk(3000)
-    gap, up, down = np.random.default_rng(1).normal(0, 0.002, (3, close.size))
-    opens = np.concatenate([close[:1], close[:-1]]) * np.exp(gap)
-    columns = {
-        "open": opens,
-        "high": np.maximum(opens, close) * np.exp(np.abs(up)),
-        "low": np.minimum(opens, close) * np.exp(-np.abs(down)),
-        "close": close,
-    }
-    return pd.DataFrame(columns, pd.date_range("2024-02-20", periods=close.size, freq="h", tz="UTC"))
+    return random_bars(3000)
 
 
 def crossings(bars, n):

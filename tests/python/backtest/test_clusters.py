@@ -199,26 +199,30 @@ STORED_PRICES = {"time": np.datetime64("2024-01-01") + STORED_BARS, "close": 100
 STORED_JOB = {"long": "close > sma(n)", "params": {"n": "2:9"}, "device": "cpu"}
 
 
-def test_files_of_format_version_2_still_open(tmp_path):
+def test_files_of_format_version_3_still_open(tmp_path):
     plain = headroom.sweep(STORED_PRICES, **STORED_JOB)
-    pd.testing.assert_frame_equal(headroom.merge(FIXTURES / "sweep-v2.shard"), plain, rtol=1e-12)
-    saved = shutil.copy(FIXTURES / "sweep-v2.checkpoint", tmp_path)
+    pd.testing.assert_frame_equal(headroom.merge(FIXTURES / "sweep-v3.shard"), plain, rtol=1e-12)
+    saved = shutil.copy(FIXTURES / "sweep-v3.checkpoint", tmp_path)
     pd.testing.assert_frame_equal(
         headroom.sweep(STORED_PRICES, resume=saved, **STORED_JOB), plain, rtol=1e-12
     )
-    assert Path(saved).read_bytes() == (FIXTURES / "sweep-v2.checkpoint").read_bytes()
+    assert Path(saved).read_bytes() == (FIXTURES / "sweep-v3.checkpoint").read_bytes()
 
 
-def test_the_rows_of_format_version_1_are_swept_again(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_rows_of_earlier_formats_are_swept_again(tmp_path, version):
     plain = headroom.sweep(STORED_PRICES, **STORED_JOB)
     with pytest.warns(UserWarning, match="swept the rows of 1 of 1 shards again"):
-        pd.testing.assert_frame_equal(headroom.merge(FIXTURES / "sweep-v1.shard"), plain)
-    saved = shutil.copy(FIXTURES / "sweep-v1.checkpoint", tmp_path)
+        pd.testing.assert_frame_equal(headroom.merge(FIXTURES / f"sweep-v{version}.shard"), plain)
+    saved = shutil.copy(FIXTURES / f"sweep-v{version}.checkpoint", tmp_path)
     with pytest.raises(headroom.InputError, match="another sweep"):
         headroom.sweep(STORED_PRICES, resume=saved, fee=0.001, **STORED_JOB)
     with pytest.warns(UserWarning, match="swept the rows of .* again"):
         pd.testing.assert_frame_equal(headroom.sweep(STORED_PRICES, resume=saved, **STORED_JOB), plain)
-    assert Path(f"{saved}.format-1").read_bytes() == (FIXTURES / "sweep-v1.checkpoint").read_bytes()
+    assert (
+        Path(f"{saved}.format-{version}").read_bytes()
+        == (FIXTURES / f"sweep-v{version}.checkpoint").read_bytes()
+    )
     assert headroom.sweep(STORED_PRICES, resume=saved, **STORED_JOB).attrs["notes"] == []
 
 

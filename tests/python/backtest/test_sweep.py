@@ -89,7 +89,9 @@ def test_closes_alone(bars):
     expected = run(bars, fill="close")
     assert_frame_equal(run(bars.close), expected)
     assert_frame_equal(run(bars.close.to_frame("AAPL")), expected)
-    assert_frame_equal(run(bars.close.to_numpy()), expected.assign(sharpe=np.nan, sortino=np.nan))
+    assert_frame_equal(
+        run(bars.close.to_numpy()), expected.assign(sharpe=np.nan, sortino=np.nan, cagr=np.nan, calmar=np.nan)
+    )
 
 
 def test_files(bars, tmp_path):

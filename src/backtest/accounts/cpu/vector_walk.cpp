@@ -156,7 +156,7 @@ class Accounts {
     gains_ += hn::Max(profit, all(0));
     losses_ -= hn::Min(profit, all(0));
     closed_ += one_where(exits);
-    won_ += one_where(profit > all(0));
+    won_ += one_where(profit > all(kTieBand));
   }
 
   bool mark_at_once(Vector low, Vector high) {

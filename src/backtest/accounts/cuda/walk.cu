@@ -105,7 +105,7 @@ class GpuAccounts final : public AccountKernels {
     launch_each(queue_, rows, OpenHistory{batch_.histories.data()});
   }
 
-  void walk(const Tile& tile, const Word* planes) override {
+  void walk(const Tile& tile, const Word* planes, const double* /*series*/) override {
     const cuda::DeviceScope scope(queue_.device);
     const TileWalk walk =
         plan_walk(*plan_, market_, tile,

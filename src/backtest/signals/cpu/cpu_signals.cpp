@@ -55,6 +55,8 @@ class CpuSignals final : public SignalKernels {
     return planes_.data();
   }
 
+  [[nodiscard]] const double* series() const override { return tiles_.bars().values; }
+
  private:
   static void compute(const Series& series, const SeriesTile& to) {
     for (int row = 0; row <= kRunBars && series.history_runs > 0; ++row) to.carry_history(series, row);

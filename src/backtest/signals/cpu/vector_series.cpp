@@ -1,5 +1,6 @@
 // Computes the series of series_math-inl.hpp. A SIMD lane owns one run (256 bars) of one series, and a vector
 // up to 8 neighbouring runs (see tile.hpp).
+#include <array>
 #include <cmath>
 #include <cstdint>
 
@@ -30,6 +31,13 @@ Vector where(hn::Mask<Doubles> mask, Vector yes, Vector no) { return hn::IfThenE
 Vector abs_of(Vector value) { return hn::Abs(value); }
 Vector sqrt_of(Vector value) { return hn::Sqrt(value); }
 Vector simd_lane_ids() { return hn::Iota(Doubles(), 0); }
+
+Vector log_of(Vector value) {
+  std::array<double, kSimdLanes> lanes{};
+  store(value, lanes.data());
+  for (double& lane : lanes) lane = lane > 0 ? std::log(lane) : NAN;
+  return load(lanes.data());
+}
 
 Vector gather(const double* from, const double* offsets) {
   return hn::GatherIndex(Doubles(), from, hn::BitCast(hn::RebindToSigned<Doubles>(), load(offsets)));

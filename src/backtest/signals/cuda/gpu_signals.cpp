@@ -76,6 +76,8 @@ class GpuSignals final : public SignalKernels {
     return batch_.planes.data();
   }
 
+  [[nodiscard]] const double* series() const override { return tiles_.bars().values; }
+
  private:
   GpuQueue queue_;
   std::vector<Axis> axes_;

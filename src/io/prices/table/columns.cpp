@@ -51,6 +51,15 @@ bool holds_a_price(PriceRows rows, std::size_t column) {
   return false;
 }
 
+/// Judged by its first value.
+bool holds_numbers(PriceRows rows, std::size_t column) {
+  if (const FrameColumn* values = rows.typed(column)) return values->holds_numbers();
+  while (means_missing(rows.cell(column))) {
+    if (!rows.next()) return true;
+  }
+  return is_formatted_number(rows.cell(column)) || parse_truth(rows.cell(column));
+}
+
 /// As pandas writes an index without a name.
 bool is_unnamed(std::string_view name) {
   const std::string plain = plain_name(name);
@@ -75,7 +84,7 @@ class ColumnFinder {
     }
   }
 
-  void assign() {
+  void assign(const std::vector<std::string>& extras) {
     place_time();
     place_symbol();
     const std::size_t close = place_close();
@@ -84,6 +93,7 @@ class ColumnFinder {
     if (table_.source.in_memory()) leave_out_unusable_extras();
     place_adjusted(close);
     add_twins();
+    for (const std::string& wanted : extras) add_extra(wanted);
     columns_.fewest_cells = std::max(columns_.fewest_cells, columns_.time.value_or(0) + 1);
     if (!chosen_[kCloseField] && plain_name(name(close)) != "close") {
       table_.notes.emplace_back(fmt::format("took column {} as the close", excerpt(name(close))));
@@ -273,6 +283,25 @@ class ColumnFinder {
     }
   }
 
+  /// A name in its own case wins. The bar's own columns keep their usual names, so a `t` or an `h` among them
+  /// leaves that name to a parameter.
+  void add_extra(const std::string& wanted) {
+    const std::vector<std::string>& header = columns_.header;
+    const bool is_exact = std::ranges::count(header, wanted) > 0;
+    Column found;
+    for (std::size_t column = 0; column < header.size(); ++column) {
+      const bool matches =
+          is_exact ? header[column] == wanted : lowercase(header[column]) == lowercase(wanted);
+      if (!matches || (has_role(column) && column != columns_.adjusted) ||
+          !holds_numbers(table_.rows, column))
+        continue;
+      if (found)
+        refuse(fmt::format("columns {} and {} are both named {}", *found + 1, column + 1, excerpt(wanted)));
+      found = column;
+    }
+    if (found && std::ranges::count(columns_.extras, *found) == 0) columns_.extras.push_back(*found);
+  }
+
   void add_twins() {
     for (std::size_t field = 0; field < kBarFields; ++field) {
       const Column column = columns_.fields[field];
@@ -294,7 +323,7 @@ class ColumnFinder {
 }  // namespace
 
 void assign_columns(PriceTable& table, std::size_t header_line, const PriceOptions& options) {
-  ColumnFinder(table, header_line, options).assign();
+  ColumnFinder(table, header_line, options).assign(options.extra_columns);
 }
 
 PriceTable table_of_frame(const Frame& frame, const std::filesystem::path& path,

@@ -23,6 +23,8 @@ struct PriceColumns {
   /// The close is itself adjusted, and the other prices may not be.
   bool close_alone_is_adjusted = false;
   Column symbol;
+  /// The further columns that were asked for, and hold numbers.
+  std::vector<std::size_t> extras;
   /// The symbol asked for is part of the columns' names.
   bool names_the_symbol = false;
   /// Whether only the order of the columns says which price is which.
