@@ -110,7 +110,7 @@ std::string opening(const std::string& symbol, const Subject& subject, const aut
   const std::size_t traded = setting.end_bar - setting.first_bar;
   return line("symbol", symbol) + line("basket", prices.symbols.empty() ? "" : subject.title()) +
          line(prices.symbols.empty() ? "prices" : "index",
-              fmt::format("{} bars from {} to {}, close {} to {}", bars, time_at(subject, 0),
+              fmt::format("{} bars from {} to {}, close {:.10g} to {:.10g}", bars, time_at(subject, 0),
                           time_at(subject, bars - 1), prices.close.front(), prices.close.back())) +
          line("traded", traded == bars ? ""
                                        : fmt::format("{} bars from {} to {}", traded,

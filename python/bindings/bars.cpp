@@ -1,5 +1,6 @@
 #include "bars.hpp"
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 
 #include "arrays.hpp"
@@ -61,9 +62,10 @@ nb::dict bar_fields(Prices prices) {
 
 void bind_bars(nb::module_& module) {
   module.def(
-      "aligned_columns",
+      "align",
       [](nb::handle bars, std::string_view name, nb::handle other) {
-        return dict_of(backtest::aligned_columns(prices_of(bars), name, prices_of(other)));
+        backtest::Aligned aligned = backtest::align(prices_of(bars), name, prices_of(other));
+        return std::pair(dict_of(std::move(aligned.columns)), aligned.warning);
       },
       "bars"_a, "name"_a, "other"_a);
   module.def(

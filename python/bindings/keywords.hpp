@@ -37,7 +37,8 @@ void read_keyword(const nb::dict& given, const char* name, T& option) {
 /// Spells each option as a keyword: bad_prices="drop", each=True.
 inline std::string with_keywords(const Message& message) {
   return message.text([](const OptionName& option) {
-    if (option.value.empty()) return option.name + (option.name == "each" ? "=True" : "");
+    if (option.value.empty())
+      return option.name + (option.name == "each" || option.name == "pool" ? "=True" : "");
     return option.name + "=\"" + option.value + '"';
   });
 }

@@ -55,6 +55,9 @@ void require_in_range(const Field& field, double value) {
     case Domain::kOfEquity:
       return require(value >= 0, "equity", "at least 0");
     case Domain::kPositive:
+      if (field.limit > 1 && !(value >= kLeastSize && value < field.limit))
+        throw InputError(
+            fmt::format("{} must be above 0 and under {}, not {}", field.name, field.limit, value));
       return require(value >= kLeastSize, "equity", "above 0");
     case Domain::kWhole:
       if (value >= 1 && value <= field.limit && value == std::floor(value)) return;
@@ -166,6 +169,7 @@ void TermSources::resolve(const Strategy& strategy, const Grid& grid, const Pric
       text.reject(0, "this must be made of numbers and parameters");
     }
   }
+  if (sets_sizes_) check_sizes(grid);
   if (!strategy.score.empty())
     gauges_[kScoreGauge] = resolve_value({"score", strategy.score}, grid, prices, needs);
   if (!strategy.funding.empty()) needs.funding = funding_column(strategy.funding, prices, needs);
@@ -173,6 +177,21 @@ void TermSources::resolve(const Strategy& strategy, const Grid& grid, const Pric
   needs.flat_at = parse_clock_minutes(strategy.flat_at);
   if (!needs.flat_at)
     throw OptionError({{OptionName{"flat_at", strategy.flat_at}, " is no time of day, such as 15:55"}});
+}
+
+void TermSources::check_sizes(const Grid& grid) {
+  double largest = 0;
+  double most_leverage = 0;
+  grid.for_each_case(parameters(), [&](const std::vector<double>& values) {
+    const AllTerms own = terms(values);
+    if (own.risk > 0 && own.stop_loss == 0 && !gauges_[kStopLossGauge])
+      throw OptionError(
+          {{OptionName{"risk"}, " is what the stop loses, so ", OptionName{"stop_loss"}, " cannot be 0"}});
+    if (std::isfinite(own.size)) largest = std::max(largest, own.size);
+    most_leverage = std::max(most_leverage, own.leverage);
+  });
+  if (largest > most_leverage)
+    warning_ = fmt::format("a size of {:g} is cut to the leverage, which is {:g}", largest, most_leverage);
 }
 
 AllTerms TermSources::terms(const std::vector<double>& values) const {

@@ -55,8 +55,13 @@ class TermSources {
   [[nodiscard]] bool sets_sizes() const { return sets_sizes_; }
   /// Whether the accounts need the Stake of accounts/stake.hpp.
   [[nodiscard]] bool has_stake() const { return has_stake_; }
+  /// Empty unless a size exceeds the leverage.
+  [[nodiscard]] const std::string& warning() const { return warning_; }
 
  private:
+  void check_sizes(const Grid& grid);
+
+  std::string warning_;
   AllTerms fixed_;
   std::vector<std::pair<double AllTerms::*, Value>> swept_;
   std::vector<std::size_t> expressions_;  ///< The fields that `resolve` reads.

@@ -61,6 +61,7 @@ std::pair<Strategy, std::vector<Parameter>> random_staked_strategy() {
   }
   strategy.size = one_of({"", "", "0,50%", "abs(signal)", "1% * close / (atr(m) + 0.001)"});
   if (strategy.size.empty() && !strategy.stop_loss.empty()) strategy.risk = one_of({"", "1%", "0.1%,20%"});
+  if (!strategy.risk.empty() && strategy.stop_loss.starts_with("0,")) strategy.stop_loss = "1%,3%";
   strategy.leverage = one_of({"", "", "3", "0.5,40"});
   strategy.fee = one_of({"", "", "-0.01%,0.1%"});
   strategy.funding = one_of({"", "rate"});
@@ -89,7 +90,8 @@ std::vector<SymbolPrices> random_symbols(int bars, double volatility) {
     const auto keep = [&](auto& column) {
       int bar = -1;
       std::erase_if(column, [&](auto /*value*/) {
-        return ++bar < first || bar >= end || random_bits(i, bar / 3) % 12 == 0;
+        ++bar;
+        return bar < first || bar >= end || random_bits(i, bar / 3) % 12 == 0;
       });
     };
     keep(prices.time);

@@ -9,7 +9,7 @@ import numpy as np
 from headroom import _native
 from headroom._backtest.bars import Bars
 from headroom._backtest.prices import bars_by_symbol, bars_of, naming
-from headroom._errors import InputError
+from headroom._errors import InputError, warn
 
 
 def gather(prices: Any, options: Mapping[str, Any]) -> Bars:
@@ -59,5 +59,9 @@ def _add_series(all_bars: Iterable[Bars], options: Mapping[str, Any]) -> None:
             other = bars_of(prices, reading, _named_columns(options, name))
         for bars in all_bars:
             with naming(bars.name):
-                bars.extras |= _native.aligned_columns(bars, name, other)
+                columns, warning = _native.align(bars, name, other)
+            bars.extras |= columns
             bars.notes += [f"{name}: {note}" for note in other.notes]
+            if warning:
+                bars.notes.append(warning)
+                warn(f"{bars.name}: {warning}" if bars.name else warning)

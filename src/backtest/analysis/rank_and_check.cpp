@@ -48,6 +48,7 @@ SweepResult rank_and_check(const Job& job, const SweepOptions& options, const Ro
   result.seconds = info.seconds;
   result.setting = job.setting();
   result.notes = info.notes;
+  if (!job.terms().warning().empty()) result.notes.push_back(job.terms().warning());
   if (result.rows[result.ranking[0]].trades < options.min_trades)
     result.notes.push_back(
         fmt::format("no combination closed {} trades, so the winner has fewer", options.min_trades));

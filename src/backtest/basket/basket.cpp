@@ -1,6 +1,9 @@
 #include "backtest/basket/basket.hpp"
 
+#include <fmt/format.h>
+
 #include <charconv>
+#include <cmath>
 
 #include "backtest/basket/clocks.hpp"
 
@@ -17,6 +20,28 @@ void require_only_a_rotation(const Strategy& strategy, const TermSources& terms)
                       " and ", OptionName{"slippage"}}});
 }
 
+double shortest_step(std::span<const std::int64_t> times) {
+  double shortest = INFINITY;
+  for (std::size_t bar = 1; bar < times.size(); ++bar)
+    shortest = std::min(shortest, static_cast<double>(times[bar]) - static_cast<double>(times[bar - 1]));
+  return shortest;
+}
+
+/// A bar that opened within another would be traded on a close that is still to come.
+void require_bars_in_step(const PricesView& basket) {
+  constexpr std::size_t kFewestBars = 10;  // Fewer may all lie apart by chance.
+  constexpr double kShortened = 0.75;      // By a change of the clocks, a short month or a holiday.
+  const double shortest = shortest_step(basket.time);
+  for (std::size_t i = 0; i < basket.members.size(); ++i) {
+    const std::span times = basket.members[i].time;
+    if (times.size() < kFewestBars || shortest >= kShortened * shortest_step(times)) continue;
+    throw InputError(
+        fmt::format("a rotation needs bars that are equally long and open together, but others open "
+                    "during those of {}: resample the symbols alike",
+                    basket.symbols[i]));
+  }
+}
+
 /// The first bar of each period, counted from the first of `times`.
 std::vector<int> period_starts(const Calendar& calendar, std::span<const std::int64_t> times,
                                std::string_view text) {
@@ -24,7 +49,14 @@ std::vector<int> period_starts(const Calendar& calendar, std::span<const std::in
   int count = 0;
   const std::string_view unit(std::from_chars(text.begin(), text.end(), count).ptr, text.end());
   if (count > 0 && unit == "mo") return calendar.month_starts(times, count);
-  if (const auto seconds = parse_timeframe(text)) return calendar.candle_starts(times, *seconds);
+  if (const auto seconds = parse_timeframe(text)) {
+    if (unit == "m" && *seconds < usual_step(times) / kNanosPerSecond) {
+      throw OptionError(
+          {{OptionName{"rebalance", std::string(text)},
+            fmt::format(" is in minutes, and shorter than a bar; for months write {}mo", count)}});
+    }
+    return calendar.candle_starts(times, *seconds);
+  }
   if (count <= 0 || !unit.empty()) {
     throw OptionError({{OptionName{"rebalance", std::string(text)},
                         " is neither a period such as 1d, 2w or 3mo, nor a number of bars"}});
@@ -40,7 +72,10 @@ Basket::Basket(const Job& whole, const PricesView& prices, Strategy strategy, Sw
     : rotates_(!strategy.score.empty()) {
   if (prices.symbols.size() != prices.members.size() || prices.time.empty())
     throw InputError("a basket needs times, and a symbol for each member: make it with basket_of");
-  if (rotates_) require_only_a_rotation(strategy, whole.terms());
+  if (rotates_) {
+    require_only_a_rotation(strategy, whole.terms());
+    require_bars_in_step(prices);
+  }
   if (rotates_ && strategy.long_rule.empty()) strategy.long_rule = "close > 0";
   const auto lacks_opens = [](const PricesView& member) { return member.open.empty(); };
   if (options.fill == Fill::kAuto && std::ranges::any_of(prices.members, lacks_opens))

@@ -17,6 +17,7 @@ namespace {
 
 using Times = std::vector<std::int64_t>;
 
+constexpr std::int64_t kAnHour = kNanosPerDay / 24;
 constexpr std::int64_t kLeastMonth = 27 * kNanosPerDay;
 
 Times times_of(const PricesView& prices, bool as_shown) {
@@ -27,6 +28,13 @@ Times times_of(const PricesView& prices, bool as_shown) {
   return times;
 }
 
+/// Frames give daily bars as local midnights.
+bool shows_dates(const PricesView& prices) {
+  return prices.clock.dates_only || std::ranges::all_of(times_of(prices, true), [](std::int64_t time) {
+           return time % kNanosPerDay == 0;
+         });
+}
+
 void require_times(const PricesView& prices) {
   if (prices.time.empty()) throw InputError("bars without times cannot be matched with others");
   require_usable_bars(prices);
@@ -35,6 +43,14 @@ void require_times(const PricesView& prices) {
 [[noreturn]] void refuse_naive() {
   throw OptionError({{"some of the times have a zone and some have none, so they cannot be matched: pass ",
                       OptionName{"file_tz", "ZONE"}}});
+}
+
+/// The share of the steps that have the usual length.
+double usual_share(const Times& opens) {
+  const std::int64_t length = usual_step(opens);
+  double usual = 0;
+  for (std::size_t bar = 1; bar < opens.size(); ++bar) usual += opens[bar] - length == opens[bar - 1] ? 1 : 0;
+  return usual / static_cast<double>(opens.size() - 1);
 }
 
 /// Weeks and months are often named after their last day.
@@ -53,17 +69,32 @@ bool are_named_by_their_ends(const Times& opens, std::int64_t length) {
 /// late.
 Times ends_of(const Times& opens, bool is_seen) {
   std::int64_t length = usual_step(opens);
-  std::size_t usual = 0;
-  for (std::size_t bar = 1; bar < opens.size(); ++bar) usual += opens[bar - 1] + length == opens[bar] ? 1 : 0;
-  if (is_seen && (length >= kLeastMonth || 2 * usual + 1 < opens.size())) length = 366 * kNanosPerDay;
+  if (is_seen && (length >= kLeastMonth || usual_share(opens) < 0.5)) length = 366 * kNanosPerDay;
   if (!is_seen && are_named_by_their_ends(opens, length)) length = kNanosPerDay;
+  // When the clocks go back, a long bar lasts an hour more.
+  const std::int64_t longest = length + (length >= 2 * kAnHour ? kAnHour : 0);
   Times ends(opens.size());
   for (std::size_t bar = 0; bar < opens.size(); ++bar) {
-    const std::int64_t next =
-        bar + 1 < opens.size() ? opens[bar + 1] : std::numeric_limits<std::int64_t>::max();
-    ends[bar] = std::min(next - length, opens[bar]) + length;
+    const std::int64_t open = opens[bar];
+    const bool is_followed = bar + 1 < opens.size() && opens[bar + 1] - longest <= open;
+    // A session's last bar may be cut short, as the hour from 15:30 is at 16:00.
+    const std::int64_t cut =
+        !is_seen && length > 0 && length <= kAnHour ? (open % length + length) % length : 0;
+    ends[bar] = is_followed
+                    ? opens[bar + 1]
+                    : std::min(open, std::numeric_limits<std::int64_t>::max() - length) + length - cut;
   }
   return ends;
+}
+
+/// Bars of a day or more do not say at what time their market closes, unless it never does.
+void require_known_close(const PricesView& prices, std::int64_t own_length, std::int64_t length) {
+  if (length == 0) throw InputError("it needs two bars or more, to tell how long they last");
+  if (own_length < kNanosPerDay || length >= kNanosPerDay) return;
+  if (own_length == kNanosPerDay && shows_dates(prices) && usual_share(times_of(prices, true)) > 0.95) return;
+  throw InputError(
+      "its bars are shorter than a day, and the traded ones do not say at what time of day they close: "
+      "give it as daily bars that close when they do");
 }
 
 /// For each bar, how many of the other series' have ended.
@@ -74,6 +105,7 @@ std::vector<std::size_t> bars_seen(const PricesView& prices, const PricesView& o
   Times seen = times_of(other, by_dates);
   const std::int64_t own_length = usual_step(looking);
   const std::int64_t length = usual_step(seen);
+  require_known_close(prices, own_length, length);
   const bool ends_before = seen.back() < looking.front() - std::max(length, own_length);
   // Of bars that are equally long, the one that opens first ends first, whatever day they are named after.
   const bool are_alike = length == own_length || (std::min(length, own_length) >= kLeastMonth &&
@@ -92,13 +124,6 @@ std::vector<std::size_t> bars_seen(const PricesView& prices, const PricesView& o
     counts.push_back(count);
   }
   return counts;
-}
-
-/// Frames give daily bars as local midnights.
-bool shows_dates(const PricesView& prices) {
-  return prices.clock.dates_only || std::ranges::all_of(times_of(prices, true), [](std::int64_t time) {
-           return time % kNanosPerDay == 0;
-         });
 }
 
 /// Dates in different zones are taken as they are shown, and other times in UTC.
@@ -152,8 +177,7 @@ void require_overlap(std::span<const std::string> symbols, std::span<const Price
 
 }  // namespace
 
-std::vector<NamedColumn> aligned_columns(const PricesView& prices, std::string_view name,
-                                         const PricesView& other) {
+Aligned align(const PricesView& prices, std::string_view name, const PricesView& other) {
   if (!is_identifier(name))
     throw InputError(
         fmt::format("'{}' cannot name a series: use letters, digits and _, and no digit first", name));
@@ -165,14 +189,19 @@ std::vector<NamedColumn> aligned_columns(const PricesView& prices, std::string_v
     for (int column = 0; column < kColumns; ++column)
       sources.push_back(
           {std::string(kColumnNames.at(column)), column_of(other, static_cast<Column>(column))});
-    std::vector<NamedColumn> columns;
+    Aligned aligned;
     for (const auto& [title, values] : sources) {
       if (values.size() != other.close.size()) continue;
-      NamedColumn& column = columns.emplace_back(fmt::format("{}.{}", name, title));
+      NamedColumn& column = aligned.columns.emplace_back(fmt::format("{}.{}", name, title));
       column.values.reserve(seen.size());
       for (const std::size_t count : seen) column.values.push_back(count == 0 ? NAN : values[count - 1]);
     }
-    return columns;
+    const auto stale = std::ranges::count(seen, other.close.size());
+    const double usual = static_cast<double>(usual_step(other.time)) /
+                         std::max(1.0, static_cast<double>(usual_step(prices.time)));
+    if (static_cast<double>(stale) > 5 * std::max(1.0, usual))
+      aligned.warning = fmt::format("{} ends early, so the last {} bars all see its last one", name, stale);
+    return aligned;
   });
 }
 
@@ -216,10 +245,16 @@ std::vector<int> places_in(const PricesView& basket, const PricesView& member) {
 }  // namespace backtest
 
 void add_series(Prices& prices, std::string_view name, const PricesView& other) {
-  for (std::size_t i = 0; i < prices.members.size(); ++i)
-    backtest::naming(prices.symbols.at(i), [&] { add_series(prices.members[i], name, other); });
-  if (prices.members.empty())
-    std::ranges::move(backtest::aligned_columns(prices, name, other), std::back_inserter(prices.columns));
+  for (std::size_t i = 0; i < prices.members.size(); ++i) {
+    Prices& member = prices.members[i];
+    const std::size_t known = member.notes.size();
+    backtest::naming(prices.symbols.at(i), [&] { add_series(member, name, other); });
+    if (member.notes.size() > known) prices.notes.push_back(prices.symbols[i] + ": " + member.notes.back());
+  }
+  if (!prices.members.empty()) return;
+  backtest::Aligned aligned = backtest::align(prices, name, other);
+  std::ranges::move(aligned.columns, std::back_inserter(prices.columns));
+  if (!aligned.warning.empty()) prices.notes.push_back(std::move(aligned.warning));
 }
 
 Prices basket_of(std::vector<SymbolPrices> symbols) {

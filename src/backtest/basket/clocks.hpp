@@ -10,9 +10,13 @@
 
 namespace headroom::backtest {
 
+struct Aligned {
+  std::vector<NamedColumn> columns;
+  std::string warning;  ///< Empty unless the other series ends well before the prices.
+};
+
 /// The columns of `other` as `name.close` and so on, at the bars of `prices`. See `add_series`.
-std::vector<NamedColumn> aligned_columns(const PricesView& prices, std::string_view name,
-                                         const PricesView& other);
+Aligned align(const PricesView& prices, std::string_view name, const PricesView& other);
 
 /// The times, closes and clock of a basket. See `basket_of`.
 Prices index_of(std::span<const std::string> symbols, std::span<const PricesView> members);

@@ -200,6 +200,9 @@ class BarParser {
     if (const FrameColumn* values = rows().typed(column)) return values->number(rows().frame_row());
     const std::string_view cell = rows().cell(column);
     if (const std::optional<double> value = parse_formatted(cell, mark_)) return *value;
+    if (cell.ends_with('%')) {
+      if (const auto percent = parse_formatted(cell.substr(0, cell.size() - 1), mark_)) return *percent / 100;
+    }
     if (const std::optional<double> truth = parse_truth(cell)) return *truth;
     if (!means_missing(cell))
       fail(fmt::format("{} in column {} {}", excerpt(cell), excerpt(columns().header[column]),

@@ -150,11 +150,13 @@ PriceSeries join_all(std::vector<Files> inputs, const PriceOptions& options) {
     const PriceSource source = inputs.size() == 1 ? files.front().source : PriceSource{};
     source.refuse({fmt::format("the prices have {} symbols, {}; pass ", symbols.size(), list_names(symbols)),
                    option("each"), " or ", option("symbol", "NAME"), ", or if they are one series ",
-                   option("columns", "symbol=")});
+                   option("columns", "symbol="), "; a basket takes ", option("pool"), " or ",
+                   option("score")});
   }
   if (const std::string strangers = describe_strangers(files); !strangers.empty()) {
-    throw OptionError(
-        Words{strangers, "; pass ", option("each"), ", or put the bars of one instrument into one file"});
+    throw OptionError(Words{strangers, "; pass ", option("each"),
+                            ", or put the bars of one instrument into one file; a basket takes ",
+                            option("pool"), " or ", option("score")});
   }
   return join_price_files(std::move(files), options);
 }

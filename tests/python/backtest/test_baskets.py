@@ -132,7 +132,7 @@ def test_a_report_shows_the_symbols_the_drawdown_and_the_trades(ragged, tmp_path
     headroom.report(table, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     for part in (
-        "a rotation among 2 symbols: &lt;b",
+        "a rotation among 2 symbols: &#60;b&#62;, B",
         "Drawdown",
         "Symbols held",
         "held longest",
@@ -147,6 +147,7 @@ def test_a_report_shows_the_symbols_the_drawdown_and_the_trades(ragged, tmp_path
         ({"score": "close"}, "needs both score and hold"),
         ({"score": "close", "hold": 0}, "hold is a whole number"),
         ({"score": "close", "hold": 1, "rebalance": "monthly"}, "neither a period"),
+        ({"score": "close", "hold": 1, "rebalance": "1m"}, "for months write 1mo"),
         ({"score": "close", "hold": 1, "stop_loss": "1%"}, "goes only with long"),
         ({"score": "close", "hold": 1, "pool": True}, "not both"),
         ({"long": "volume > 0", "pool": True}, "A: long rule: the prices have no volume"),
@@ -156,6 +157,20 @@ def test_a_report_shows_the_symbols_the_drawdown_and_the_trades(ragged, tmp_path
 def test_a_mistake_is_named(symbols, options, cause):
     with pytest.raises(headroom.InputError, match=cause):
         headroom.sweep(symbols, **options)
+
+
+def test_a_rotation_refuses_bars_that_would_see_each_others_future():
+    hours = random_bars(900).close
+    for other in hours.resample("4h").last(), hours.shift(30, freq="min"):
+        with pytest.raises(headroom.InputError, match="equally long and open together"):
+            headroom.sweep({"A": hours, "B": other}, score="-close", hold=1, rebalance="4h")
+
+
+def test_a_frame_of_closes_is_a_basket_as_a_mapping(symbols):
+    closes = pd.DataFrame({name: bars.close for name, bars in symbols.items()})
+    assert_frame_equal(
+        headroom.sweep(dict(closes), **ROTATION), headroom.sweep(symbols, **ROTATION, fill="close")
+    )
 
 
 def test_symbols_that_never_overlap_are_refused(symbols):

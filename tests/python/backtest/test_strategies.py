@@ -147,6 +147,49 @@ def test_a_week_named_after_its_friday_sees_no_later_day():
     assert_is(weekly, "days.close", weekly.close, with_prices={"days": daily})
 
 
+def test_a_long_bar_ends_an_hour_later_when_the_clocks_go_back():
+    hours = pd.date_range("2024-10-28", "2024-11-08", freq="h", tz="America/New_York")
+    close = pd.Series(np.arange(1.0, len(hours) + 1), hours)
+    ends = close.at_time("16:00")
+    sessions = pd.Series(ends.to_numpy()[1:], ends.index[:-1] + pd.Timedelta("1h"))
+    found = holds(close, "fx.close >= close", with_prices={"fx": sessions})
+    assert list(hours[found]) == list(ends.index[1:])
+
+
+def test_a_sessions_last_bar_sees_nothing_after_the_hour():
+    halves = pd.date_range("2024-01-02", "2024-01-09", freq="30min", tz="America/New_York")
+    future = pd.Series(np.arange(1.0, len(halves) + 1), halves)
+    stock = future.between_time("09:30", "15:30").resample("1h", offset="30min").last().dropna()
+    assert holds(stock, "future.close == close", with_prices={"future": future}).all()
+
+
+@pytest.mark.parametrize(
+    "days", [lambda days: days[days.index.weekday < 5], lambda days: days.shift(16, freq="h")]
+)
+def test_daily_bars_with_an_unknown_close_take_no_shorter_ones(bars, days):
+    whole = bars.close.resample("D").last()
+    assert holds(whole, "hours.close == close", with_prices={"hours": bars}).all()
+    with pytest.raises(headroom.InputError, match="at what time of day they close"):
+        headroom.sweep(days(whole), long="hours.close > close", with_prices={"hours": bars})
+
+
+def test_a_doubtful_strategy_gets_a_warning(bars):
+    with pytest.warns(UserWarning, match="spy ends early, so the last 2901 bars"):
+        headroom.sweep(bars, long="spy.close > 0", with_prices={"spy": bars[:100]})
+    with pytest.warns(UserWarning, match="size of 3 is cut to the leverage, which is 2"):
+        headroom.sweep(bars, long="close > 0", size=[1, 3], leverage=2)
+
+
+def test_a_column_settles_the_decimal_mark_and_may_hold_percentages(tmp_path):
+    path = tmp_path / "prices.csv"
+    path.write_text("date;close;x;Change %;day\n2024-01-01;7;0,125;1,5%;3\n2024-01-02;8;-0,5;-2%;4\n")
+    frame = headroom.read_prices(path, extra_columns=["x", "Change %", "day"])
+    assert frame.to_numpy().tolist() == [[7, 0.125, 0.015, 3], [8, -0.5, -0.02, 4]]
+    path.write_text("date,close,x\n2024-01-01,7,-inf\n")
+    with pytest.raises(headroom.InputError, match="line 2: '-inf' in column 'x'"):
+        headroom.sweep(path, long="x > 0")
+
+
 def vectorbt_account(bars, side, **options):
     vectorbt = pytest.importorskip("vectorbt")
     gap = bars.close.rolling(8).mean() - bars.close.rolling(30).mean()
@@ -289,6 +332,7 @@ def test_walk_forward_and_shards_carry_columns_series_and_stakes(bars, tmp_path)
         ({"risk": "1%"}, "needs stop_loss"),
         ({"risk": "1%", "stop_loss": "1%", "size": 1}, "cannot go with size"),
         ({"leverage": "close"}, "made of numbers and parameters"),
+        ({"risk": "1%", "stop_loss": [0, 0.02]}, "cannot be 0"),
         ({"leverage": 0}, "above 0"),
         ({"funding": "remark"}, "names no column of numbers"),
         ({"flat_at": "noon"}, "no time of day"),

@@ -57,7 +57,9 @@ bool holds_numbers(PriceRows rows, std::size_t column) {
   while (means_missing(rows.cell(column))) {
     if (!rows.next()) return true;
   }
-  return is_formatted_number(rows.cell(column)) || parse_truth(rows.cell(column));
+  std::string_view cell = rows.cell(column);
+  if (cell.ends_with('%')) cell.remove_suffix(1);
+  return is_formatted_number(cell) || parse_truth(cell) || lowercase(cell).ends_with("inf");
 }
 
 /// As pandas writes an index without a name.
@@ -292,9 +294,10 @@ class ColumnFinder {
     for (std::size_t column = 0; column < header.size(); ++column) {
       const bool matches =
           is_exact ? header[column] == wanted : lowercase(header[column]) == lowercase(wanted);
-      if (!matches || (has_role(column) && column != columns_.adjusted) ||
-          !holds_numbers(table_.rows, column))
-        continue;
+      const bool is_used = std::ranges::count(columns_.fields, Column(column)) > 0 ||
+                           column == columns_.time || column == columns_.time_of_day ||
+                           column == columns_.symbol;
+      if (!matches || is_used || !holds_numbers(table_.rows, column)) continue;
       if (found)
         refuse(fmt::format("columns {} and {} are both named {}", *found + 1, column + 1, excerpt(wanted)));
       found = column;

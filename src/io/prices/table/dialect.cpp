@@ -169,6 +169,7 @@ DecimalMark find_decimal_mark(PriceTable& table, PriceOptions::Decimal asked) {
   };
   std::ranges::for_each(table.columns.fields, add);
   add(table.columns.adjusted);
+  std::ranges::for_each(table.columns.extras, add);
   std::string_view doubtful;
   std::size_t doubtful_line = 0;
   PriceRows rows = table.rows;
