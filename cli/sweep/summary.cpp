@@ -9,6 +9,7 @@
 #include "base/choices.hpp"
 #include "base/table.hpp"
 #include "base/units.hpp"
+#include "results/verdict.hpp"
 
 namespace headroom::cli {
 namespace {
@@ -132,8 +133,11 @@ std::string opening(const std::string& symbol, const Subject& subject, const aut
 
 std::string ranked_table(const SweepResult& result) {
   std::vector<Cells> lines{with_metric_names(with_names({}, result.params))};
-  for (const std::size_t row : result.ranking)
+  if (!result.plateau.empty()) lines[0].emplace_back("plateau");
+  for (const std::size_t row : result.ranking) {
     lines.push_back(with_metrics(with_values({}, result.pick(row)), result.rows[row]));
+    if (!result.plateau.empty()) lines.back().push_back(cell(result.plateau[row], 4));
+  }
   return format_table(lines);
 }
 
@@ -155,7 +159,7 @@ std::string describe_guards(const Subject& subject, const Guards& guards, std::s
 }
 
 std::string fold_table(const Subject& subject, const WalkForward& result) {
-  const std::string& metric = subject.options.rank_by;
+  const std::string metric(backtest::metric_of(subject.options.rank_by));
   const std::size_t ranked = backtest::metric_index(metric);
   std::vector<Cells> lines{
       with_names({"test from", "test_return", "train_" + metric}, result.folds[0].winner)};
@@ -181,6 +185,9 @@ std::string summary_of(const std::string& symbol, const Subject& subject, const 
       line("why", result.device_reason) + line("check", describe_check(result.check, result.combinations)) +
       line("fp32", describe_drift(result.check));
   if (!result.check.passed) return text;
+  const std::string edge = results::edge_of(result);
+  text = results::verdict_of(result) + (edge.empty() ? "" : '\n' + edge) + "\n\n" + text;
+  if (const auto pbo = result.luck.pbo) text += line("overfitting", fmt::format("probability {:.3f}", *pbo));
   return text + fmt::format("\nBest by {}:\n{}\n{}", subject.options.rank_by, ranked_table(result),
                             describe_guards(subject, *result.guards, result.combinations));
 }

@@ -142,6 +142,13 @@ class SweepRun {
 
   void write_tables(const SymbolView& swept, const SweepResult& result) {
     if (rows_) results::write_results(*rows_, swept, result);
+    if (returns_) {
+      std::vector<std::vector<Parameter>> best;
+      for (const std::size_t row : result.ranking) best.push_back(result.pick(row));
+      results::write_returns(
+          *returns_, swept, best,
+          returns(swept.prices, strategy_, best, backtest::from_first_bar(options_, result.setting)));
+    }
     if (!trades_ && !equity_) return;
     const std::optional<Trace> early = std::exchange(first_pick_, std::nullopt);
     if (early && early->first_bar == result.setting.first_bar) return write_trace(swept, *early);
@@ -162,7 +169,7 @@ class SweepRun {
   }
 
   void finish() {
-    for (Table* table : {&rows_, &trades_, &equity_}) {
+    for (Table* table : {&rows_, &trades_, &equity_, &returns_}) {
       if (table->file && failure_.empty()) table->file->commit();
     }
     const auto whole = [&] { return flags_.each ? results::symbols_json(objects_) : objects_.front(); };
@@ -189,6 +196,7 @@ class SweepRun {
   Table rows_{flags_.output};
   Table trades_{flags_.trades};
   Table equity_{flags_.equity};
+  Table returns_{flags_.returns};
   std::optional<Trace> first_pick_;
   std::string text_;
   std::vector<Json> objects_;  ///< One for each symbol.
@@ -220,6 +228,9 @@ void run_merge(const CLI::App& command, const SweepFlags& flags) {
     options.top = flags.given.top;
     options.only_top = true;
   }
+  options.permutations = flags.given.permutations;
+  options.seed = flags.given.seed;
+  options.pbo = flags.given.pbo;
   options.threads = flags.common.threads;
   options.progress = flags.common.progress("merging");
   SweepRun run(flags, stored);

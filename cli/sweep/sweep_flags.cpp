@@ -100,7 +100,7 @@ void add_trading(CLI::App& command, SweepFlags& flags) {
 void add_results(CLI::App& command, SweepFlags& flags) {
   command.option_defaults()->group("Results");
   command.add_option("--rank-by", flags.given.rank_by,
-                     "A column of the results, as sharpe (default: total_return)");
+                     "A column of the results, as sharpe, or 'plateau(sharpe)' (default: total_return)");
   command.add_option("--min-trades", flags.given.min_trades, "Rank rows with fewer closed trades last");
   const auto keep_top = [&flags](int rows) {
     flags.given.top = rows;
@@ -114,6 +114,14 @@ void add_results(CLI::App& command, SweepFlags& flags) {
                command.add_option("--trades", flags.trades, "Write the winner's trades to this CSV file"));
   names_output(command, command.add_option("--equity", flags.equity,
                                            "Write the winner's position and equity at each bar"));
+  names_output(command,
+               command.add_option("--returns", flags.returns,
+                                  "Write the daily returns of the rows that are shown, a column each"));
+  command.add_option("--permutations", flags.given.permutations,
+                     "Sweep this many shuffled histories, for the winner's p-value");
+  command.add_option("--seed", flags.given.seed, "Of the shuffles (default: 0)")
+      ->check(CLI::NonNegativeNumber);
+  command.add_flag("--pbo", flags.given.pbo, "Give the probability of backtest overfitting");
   command.add_option("--pick", flags.pick_texts, "Write this combination instead, as n=20,m=50")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -126,10 +134,11 @@ void add_studies(CLI::App& command, SweepFlags& flags) {
                       "Test out of sample: a number of windows (default: 5), or TRAIN:TEST as 60d:15d")
           ->expected(0, 1)
           ->default_str("5")
-          ->excludes("--top", "--pick");
+          ->excludes("--top", "--pick", "--returns");
   command.add_flag("--expanding", flags.expanding, "Start every training window at the first bar")
       ->needs(walk);
-  command.add_flag("--each", flags.each, "Sweep each file, or each symbol of a column, on its own");
+  command.add_flag("--each", flags.each, "Sweep each file, or each symbol of a column, on its own")
+      ->excludes("--returns");
 }
 
 void add_baskets(CLI::App& command, SweepFlags& flags) {
@@ -162,7 +171,7 @@ void add_spread(CLI::App& command, SweepFlags& flags) {
       .add_option("--shard", flags.shard, "Sweep one of N ranges of the grid into -o or --resume, for merge")
       ->type_name("I/N")
       ->each([](const std::string& text) { Shard::parse(text); })
-      ->excludes("--walk-forward", "--each", "--trades", "--equity", "--pick", "--report");
+      ->excludes("--walk-forward", "--each", "--trades", "--equity", "--returns", "--pick", "--report");
   command.add_option("--resume", flags.resume, "Continue from this checkpoint, or start it")
       ->type_name("FILE")
       ->excludes("--walk-forward", "--each");
@@ -262,7 +271,7 @@ void SweepFlags::require_outputs(std::string_view input) const {
   if (!pick_texts.empty() && trades.empty() && equity.empty())
     throw InputError("--pick needs --trades or --equity");
   std::vector<std::string> written;
-  for (const std::string& path : {output, trades, equity}) {
+  for (const std::string& path : {output, trades, equity, returns}) {
     if (path.empty()) continue;
     const auto is_path = [&](const std::string& other) { return is_same_file(other, path); };
     for (const std::string& file : files) require_spared(file, std::string(input), path);

@@ -27,6 +27,7 @@ struct SweepFlags {
   std::string output;
   std::string trades;
   std::string equity;
+  std::string returns;
   std::vector<std::string> pick_texts;
   std::vector<std::string> devices;
   std::vector<int> lanes;

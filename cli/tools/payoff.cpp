@@ -34,7 +34,7 @@ Payoff study(SolveFlags& flags, const PayoffOptions& asked) {
 Payoff study(SweepFlags& flags, const PayoffOptions& asked) {
   if (flags.each || !flags.windows_text.empty())
     throw InputError("payoff times one sweep: leave out --each and --walk-forward");
-  flags.output = flags.trades = flags.equity = "";
+  flags.output = flags.trades = flags.equity = flags.returns = "";
   flags.pick_texts.clear();
   if (!flags.shard.empty() || !flags.resume.empty() || !flags.devices.empty() || !flags.lanes.empty()) {
     flags.common.warn(

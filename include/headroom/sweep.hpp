@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -122,12 +123,14 @@ struct SweepOptions {
   double fee = 0;  ///< Per side, as a fraction of the traded value. A rebate is negative.
   Fill fill = Fill::kAuto;
   Rounding rounding = Rounding::kFloor;
-  std::string where;                     ///< Keeps the combinations for which it holds, as "fast < slow".
-  std::string tz;                        ///< Of days and candles; by default the prices' own clock.
-  std::string session_start = "00:00";   ///< The local time from which days and candles are counted.
-  std::string rank_by = "total_return";  ///< A metric. Larger is better, except for max_drawdown.
-  std::size_t top = 10;                  ///< The length of the ranking.
-  bool only_top = false;                 ///< Keeps no row outside the ranking.
+  std::string where;                    ///< Keeps the combinations for which it holds, as "fast < slow".
+  std::string tz;                       ///< Of days and candles; by default the prices' own clock.
+  std::string session_start = "00:00";  ///< The local time from which days and candles are counted.
+  /// A metric, or "plateau(sharpe)" for its median over a row and its neighbours. Larger is better, except
+  /// for max_drawdown.
+  std::string rank_by = "total_return";
+  std::size_t top = 10;   ///< The length of the ranking.
+  bool only_top = false;  ///< Keeps no row outside the ranking.
   Precision precision = Precision::kFp64;
   Drift gate{.moved_fills = 0.001, .trade_count = 0.001, .pnl_bps = 1};  ///< More fails the check.
   Replay check = Replay::kSample;
@@ -142,8 +145,11 @@ struct SweepOptions {
   /// first bar on which the rules of every row are defined.
   std::string start;
   std::string end;
-  double periods_per_year = 0;  ///< For the Sharpe and Sortino ratios. 0 counts them in the prices.
-  std::int64_t min_trades = 0;  ///< Rows with fewer closed trades rank last.
+  double periods_per_year = 0;    ///< For the Sharpe and Sortino ratios. 0 counts them in the prices.
+  std::int64_t min_trades = 0;    ///< Rows with fewer closed trades rank last.
+  std::int64_t permutations = 0;  ///< How many shuffled histories are swept for the p-value.
+  std::uint64_t seed = 0;         ///< Of the shuffles.
+  bool pbo = false;               ///< Asks for the probability of backtest overfitting.
 };
 
 /// How a sweep read its prices and rules, where its options left that open.
@@ -174,6 +180,15 @@ struct Guards {
   std::size_t held_from = 0;  ///< The first bar of that: the first on which the winner could enter.
 };
 
+/// Whether the winner is more than the best of many tries.
+struct Luck {
+  double best = NAN;                   ///< The winner's value of `rank_by`.
+  std::vector<double> shuffled_bests;  ///< The same for each shuffled history.
+  std::size_t as_good = 0;             ///< How many of those are at least as good.
+  std::optional<double> p_value;
+  std::optional<double> pbo;
+};
+
 struct SweepResult {
   std::vector<Parameter> params;
   /// One a combination, the last parameter varying fastest; or only the ranking's, best first.
@@ -192,6 +207,8 @@ struct SweepResult {
   SweepSetting setting;
   std::vector<std::string>
       notes;  ///< What the caller should know, such as that stored rows were swept again.
+  Luck luck;
+  std::vector<double> plateau;  ///< For each row, if the ranking is by a plateau.
 
   /// The parameters' values in a row.
   [[nodiscard]] std::vector<double> combination(std::size_t row) const;
@@ -205,7 +222,7 @@ SweepResult sweep(const PricesView& prices, const Strategy& strategy, const std:
                   const SweepOptions& options = {});
 
 /// The indices of the `options.top` best rows, best first, as a sweep ranks them by `rank_by` and
-/// `min_trades`.
+/// `min_trades`. Rows alone have no neighbours, and so no plateau.
 std::vector<std::size_t> rank(std::span<const Metrics> rows, const SweepOptions& options = {});
 
 }  // namespace headroom

@@ -51,6 +51,15 @@ struct Trace {
 Trace trace(const PricesView& prices, const Strategy& strategy, const std::vector<Parameter>& params,
             const SweepOptions& options = {});
 
+struct Returns {
+  std::vector<std::size_t> bars;             ///< The last of each day.
+  std::vector<std::vector<double>> columns;  ///< A return for each day, and 0 after ruin.
+};
+
+/// The daily returns of some combinations, each given as for `trace`.
+Returns returns(const PricesView& prices, const Strategy& strategy,
+                const std::vector<std::vector<Parameter>>& combinations, const SweepOptions& options = {});
+
 struct Windows {
   int count = 5;  ///< Of test windows, each a third of the first training window. Unused beside lengths.
   /// Lengths in bars, as "5000", or in time, as "60d".

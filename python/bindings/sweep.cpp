@@ -9,6 +9,7 @@
 #include <span>
 
 #include "arrays.hpp"
+#include "backtest/analysis/ranking.hpp"
 #include "backtest/grid.hpp"
 #include "bars.hpp"
 #include "cluster/shards.hpp"
@@ -51,6 +52,9 @@ SweepOptions with_given(SweepOptions options, const nb::dict& given) {
   read_keyword(given, "end", options.end);
   read_keyword(given, "periods_per_year", options.periods_per_year);
   read_keyword(given, "min_trades", options.min_trades);
+  read_keyword(given, "permutations", options.permutations);
+  read_keyword(given, "seed", options.seed);
+  read_keyword(given, "pbo", options.pbo);
   read_keyword(given, "gate_fills", options.gate.moved_fills);
   read_keyword(given, "gate_trades", options.gate.trade_count);
   read_keyword(given, "gate_bps", options.gate.pnl_bps);
@@ -172,6 +176,18 @@ class Backtests {
     return as_dict(bars, run(request, traced), held_from);
   }
 
+  nb::tuple daily_returns(Request& request, nb::handle bars, const std::vector<nb::dict>& grids) const {
+    const PricesView prices = prices_of(bars);
+    std::vector<std::vector<Parameter>> combinations(grids.size());
+    std::ranges::transform(grids, combinations.begin(), parameters_of);
+    Returns found = run(request, [&](const SweepOptions& options) {
+      return returns(prices, strategy_, combinations, options);
+    });
+    nb::list columns;
+    for (std::vector<double>& column : found.columns) columns.append(to_numpy<double>(std::move(column)));
+    return nb::make_tuple(to_numpy<std::int64_t>(std::move(found.bars)), columns);
+  }
+
   auto study(Request& request, nb::handle bars, const StudyArguments& arguments) const {
     const PricesView prices = prices_of(bars);
     return describe(run(request, [&](const SweepOptions& options) {
@@ -218,7 +234,8 @@ class Backtests {
     for (const auto& [name, values] : result.params) grid[name.c_str()] = to_numpy<double>(values);
     const std::vector<std::string> warnings = results::warnings_of(result);
     return nb::make_tuple(to_numpy<double>(std::move(result.rows)), grid,
-                          to_numpy<std::int64_t>(std::move(result.places)), facts, warnings);
+                          to_numpy<std::int64_t>(std::move(result.places)), facts, warnings,
+                          to_numpy<double>(std::move(result.plateau)));
   }
 
   [[nodiscard]] nb::dict as_dict(nb::handle bars, Trace trace, std::size_t held_from = 0) const {
@@ -282,6 +299,7 @@ void bind_sweep(nb::module_& module) {
       .def("__init__", &make_spread, "devices"_a, "lanes"_a, "resume"_a.none());
   module.def("read_shards", &stored_sweep, "shards"_a);
   module.attr("CHARTED_SYMBOLS") = results::kChartedSymbols;
+  module.def("metric_of", &backtest::metric_of, "rank_by"_a);
   module.def("rank", &rank_rows, "records"_a, "options"_a);
   module.def("landscape", &landscape, "grid"_a, "places"_a, "values"_a, "metric"_a);
   nb::class_<Backtests>(module, "Backtests")
@@ -296,6 +314,7 @@ void bind_sweep(nb::module_& module) {
       .def_static("tell", &Backtests::tell, "request"_a, "share"_a)
       .def("combinations", &Backtests::combinations, "bars"_a)
       .def("trace", &Backtests::trace_one, "request"_a, "bars"_a, "held_from"_a = 0)
+      .def("returns", &Backtests::daily_returns, "request"_a, "bars"_a, "combinations"_a)
       .def("payoff", &Backtests::study, "request"_a, "bars"_a, "study"_a)
       .def("walk_forward", &Backtests::walk, "request"_a, "bars"_a, "lengths"_a, "expanding"_a);
   module.def("require_small_grid", &backtest::require_small_grid, "texts"_a);

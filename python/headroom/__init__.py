@@ -18,6 +18,7 @@ from headroom._attention.flash import (
 )
 from headroom._attention.sdpa import scaled_dot_product_attention
 from headroom._backtest.prices import read_prices
+from headroom._backtest.returns import returns
 from headroom._backtest.shards import merge, sweep_shard
 from headroom._backtest.sweep import sweep
 from headroom._backtest.trace import Trace, WalkForward, trace, walk_forward
@@ -78,6 +79,7 @@ __all__ = [
     "read_probe",
     "release_gpu_memory",
     "report",
+    "returns",
     "scaled_dot_product_attention",
     "slogdet",
     "solve",

@@ -81,9 +81,13 @@ void require_possible_on(const Job& job, bool on_gpu) {
                       OptionName{"device", "cpu"}}});
 }
 
-Execution plan_sweep(const Job& job, const SweepOptions& options) {
+Execution plan_sweep(const Job& job, const SweepOptions& options, double runs) {
   require_possible_on(job, options.device.is_gpu() || options.lane);
-  if (job.cpu_only_part().empty()) return plan_execution(options, {.work = work_of(job)});
+  if (job.cpu_only_part().empty()) {
+    Work work = work_of(job);
+    for (double& term : work.terms) term *= runs;
+    return plan_execution(options, {.work = work});
+  }
   Execution execution = plan_execution(options, {});
   if (!execution.reason.empty())
     execution.reason = fmt::format("a sweep with {} runs on the CPU only", job.cpu_only_part());
@@ -106,7 +110,7 @@ std::size_t part_rows(const Grid& grid) {
 
 void run_apart(const Job& job, const Execution& execution, Range range, std::span<Metrics> rows) {
   if (const Basket* basket = job.basket())
-    return (basket->rotates() ? run_rotations : run_pools)(job, execution, range, rows);
+    return (basket->rotates() ? run_rotations : run_pools)(job, execution, range, rows, {});
   const std::size_t length = part_rows(job.grid());
   const std::size_t first_part = range.first / length;
   std::vector<Kernels> own_kernels(execution.threads);

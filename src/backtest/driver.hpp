@@ -27,7 +27,8 @@ class RowSink {
 
 /// Throws InputError if the job is sent to a GPU, and has a part that only the CPU runs.
 void require_possible_on(const Job& job, bool on_gpu);
-Execution plan_sweep(const Job& job, const SweepOptions& options);
+/// For `runs` sweeps like this one.
+Execution plan_sweep(const Job& job, const SweepOptions& options, double runs = 1);
 
 Kernels make_kernels(const Feed& feed, const Execution& execution);
 

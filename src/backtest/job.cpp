@@ -79,7 +79,9 @@ bool lacks_an_exit(const PricesView& prices, const Strategy& strategy, std::vect
 
 Job::Job(const PricesView& prices, const Strategy& strategy, std::vector<Parameter> parameters,
          const SweepOptions& options)
-    : calendar_(prices.clock, options.tz, options.session_start),
+    : source_(prices),
+      strategy_(strategy),
+      calendar_(prices.clock, options.tz, options.session_start),
       prices_(slice(prices, 0, end_bar_of(prices, calendar_, options.end))),
       terms_(strategy, parameters, options.fee),
       grid_(std::make_shared<Grid>(pruned_grid(std::move(parameters), options.where))),
@@ -108,8 +110,7 @@ Job::Job(const Job& whole, const PricesView& prices, std::size_t end_bar, const 
       terms_(whole.terms_),
       grid_(whole.grid_),
       rounding_(options.rounding),
-      precision_(options.precision),
-      is_member_(true) {
+      precision_(options.precision) {
   resolve(prices, strategy, options);
 }
 

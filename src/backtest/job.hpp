@@ -34,6 +34,9 @@ class Job {
 
   /// The prices, cut off after the option `end`.
   [[nodiscard]] const PricesView& prices() const { return prices_; }
+  /// What it was made of, except for a basket's member.
+  [[nodiscard]] const PricesView& source() const { return source_; }
+  [[nodiscard]] const Strategy& strategy() const { return strategy_; }
   [[nodiscard]] const Calendar& calendar() const { return calendar_; }
   [[nodiscard]] const Grid& grid() const { return *grid_; }
   [[nodiscard]] const Rules& rules() const { return rules_; }
@@ -47,7 +50,7 @@ class Job {
   [[nodiscard]] Rounding rounding() const { return rounding_; }
   [[nodiscard]] Precision precision() const { return precision_; }
   [[nodiscard]] Style style() const { return style_; }
-  [[nodiscard]] bool has_stake() const { return terms_.has_stake() || is_member_; }
+  [[nodiscard]] bool has_stake() const { return terms_.has_stake(); }
   [[nodiscard]] SweepSetting setting() const;
   /// What keeps the job from a GPU, in words. Empty if nothing does.
   [[nodiscard]] std::string_view cpu_only_part() const;
@@ -60,13 +63,14 @@ class Job {
   void resolve(const PricesView& prices, const Strategy& strategy, const SweepOptions& options);
   [[nodiscard]] int first_bar_for(const std::string& start) const;
 
+  PricesView source_;
+  Strategy strategy_;
   Calendar calendar_;
   PricesView prices_;
   TermSources terms_;
   std::shared_ptr<const Grid> grid_;
   Rounding rounding_;
   Precision precision_;
-  bool is_member_ = false;
   Needs needs_;
   Rules rules_;
   Style style_ = Style::kOneSided;

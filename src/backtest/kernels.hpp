@@ -22,8 +22,9 @@ struct Capacity {
   std::size_t tile_bytes = 0;          ///< Tiles grow up to this.
   int least_runs = kRunAlignment;      ///< The shortest tile, unless the prices are shorter.
   int run_multiple = kRunAlignment;
-  bool plans_ahead = false;  ///< Whether the host is free to plan the next batch meanwhile.
-  int walk_tasks = 1;        ///< With fewer combinations than this, tiles are cut into pieces of time.
+  bool plans_ahead = false;   ///< Whether the host is free to plan the next batch meanwhile.
+  int walk_tasks = 1;         ///< With fewer combinations than this, tiles are cut into pieces of time.
+  bool records_days = false;  ///< Whether the accounts give their daily returns, which takes a stake.
 };
 
 struct Kernels {

@@ -75,6 +75,7 @@ WalkForward walk_forward(const PricesView& prices, const Strategy& strategy,
                          const SweepOptions& options) {
   const NvtxRange nvtx("walk_forward");
   using namespace backtest;
+  require_no_luck(options, " judges the winner of one sweep, and a walk-forward test has several");
   const Job whole(prices, strategy, params, options);
   WalkForward result{.combinations = whole.grid().size(), .fill = whole.fill(), .setting = whole.setting()};
   const std::size_t offset = result.setting.first_bar;

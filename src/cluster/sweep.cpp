@@ -113,6 +113,7 @@ ShardResult sweep_shard(const PricesView& prices, const Strategy& strategy,
   const io::SweepCall call{prices, strategy, params, options};
   const backtest::Job job(prices, strategy, params, options);
   backtest::require_valid_analysis(options);
+  backtest::require_no_luck(options, " needs all the rows: give it to merge");
   std::optional<io::OutputFile> file;
   if (!output.empty()) file.emplace(output).write(io::shard_opening(call, shard, shard.index == 1));
   const backtest::RunInfo info =

@@ -6,6 +6,7 @@
 
 #include "backtest/analysis/ranking.hpp"
 #include "base/host_device.hpp"
+#include "base/quartiles.hpp"
 #include "headroom/error.hpp"
 
 namespace headroom::results {
@@ -103,19 +104,21 @@ struct Grid {
     return {parameters[index], std::max<std::size_t>(stride, 1), most_cells};
   }
 
-  [[nodiscard]] std::vector<double> best(std::size_t count, const auto& cell_of) const {
-    std::vector<double> cells(count, NAN);
+  /// A cell's best would make any noisy region look good.
+  [[nodiscard]] std::vector<double> medians(std::size_t count, const auto& cell_of) const {
+    std::vector<std::vector<double>> members(count);
     for (std::size_t row = 0; row < values.size(); ++row) {
-      if (!std::isfinite(values[row])) continue;
-      double& cell = cells[cell_of(places.empty() ? row : places[row])];
-      cell = lower_is_better ? std::fmin(cell, values[row]) : std::fmax(cell, values[row]);
+      if (std::isfinite(values[row]))
+        members[cell_of(places.empty() ? row : places[row])].push_back(values[row]);
     }
+    std::vector<double> cells;
+    for (std::vector<double>& own : members) cells.push_back(own.empty() ? NAN : median_of(std::move(own)));
     return cells;
   }
 
   [[nodiscard]] Json profile(std::size_t index) const {
     const Side x = side(index, parameters[index].values.size());
-    Json json = curve(best(x.firsts().size(), [&](std::size_t place) { return x.cell(place); }),
+    Json json = curve(medians(x.firsts().size(), [&](std::size_t place) { return x.cell(place); }),
                       [&](std::size_t i) { return x.firsts()[i]; });
     json["name"] = parameters[index].name;
     return json;
@@ -126,7 +129,7 @@ struct Grid {
     const Side y = side(up, kMostCells);
     const std::size_t columns = x.firsts().size();
     const auto cell_of = [&](std::size_t place) { return y.cell(place) * columns + x.cell(place); };
-    return {{"x", x.json()}, {"y", y.json()}, {"cells", best(columns * y.firsts().size(), cell_of)}};
+    return {{"x", x.json()}, {"y", y.json()}, {"cells", medians(columns * y.firsts().size(), cell_of)}};
   }
 };
 

@@ -22,7 +22,7 @@ std::vector<std::size_t> keep_extremes(std::span<const double> values, std::size
 Json equity_json(const PricesView& prices, const Trace& trace, std::size_t held_from = 0);
 
 /// A metric over a grid. `places` is as in SweepResult. One varying parameter gives a curve; more give a map
-/// for each pair of the four with the most values, where a cell holds the best of the rows that fall in it.
+/// for each pair of the four with the most values, where a cell holds the median of the rows that fall in it.
 Json landscape_json(const std::vector<Parameter>& parameters, std::span<const std::size_t> places,
                     std::span<const double> values, std::string_view metric);
 

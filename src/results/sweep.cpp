@@ -12,6 +12,7 @@
 #include "base/choices.hpp"
 #include "io/text/timestamps.hpp"
 #include "results/series.hpp"
+#include "results/verdict.hpp"
 
 namespace headroom::results {
 namespace {
@@ -63,6 +64,12 @@ Json setting_json(const SweepSubject& subject, const auto& result) {
           {"min_trades", options.min_trades}};
 }
 
+Json ranked_row_json(const SweepResult& result, std::size_t row) {
+  Json object = row_json(result.pick(row), result.rows[row]);
+  if (!result.plateau.empty()) object["plateau"] = result.plateau[row];
+  return object;
+}
+
 Json trade_json(const SweepSubject& subject, const Trace& trace, const Trade& trade) {
   Json object;
   if (!subject.prices.symbols.empty()) object["symbol"] = subject.prices.symbols[trade.symbol];
@@ -106,10 +113,19 @@ Json sweep_json(const SweepSubject& subject, const SweepResult& result) {
   Json json = setting_json(subject, result);
   json.update({{"idle_combinations", result.idle_combinations},
                {"total_trades", result.total_trades},
-               {"best", row_json(result.pick(result.ranking[0]), result.rows[result.ranking[0]])},
+               {"best", ranked_row_json(result, result.ranking[0])},
                {"deflated_sharpe", result.guards->deflated_sharpe},
                {"buy_and_hold", row_json({}, result.guards->buy_and_hold)},
                {"held_from", result.guards->held_from}});
+  if (result.check.passed) json.update({{"verdict", verdict_of(result)}, {"edge", edge_of(result)}});
+  const Luck& luck = result.luck;
+  if (luck.pbo) json["pbo"] = *luck.pbo;
+  if (luck.p_value) {
+    json.update({{"p_value", *luck.p_value},
+                 {"seed", subject.options.seed},
+                 {"best_value", luck.best},
+                 {"shuffled_bests", luck.shuffled_bests}});
+  }
   for (const std::string& note : result.notes) json["notes"].push_back(note);
   if (!result.device_reason.empty()) json["device_reason"] = result.device_reason;
   return json;
@@ -133,7 +149,7 @@ Json sweep_json(const SweepSubject& subject, const WalkForward& result) {
 
 Json ranking_json(const SweepResult& result) {
   Json top = Json::array();
-  for (const std::size_t row : result.ranking) top.push_back(row_json(result.pick(row), result.rows[row]));
+  for (const std::size_t row : result.ranking) top.push_back(ranked_row_json(result, row));
   return top;
 }
 
@@ -175,7 +191,8 @@ Json series_json(const SweepSubject& subject, const SweepResult& result) {
   const std::size_t metric = backtest::metric_index(options.rank_by);
   std::vector<double> values(result.rows.size());
   for (std::size_t row = 0; row < values.size(); ++row) values[row] = result.rows[row].values().at(metric);
-  series.update(landscape_json(result.params, result.places, values, options.rank_by));
+  series.update(landscape_json(result.params, result.places, result.plateau.empty() ? values : result.plateau,
+                               options.rank_by));
   return series;
 }
 

@@ -52,11 +52,14 @@ Names with_row_names(Names names, const std::vector<Parameter>& parameters, std:
 }  // namespace
 
 void write_results(io::CsvWriter& csv, const SymbolView& instrument, const SweepResult& result) {
-  write_header(csv, instrument, with_row_names({}, result.params, ""));
+  Names names = with_row_names({}, result.params, "");
+  if (!result.plateau.empty()) names.emplace_back("plateau");
+  write_header(csv, instrument, names);
   for (std::size_t row = 0; row < result.rows.size(); ++row) {
     begin_row(csv, instrument);
     for (const double value : result.combination(row)) csv.number(value);
     for (const double value : result.rows[row].values()) csv.number(value);
+    if (!result.plateau.empty()) csv.number(result.plateau[row]);
     csv.end_row();
   }
 }
@@ -95,6 +98,23 @@ void write_trades(io::CsvWriter& csv, const SymbolView& instrument, const Trace&
     csv.text(Trade::kExitNames.at(static_cast<std::size_t>(trade.exit)));
     csv.number(100 * trade.profit);
     if (trace.is_sized) csv.number(trade.size);
+    csv.end_row();
+  }
+}
+
+void write_returns(io::CsvWriter& csv, const SymbolView& instrument,
+                   const std::vector<std::vector<Parameter>>& combinations, const Returns& returns) {
+  const Times times(instrument);
+  Names names{"time"};
+  for (const std::vector<Parameter>& combination : combinations) {
+    std::string& name = names.emplace_back(combination.empty() ? "return" : "");
+    for (const Parameter& own : combination)
+      name += fmt::format("{}{}={}", name.empty() ? "" : " ", own.name, own.values[0]);
+  }
+  write_header(csv, instrument, names);
+  for (std::size_t day = 0; day < returns.bars.size(); ++day) {
+    csv.text(times.of(returns.bars[day]));
+    for (const std::vector<double>& column : returns.columns) csv.number(column[day]);
     csv.end_row();
   }
 }

@@ -10,6 +10,8 @@ namespace headroom::results {
 void write_results(io::CsvWriter& csv, const SymbolView& instrument, const SweepResult& result);
 void write_folds(io::CsvWriter& csv, const SymbolView& instrument, const WalkForward& result);
 void write_trades(io::CsvWriter& csv, const SymbolView& instrument, const Trace& trace);
+void write_returns(io::CsvWriter& csv, const SymbolView& instrument,
+                   const std::vector<std::vector<Parameter>>& combinations, const Returns& returns);
 void write_equity(io::CsvWriter& csv, const SymbolView& instrument, const Trace& trace);
 
 }  // namespace headroom::results

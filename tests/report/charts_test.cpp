@@ -150,13 +150,12 @@ TEST(ReportSeries, ThinningKeepsTheEndsAndTheExtremes) {
   });
 }
 
-TEST(ReportSeries, AMapHoldsTheBestOverTheOtherParametersInAscendingOrder) {
+TEST(ReportSeries, AMapHoldsTheMedianOverTheOtherParametersInAscendingOrder) {
   const std::vector<Parameter> grid{{"a", {3, 1, 2}}, {"b", {10, 20}}, {"c", {0, 1}}};
   const std::vector<double> values{0, 1, 2, 3, 4, NAN, NAN, NAN, 8, 9, 10, 11};
   EXPECT_THAT(results::landscape_json(grid, {}, values, "sharpe").dump(),
-              HasSubstr(R"("cells":[4.0,9.0,1.0,null,11.0,3.0])"));
-  EXPECT_THAT(results::landscape_json(grid, {}, values, "max_drawdown").dump(),
-              HasSubstr(R"("cells":[4.0,8.0,0.0,null,10.0,2.0])"));
+              HasSubstr(R"("cells":[4.0,8.5,0.5,null,10.5,2.5])"));
+  EXPECT_EQ(results::landscape_json(grid, {}, values, "plateau(max_drawdown)")["lower_is_better"], true);
   EXPECT_THAT(results::landscape_json(grid, std::vector<std::size_t>{10}, std::vector{7.0}, "sharpe").dump(),
               HasSubstr(R"("cells":[null,null,null,null,7.0,null])"));
 }

@@ -71,6 +71,9 @@ class Options(Reading, total=False):
     periods_per_year: float | None
     rank_by: str
     min_trades: int
+    permutations: int
+    seed: int
+    pbo: bool
     check: Literal["sample", "full", "off"]
     precision: Literal["fp64", "fp32"]
     gate_fills: float | str
@@ -268,8 +271,8 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("gate_fills", "gate_trades", "gate_bps"), _fraction),
     **dict.fromkeys(("start", "end"), _moment),
     "tz": lambda _, zone: zone_name(zone),
-    "min_trades": _count,
-    "reenter": lambda _, given: bool(given),
+    **dict.fromkeys(("min_trades", "permutations", "seed"), _count),
+    **dict.fromkeys(("reenter", "pbo"), lambda _, given: bool(given)),
     "rebalance": lambda _, given: str(given),
     "flat_at": lambda name, given: f"{given:%H:%M}" if isinstance(given, time) else _text(name, given),
     "periods_per_year": _positive,

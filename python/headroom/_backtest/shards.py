@@ -60,6 +60,9 @@ def merge(
     rank_by: str | None = None,
     min_trades: int | None = None,
     check: Literal["sample", "full", "off"] | None = None,
+    permutations: int = 0,
+    seed: int = 0,
+    pbo: bool = False,
     as_frame: bool = True,
     threads: int = 0,
     progress: Progress = None,
@@ -76,6 +79,7 @@ def merge(
     stored, fields = _native.read_shards(paths)
     bars = Bars.of(fields)
     given: Any = {"rank_by": rank_by, "min_trades": min_trades, "check": check}
+    given |= {"permutations": permutations, "seed": seed, "pbo": pbo}
     setup = Setup(None, given | {"threads": threads, "progress": progress}, top, stored)
     with setup.running() as (backtests, request):
         swept = backtests.merge(request, bars, paths)

@@ -55,7 +55,7 @@ def sweep_on(client: Any, symbols: Mapping[Any, Bars], setup: Setup) -> list[Any
             rows = backtests.combinations(bars)
             shards = run_shards(client, bars, setup, rows, partial(backtests.tell, request))
             seconds = time.perf_counter() - started
-            *_, facts, _ = swept = backtests.merge_bytes(request, bars, shards)
-        facts.update(seconds=seconds, shards=len(shards))
+            swept = backtests.merge_bytes(request, bars, shards)
+        swept[3].update(seconds=seconds, shards=len(shards))
         tables.append(swept)
     return tables

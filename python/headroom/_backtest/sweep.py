@@ -9,7 +9,7 @@ from headroom._arrays.tracers import eagerly
 from headroom._backtest.backtests import Options, Setup, labels
 from headroom._backtest.bars import Bars
 from headroom._backtest.inputs import gather, gather_each
-from headroom._backtest.report import METRICS, Source, remember
+from headroom._backtest.sources import METRICS, Source, Winner, remember
 from headroom._backtest.spread import Devices, File, native_spread, sweep_here, sweep_on
 from headroom._errors import InputError, warn
 from headroom._extras import require
@@ -99,7 +99,10 @@ def sweep(
         start, end: The account's first and last time, or bar. Indicators still see the bars before.
             `start="warm"` is the first bar on which the rules of every row are defined.
         periods_per_year: For the Sharpe and Sortino ratios. By default it is counted in the prices.
-        rank_by: The metric that names the winner, by default "total_return".
+        rank_by: The metric that names the winner, by default "total_return". "plateau(sharpe)" is its
+            median over a row and its neighbours, which the table gains as the column `plateau`.
+        permutations, seed: Sweeps that many shuffled histories, for `attrs["p_value"]`.
+        pbo: Gives the probability of backtest overfitting as `attrs["pbo"]`.
         min_trades: Rows with fewer closed trades rank last, as do those that never took a position.
         check: Which rows are replayed on the reference: "sample", "full" or "off". A mismatch raises
             `NoAnswerError`.
@@ -133,8 +136,11 @@ def require_pandas(function: str, as_frame: bool) -> None:
 
 class Table:
     def __init__(self, bars: Bars, setup: Setup, swept: Any, prefix: str = "") -> None:
-        rows, grid, self._places, facts, warnings = swept
+        rows, grid, self._places, facts, warnings, plateau = swept
         self._metrics = rows.view(METRICS)
+        self._columns = {name: self._metrics[name] for name in _native.METRICS}
+        if plateau.size:
+            self._columns["plateau"] = plateau
         self._levels = {name: labels(values) for name, values in grid.items()}
         winner = {name: level.dtype.type(facts["best"][name]).item() for name, level in self._levels.items()}
         self._facts = {"device_reason": "", **facts, "best": winner, "notes": [*bars.notes, *facts["notes"]]}
@@ -143,14 +149,16 @@ class Table:
             warn(prefix + warning)
 
     def remembered(self, as_frame: bool) -> Any:
-        rows = self.frame() if as_frame else self.records()
-        remember(rows, {None: self.source})
+        if as_frame:
+            return self.frame()
+        rows = self.records()
+        remember(rows, self.source)
         return rows
 
-    def frame(self) -> "pd.DataFrame":
+    def frame(self, with_source: bool = True) -> "pd.DataFrame":
         import pandas as pd
 
-        table = pd.DataFrame({name: self._metrics[name] for name in _native.METRICS})
+        table = pd.DataFrame(self._columns)
         if self._levels:
             names = list(self._levels)
             index = (
@@ -160,10 +168,12 @@ class Table:
             )
             table.index = index if len(names) > 1 else index.get_level_values(0)
         table.attrs.update(self._facts)
+        if with_source:
+            table.attrs["best"] = Winner(self._facts["best"], self.source)
         return table
 
     def records(self) -> NDArray[np.void]:
-        columns = self._parameters() | {name: self._metrics[name] for name in _native.METRICS}
+        columns = self._parameters() | self._columns
         records = np.empty(self._metrics.size, [(name, column.dtype) for name, column in columns.items()])
         for name, column in columns.items():
             records[name] = column
@@ -180,14 +190,10 @@ class Table:
 def _joined(symbols: Mapping[Any, Bars], setup: Setup, swept: list[Any]) -> "pd.DataFrame":
     import pandas as pd
 
-    tables = {}
-    sources: dict[Any, Source] = {}
+    tables: dict[Any, pd.DataFrame] = {}
     for symbol, bars in symbols.items():
         table = Table(bars, setup, swept.pop(0), f"{symbol}: ")
-        tables[symbol] = table.frame()
-        if len(sources) < _native.CHARTED_SYMBOLS:
-            sources[symbol] = table.source
+        tables[symbol] = table.frame(with_source=len(tables) < _native.CHARTED_SYMBOLS)
     joined: pd.DataFrame = pd.concat(tables, names=["symbol"])
     joined.attrs = {"symbols": {symbol: frame.attrs for symbol, frame in tables.items()}}
-    remember(joined, sources)
     return joined

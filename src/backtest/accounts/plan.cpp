@@ -6,6 +6,14 @@
 
 namespace headroom::backtest {
 
+std::vector<std::size_t> day_ends_of(const Market& market) {
+  std::vector<std::size_t> bars;
+  for (int bar = market.first_bar; bar < market.bars; ++bar) {
+    if (ends_a_day(market, bar)) bars.push_back(bar);
+  }
+  return bars;
+}
+
 void refuse_gauge(Gauge gauge, double value, int bar) {
   constexpr std::array kOptions{"stop_loss", "take_profit", "trailing_stop", "size"};
   throw OptionError(

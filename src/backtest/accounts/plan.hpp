@@ -37,6 +37,9 @@ inline bool ends_a_day(const Market& market, int bar) {
   return has_bar(market.day_ends[bar / kWordBars], bar % kWordBars);
 }
 
+/// The last bar of each of the account's days.
+std::vector<std::size_t> day_ends_of(const Market& market);
+
 /// Slippage and stops as fractions of the price, and the time exit in bars. 0 turns one off.
 struct Terms {
   double slippage = 0;

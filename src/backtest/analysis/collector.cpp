@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backtest/analysis/check.hpp"
+#include "backtest/analysis/plateau.hpp"
 #include "runtime/memory/host_memory.hpp"
 
 namespace headroom::backtest {
@@ -11,9 +12,12 @@ Collector::Collector(const Grid& grid, const SweepOptions& options)
     : grid_(grid),
       replay_(options.check),
       only_top_(options.only_top),
-      keeps_all_(!only_top_ || replay_ == Replay::kFull),
+      by_plateau_(is_plateau(options.rank_by)),
+      metric_(metric_index(options.rank_by)),
+      keeps_all_(!only_top_ || by_plateau_ || replay_ == Replay::kFull),
       ranking_(options),
       sample_(sample_rows(grid.size())) {
+  if (by_plateau_) require_few_neighbours(grid);
   if (!keeps_all_) return;
   constexpr double kWorthAsking = 1e8;  // Checking the free memory reads several files.
   const auto bytes = static_cast<double>(grid.size() * sizeof(Metrics));
@@ -29,7 +33,12 @@ std::span<Metrics> Collector::room(std::size_t count) {
 void Collector::take(std::span<const Metrics> filled) {
   const std::size_t first = result_.combinations;
   result_.combinations += filled.size();
-  ranking_.offer(first, filled);
+  if (!by_plateau_) {
+    ranking_.offer(first, filled);
+  } else if (!filled.empty() && result_.combinations == grid_.size()) {
+    result_.plateau = plateau_values(grid_, result_.rows, metric_);
+    ranking_.offer(0, result_.rows, result_.plateau);
+  }
   for (const std::size_t row : sample_) {
     if (row >= first && row < result_.combinations) sampled_.push_back({row, filled[row - first]});
   }
@@ -38,6 +47,11 @@ void Collector::take(std::span<const Metrics> filled) {
     result_.idle_combinations += is_idle(row) ? 1 : 0;
     trials_.add(row.sharpe);
   }
+}
+
+double Collector::best_value() const {
+  const Row best = ranking_.best().front();
+  return ranking_.ranks_last(best.metrics) ? NAN : best.value;
 }
 
 std::vector<Row> Collector::rows_to_replay() const {
@@ -57,11 +71,15 @@ std::vector<Row> Collector::rows_to_replay() const {
 
 SweepResult Collector::result() && {
   result_.params = grid_.parameters();
-  if (only_top_) result_.rows = std::vector<Metrics>();
+  if (only_top_) {
+    result_.rows = std::vector<Metrics>();
+    result_.plateau = std::vector<double>();
+  }
   for (const Row& best : ranking_.best()) {
     result_.ranking.push_back(only_top_ ? result_.rows.size() : best.row);
     if (!only_top_) continue;
     result_.rows.push_back(best.metrics);
+    if (by_plateau_) result_.plateau.push_back(best.value);
     result_.places.push_back(grid_.place(best.row));
   }
   for (std::size_t row = 0; !only_top_ && grid_.is_pruned() && row < grid_.size(); ++row)

@@ -19,6 +19,8 @@ class Collector final : public RowSink {
 
   [[nodiscard]] std::vector<Row> rows_to_replay() const;
   [[nodiscard]] std::size_t winner() const { return ranking_.best().front().row; }
+  /// The value that it is ranked by. NaN if it only wins among rows that rank last.
+  [[nodiscard]] double best_value() const;
   [[nodiscard]] const Trials& trials() const { return trials_; }
 
   /// The rows, their ranking and their totals.
@@ -28,6 +30,8 @@ class Collector final : public RowSink {
   const Grid& grid_;
   Replay replay_;
   bool only_top_;
+  bool by_plateau_;
+  std::size_t metric_;
   bool keeps_all_;
   Ranking ranking_;
   std::vector<std::size_t> sample_;

@@ -5,6 +5,9 @@
 #include "backtest/analysis/check.hpp"
 #include "backtest/analysis/collector.hpp"
 #include "backtest/analysis/drift.hpp"
+#include "backtest/analysis/overfitting.hpp"
+#include "backtest/analysis/permutations.hpp"
+#include "headroom/message.hpp"
 
 namespace headroom::backtest {
 namespace {
@@ -25,22 +28,43 @@ Progress phase(const Progress& whole, double from, double to) {
 void require_valid_analysis(const SweepOptions& options) {
   require_usable(options.gate);
   const Ranking trial(options);
+  constexpr std::int64_t kMostPermutations = 1'000'000;
+  if (options.permutations < 0 || options.permutations > kMostPermutations) {
+    throw OptionError({{OptionName{"permutations"},
+                        fmt::format(" is from 0 to {}, not {}", kMostPermutations, options.permutations)}});
+  }
+}
+
+void require_no_luck(const SweepOptions& options, const char* reason) {
+  if (options.permutations != 0 || options.pbo)
+    throw OptionError({{OptionName{options.pbo ? "pbo" : "permutations"}, reason}});
 }
 
 SweepResult rank_and_check(const Job& job, const SweepOptions& options, const RowSource& source) {
   require_valid_analysis(options);
   Collector collector(job.grid(), options);
-  const double share = engine_share(options.check);
-  const Execution checking = plan_execution(
-      Request{
-          .device = Device::cpu(), .threads = options.threads, .progress = phase(options.progress, share, 1)},
-      {});
+  if (options.pbo) require_splittable(job);
+  // The sweep with its check, the overfitting and each shuffle take about as long as each other.
+  const double step = 1 / static_cast<double>(1 + (options.pbo ? 1 : 0) + options.permutations);
+  const double shuffling = options.pbo ? 2 * step : step;
+  const double share = step * engine_share(options.check);
+  const Execution checking = plan_execution(Request{.device = Device::cpu(),
+                                                    .threads = options.threads,
+                                                    .progress = phase(options.progress, share, step)},
+                                            {});
   const RunInfo info = source(collector, phase(options.progress, 0, share));
 
   SweepCheck check = check_rows(job, collector.rows_to_replay(), options.gate, checking);
   std::optional<Guards> guards;
   if (options.guards) guards = guards_for(job, collector.winner(), collector.trials());
+  Luck luck{.best = collector.best_value()};
+  if (check.passed && options.pbo)
+    luck.pbo = overfitting_probability(
+        job, {.threads = checking.threads, .progress = phase(options.progress, step, shuffling)});
+  if (check.passed && options.permutations > 0)
+    test_by_permutations(job, options, phase(options.progress, shuffling, 1), luck);
   SweepResult result = std::move(collector).result();
+  result.luck = std::move(luck);
   result.guards = guards;
   result.fill = job.fill();
   result.device = info.device;

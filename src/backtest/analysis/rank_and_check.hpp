@@ -27,4 +27,7 @@ SweepResult rank_and_check(const Job& job, const SweepOptions& options, const Ro
 /// Throws InputError for a bad ranking or gate, so that a caller can fail before it sweeps.
 void require_valid_analysis(const SweepOptions& options);
 
+/// Throws InputError, with the option and then the reason, if a test of luck is asked for.
+void require_no_luck(const SweepOptions& options, const char* reason);
+
 }  // namespace headroom::backtest

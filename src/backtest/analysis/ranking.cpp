@@ -27,15 +27,16 @@ Ranking::Ranking(const SweepOptions& options)
     throw InputError(fmt::format("the least number of trades is 0 or more, not {}", min_trades_));
 }
 
-void Ranking::offer(std::size_t first_row, std::span<const Metrics> rows) {
+void Ranking::offer(std::size_t first_row, std::span<const Metrics> rows, std::span<const double> values) {
   const auto better = std::bind_front(&Ranking::is_better, this);
   for (std::size_t i = 0; i < rows.size(); ++i) {
+    const double value = values.empty() ? rows[i].values()[metric_] : values[i];
     if (kept_.size() == length_) {
-      if (cost(rows[i]) >= cost(kept_.front().metrics)) continue;
+      if (cost(rows[i], value) >= cost(kept_.front().metrics, kept_.front().value)) continue;
       std::ranges::pop_heap(kept_, better);
       kept_.pop_back();
     }
-    kept_.push_back({first_row + i, rows[i]});
+    kept_.push_back({first_row + i, rows[i], value});
     std::ranges::push_heap(kept_, better);
   }
 }
@@ -46,19 +47,20 @@ std::vector<Row> Ranking::best() const {
   return rows;
 }
 
-std::pair<bool, double> Ranking::cost(const Metrics& metrics) const {
-  const double value = metrics.values()[metric_];
-  return {is_idle(metrics) || metrics.trades < min_trades_,
+std::pair<bool, double> Ranking::cost(const Metrics& metrics, double value) const {
+  return {ranks_last(metrics),
           std::isnan(value) ? std::numeric_limits<double>::infinity() : cost_sign_ * value};
 }
 
 bool Ranking::is_better(const Row& a, const Row& b) const {
-  return std::pair(cost(a.metrics), a.row) < std::pair(cost(b.metrics), b.row);
+  return std::pair(cost(a.metrics, a.value), a.row) < std::pair(cost(b.metrics, b.value), b.row);
 }
 
 }  // namespace headroom::backtest
 
 std::vector<std::size_t> headroom::rank(std::span<const Metrics> rows, const SweepOptions& options) {
+  if (backtest::is_plateau(options.rank_by))
+    throw InputError("a plateau needs the grid, so only a sweep can rank by one");
   backtest::Ranking ranking(options);
   ranking.offer(0, rows);
   std::vector<std::size_t> indices;

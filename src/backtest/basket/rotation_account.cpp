@@ -22,7 +22,7 @@ std::int64_t moment_of(int bar, Phase phase) { return std::int64_t{bar} * kPhase
 
 class RotationAccount {
  public:
-  RotationAccount(const Job& job, const Quotes& quotes, const AllTerms& terms)
+  RotationAccount(const Job& job, const Quotes& quotes, const AllTerms& terms, std::vector<double>* returns)
       : market_(job.market()),
         members_(job.basket()->members()),
         quotes_(quotes),
@@ -30,7 +30,8 @@ class RotationAccount {
         units_(quotes.symbols),
         entries_(quotes.symbols),
         is_chosen_(quotes.symbols),
-        marked_(market_.first_bar) {}
+        marked_(market_.first_bar),
+        curve_(returns) {}
 
   /// Trades from a decision up to the next, which is at `end`.
   void rebalance(std::size_t decision, int end, std::span<const Candidate> ranking) {
@@ -185,9 +186,10 @@ Quotes::Quotes(const Job& job)
   }
 }
 
-Metrics rotate(const Job& job, const Quotes& quotes, const Rankings& rankings, const AllTerms& terms) {
+Metrics rotate(const Job& job, const Quotes& quotes, const Rankings& rankings, const AllTerms& terms,
+               std::vector<double>* returns) {
   const std::vector<int>& decisions = job.basket()->decisions();
-  RotationAccount account(job, quotes, terms);
+  RotationAccount account(job, quotes, terms, returns);
   for (std::size_t i = 0; i < decisions.size(); ++i)
     account.rebalance(i, i + 1 < decisions.size() ? decisions[i + 1] : job.market().bars, rankings[i]);
   return account.finish();

@@ -30,6 +30,8 @@ struct Candidate {
 /// For each decision, the symbols that may be held, the highest score first.
 using Rankings = std::vector<std::vector<Candidate>>;
 
-Metrics rotate(const Job& job, const Quotes& quotes, const Rankings& rankings, const AllTerms& terms);
+/// `returns` is as in Curve.
+Metrics rotate(const Job& job, const Quotes& quotes, const Rankings& rankings, const AllTerms& terms,
+               std::vector<double>* returns);
 
 }  // namespace headroom::backtest

@@ -92,7 +92,8 @@ std::vector<Rankings> rank_symbols(const Job& job, const Quotes& quotes, std::sp
 
 }  // namespace
 
-void run_rotations(const Job& job, const Execution& execution, Range range, std::span<Metrics> rows) {
+void run_rotations(const Job& job, const Execution& execution, Range range, std::span<Metrics> rows,
+                   const ReturnSink& sink) {
   constexpr std::size_t kMostCandidates = 1 << 22;
   const Quotes quotes(job);
   const auto groups = groups_of(job, range);
@@ -115,8 +116,11 @@ void run_rotations(const Job& job, const Execution& execution, Range range, std:
     share_tasks(tasks.size(), part.threads, part,
                 [&](std::size_t task, int /*thread*/, const Checkpoint& /*checkpoint*/) {
                   const auto [group, row] = tasks[task];
+                  std::vector<double> returns;
                   rows[row - range.first] =
-                      rotate(job, quotes, rankings[group], job.terms().terms(job.values(row)));
+                      rotate(job, quotes, rankings[group], job.terms().terms(job.values(row)),
+                             sink ? &returns : nullptr);
+                  if (sink) sink(row, returns);
                 });
   }
 }

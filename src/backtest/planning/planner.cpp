@@ -91,9 +91,10 @@ class Planner {
         circuit_(job.rules()),
         axes_(job.feed()),
         is_direct_(circuit_.is_direct()),
+        has_stake_(job.has_stake() || capacity.records_days),
         sweeps_terms_(!job.terms().parameters().empty()) {
     accounts_.style = job.style();
-    accounts_.has_stops = job.terms().has_stops() || job.terms().has_time_exit() || job.has_stake();
+    accounts_.has_stops = job.terms().has_stops() || job.terms().has_time_exit() || has_stake_;
     signals_.fp32 = job.precision() == Precision::kFp32;
     accounts_.combinations.reserve(most);
     if (!is_direct_) signals_.logic = circuit_.logic();
@@ -119,7 +120,7 @@ class Planner {
     }
     if (sweeps_terms_ || accounts_.terms.empty())
       accounts_.terms.push_back(job_.terms().terms(job_.grid().values(choice)));
-    if (job_.has_stake()) add_sizing(choice);
+    if (has_stake_) add_sizing(choice);
     if (is_direct_) return accounts_.combinations.push_back({direct_condition(0), direct_condition(1)});
     for (const Channel& channel : channels_) {
       signals_.logic.wiring.push_back(channel.plane);
@@ -189,6 +190,7 @@ class Planner {
   Circuit circuit_;
   Axes axes_;
   bool is_direct_;
+  bool has_stake_;
   bool sweeps_terms_;
   int block_count_ = 0;
   std::vector<Channel> channels_;

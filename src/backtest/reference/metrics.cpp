@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
-#include <ranges>
 #include <utility>
 
 #include "backtest/reference/series.hpp"
@@ -77,8 +76,7 @@ Metrics reference_metrics(const Market& market, const Ledger& ledger, const std:
       .profit_factor = losses > kTieBand * static_cast<double>(profits.size()) ? gains / losses : kNoValue,
       .exposure = ledger.exposure,
       .open_pnl_pct = 100 * ledger.open_profit};
-  const auto days = std::ranges::count_if(std::views::iota(ledger.first_bar, market.bars),
-                                          [&](int bar) { return ends_a_day(market, bar); });
+  const std::size_t days = day_ends_of(market).size();
   metrics.cagr = std::exp(ledger.log_equity.back() * market.periods_per_year / static_cast<double>(days)) - 1;
   metrics.calmar = metrics.max_drawdown > kLeastDeviation ? metrics.cagr / metrics.max_drawdown : kNoValue;
   add_daily_ratios(metrics, market, returns);

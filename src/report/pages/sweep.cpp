@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "report/charts/bars.hpp"
 #include "report/charts/heatmap.hpp"
@@ -16,7 +17,7 @@ constexpr std::size_t kRankedRows = 10;
 
 Unit unit_of(const std::string& metric) {
   for (const char* share : {"total_return", "max_drawdown", "win_rate", "exposure", "cagr"}) {
-    if (metric == share) return Unit::kShare;
+    if (metric == share || metric == std::string("plateau(") + share + ')') return Unit::kShare;
   }
   return Unit::kNumber;
 }
@@ -25,7 +26,9 @@ std::string show_metric(const Field& row, const std::string& metric) {
   return metric == "trades" ? row[metric].text() : show(row[metric].number(), unit_of(metric));
 }
 
-bool is_metric(const std::string& name) { return std::ranges::count(Metrics::kNames, name) > 0; }
+bool is_metric(const std::string& name) {
+  return name == "plateau" || std::ranges::count(Metrics::kNames, name) > 0;
+}
 
 /// "n=20, m=50"
 std::string parameters_of(const Field& row) {
@@ -132,10 +135,10 @@ void draw_landscape(Page& page, const Field& result) {
         .metric = metric,
         .unit = unit_of(metric),
         .lower_is_better = series["lower_is_better"].is(true)};
-    std::string caption = "The ring marks the best value. A blank cell has no value.";
+    std::string caption = "The ring marks the best cell. A blank cell has no value.";
     if (map["x"]["merged"].is(true) || map["y"]["merged"].is(true))
-      caption += " Neighbouring values share a cell, which shows their best.";
-    if (series["varying"].number() > 2) caption += " Each cell is the best over the other parameters.";
+      caption += " Neighbouring values share a cell, which shows their median.";
+    if (series["varying"].number() > 2) caption += " Each cell is the median over the other parameters.";
     page.chart(heatmap.svg(), caption + kept);
   }
 }
@@ -152,6 +155,30 @@ void draw_ranking(Page& page, const Field& result) {
   page.table("Best by " + result["rank_by"].text(), rows);
 }
 
+void draw_shuffles(Page& page, const Field& result) {
+  std::vector<double> bests = result["shuffled_bests"].numbers();
+  std::erase_if(bests, [](double best) { return !std::isfinite(best); });
+  if (bests.empty()) return;
+  std::ranges::sort(bests);
+  Series shuffled{{"shuffled histories", Colour::kGrey, Mark::kDots}};
+  constexpr std::size_t kMostDots = 500;
+  const std::size_t stride = 1 + bests.size() / kMostDots;
+  for (std::size_t rank = (bests.size() - 1) % stride; rank < bests.size(); rank += stride)
+    shuffled.points.push_back(
+        {bests[rank], static_cast<double>(rank + 1) / static_cast<double>(bests.size())});
+  const double real = result["best_value"].number();
+  const auto rank = static_cast<double>(std::ranges::upper_bound(bests, real) - bests.begin());
+  const std::string metric = result["rank_by"].text();
+  const Plot plot{.title = "The best " + metric + " by luck",
+                  .x = {.label = metric, .unit = unit_of(metric)},
+                  .y = {.label = "share of histories up to it", .unit = Unit::kShare},
+                  .series = {shuffled,
+                             {{.label = "the real one", .mark = Mark::kDots},
+                              {{real, rank / static_cast<double>(bests.size())}}}},
+                  .uprights = {{real, ""}}};
+  page.chart(plot.svg(), "Each grey dot is the winner of the same search on the same bars in another order.");
+}
+
 void draw_in_sample(Page& page, const Field& result) {
   const std::string winner = parameters_of(result["best"]);
   page.verdict(phrase("Best by " + result["rank_by"].text() + ": ", winner,
@@ -159,6 +186,12 @@ void draw_in_sample(Page& page, const Field& result) {
   draw_metrics(page, result["best"], result["buy_and_hold"]);
   page.tile("Deflated Sharpe", show(result["deflated_sharpe"].number(), Unit::kShare, 2),
             "chance that it beats luck");
+  if (result["p_value"])
+    page.tile("p-value", show(result["p_value"].number(), Unit::kNumber, 2), "against shuffled histories");
+  if (result["pbo"])
+    page.tile("Overfitting", show(result["pbo"].number(), Unit::kShare, 2),
+              "chance of ranking below the median");
+  draw_shuffles(page, result);
   draw_equity(page, result["series"], "The winner's equity", winner.empty() ? "the rule" : winner);
   draw_landscape(page, result);
   draw_ranking(page, result);
@@ -191,6 +224,8 @@ void draw_one(Page& page, const Field& result) {
                  phrase(": ", result["series"]["failure"].text()) + '.');
     return;
   }
+  page.verdict(result["verdict"].text());
+  page.warning(result["edge"].text());
   page.note(phrase("instrument: ", result["series"]["instrument"].text()));
   for (const auto& [name, rule] : result["series"]["rules"].members())
     page.note(phrase(name + ": ", rule.text()));

@@ -37,7 +37,8 @@ class SweepSubject final : public Subject {
     }
     if (prices.close.empty()) prices_ = walk_ = backtest::random_walk(has_own_rule_ ? 150'000 : 50'000, 42);
     options_.check = Replay::kOff;
-    options_.guards = options_.only_top = false;
+    options_.guards = options_.only_top = options_.pbo = false;
+    options_.permutations = 0;
     plan_grids(parameters);
   }
 

@@ -283,7 +283,8 @@ def test_a_changed_table_gets_only_what_is_still_true():
     assert "The winner's equity" in charts_of(headroom.report(table).html)
     page = headroom.report(table.drop(table.total_return.idxmax()).reset_index()).html
     assert "total_return by m and n" in charts_of(page)
-    assert "no equity curve" in page
+    assert "The winner's equity" in charts_of(page)
+    assert "no equity curve" in headroom.report(table.droplevel("m")).html
     assert "Deflated Sharpe" not in page
     assert "Best by" not in headroom.report(table.head(0)).html
     closes[100] *= 2

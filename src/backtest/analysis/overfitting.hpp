@@ -1,0 +1,16 @@
+// Bailey and López de Prado's probability of backtest overfitting, by combinatorially symmetric
+// cross-validation.
+#pragma once
+
+#include "backtest/job.hpp"
+#include "runtime/execution.hpp"
+
+namespace headroom::backtest {
+
+/// Throws InputError if there are too few rows or days for it.
+void require_splittable(const Job& job);
+
+/// It sweeps the grid again on the CPU, for its daily returns.
+double overfitting_probability(const Job& job, const Execution& execution);
+
+}  // namespace headroom::backtest

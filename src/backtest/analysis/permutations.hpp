@@ -1,0 +1,14 @@
+// The permutation test: the whole search again, on histories whose order means nothing.
+#pragma once
+
+#include "backtest/job.hpp"
+
+namespace headroom::backtest {
+
+/// The job's prices with the account's bars, after its first, in another order.
+Prices shuffled_prices(const Job& job, std::uint64_t seed);
+
+/// Fills in the shuffled bests and the p-value, given `luck.best`.
+void test_by_permutations(const Job& job, const SweepOptions& options, const Progress& progress, Luck& luck);
+
+}  // namespace headroom::backtest
