@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backtest/analysis/ranking.hpp"
+
 namespace headroom::results {
 namespace {
 
@@ -26,6 +28,11 @@ std::string halves_in_words(double pbo) {
 }  // namespace
 
 std::string verdict_of(const SweepResult& result) {
+  const Metrics& winner = result.rows[result.ranking[0]];
+  if (backtest::is_idle(winner)) return "No combination took a position, so there is no winner to judge.";
+  if (winner.total_return < 0)
+    return fmt::format("The winner loses {:.3g}% of its equity, so it shows no edge, lucky or not.",
+                       -100 * winner.total_return);
   const Luck& luck = result.luck;
   const bool is_overfitted = luck.pbo.value_or(0) >= kNoBetterThanChance;
   if (const auto p_value = luck.p_value) {
@@ -50,6 +57,10 @@ std::string verdict_of(const SweepResult& result) {
 }
 
 std::string edge_of(const SweepResult& result) {
+  const Metrics& best = result.rows[result.ranking[0]];
+  // Of rows that trade alike the first wins, which says nothing of those beyond.
+  if (result.ranking.size() > 1 && result.rows[result.ranking[1]].total_return == best.total_return)
+    return "";
   const std::vector<double> winner = result.combination(result.ranking[0]);
   std::vector<std::string> edges;
   for (std::size_t i = 0; i < winner.size(); ++i) {

@@ -203,9 +203,15 @@ def _text(name: str, given: Any) -> str:
 
 
 def _count(name: str, given: Any, least: int = 0) -> int:
-    if not (isinstance(given, Integral) and least <= int(given) < 2**63):
+    if isinstance(given, bool) or not (isinstance(given, Integral) and least <= int(given) < 2**63):
         raise InputError(f"{name} is a {'positive ' if least else ''}whole number, not {given!r}")
     return int(given)
+
+
+def _switch(name: str, given: Any) -> bool:
+    if given not in (True, False):
+        raise InputError(f"{name} is True or False, not {given!r}")
+    return bool(given)
 
 
 def _positive(name: str, given: Any) -> float:
@@ -272,7 +278,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("start", "end"), _moment),
     "tz": lambda _, zone: zone_name(zone),
     **dict.fromkeys(("min_trades", "permutations", "seed"), _count),
-    **dict.fromkeys(("reenter", "pbo"), lambda _, given: bool(given)),
+    **dict.fromkeys(("reenter", "pbo"), _switch),
     "rebalance": lambda _, given: str(given),
     "flat_at": lambda name, given: f"{given:%H:%M}" if isinstance(given, time) else _text(name, given),
     "periods_per_year": _positive,

@@ -18,7 +18,7 @@ from headroom._backtest.sources import (
 )
 
 # These are about the sweep's winner, and say nothing of another row.
-_OF_THE_WINNER = ("deflated_sharpe", "verdict", "edge", "p_value", "shuffled_bests")
+_OF_THE_WINNER = ("deflated_sharpe", "verdict", "edge", "p_value", "shuffled_bests", "pbo")
 
 
 def is_sweep_table(table: Any) -> bool:
@@ -54,8 +54,11 @@ def _fields(
     if top:
         winner = {name: top[0][name] for name in names}
         series |= _replay(source, winner)
-        if winner != facts.get("best"):
-            fields |= dict.fromkeys(_OF_THE_WINNER)
+    if facts.get("best") is not None and (not top or winner != facts["best"]):
+        fields |= dict.fromkeys(_OF_THE_WINNER)
+        series.setdefault("notes", []).append(
+            "The tests of luck are left out: the sweep's winner is not in this table."
+        )
     return fields | {"notes": [*facts.get("notes", ()), *series.pop("notes", ())]}
 
 

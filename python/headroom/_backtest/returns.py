@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from headroom._backtest.prices import times_of
+from headroom._backtest.report import is_sweep_table
 from headroom._backtest.sources import best_rows, unpacked
 from headroom._errors import InputError
 from headroom._extras import require
@@ -28,12 +29,11 @@ def returns(table: Any, top: int = 100, *, threads: int = 0, progress: Progress 
 
     if not (isinstance(top, Integral) and top > 0):
         raise InputError(f"top is a positive whole number, not {top!r}")
-    columns, facts, source = (
-        unpacked(table) if hasattr(table, "attrs") or hasattr(table, "dtype") else ({}, {}, None)
-    )
+    columns, facts, source = unpacked(table) if is_sweep_table(table) else ({}, {}, None)
     if source is None or not source.facts["best"].keys() <= columns.keys():
         raise InputError(
-            "returns takes the table of one sweep with all its parameters, and not one that was saved"
+            "returns takes the table of one sweep with all its parameters, "
+            "and not one that was saved, joined to others or made by each=True"
         )
     if source.has_changed():
         raise InputError("the prices have changed since the sweep")

@@ -133,12 +133,14 @@ double share_below_median(std::span<const BlockSums> rows, std::span<const unsig
                    }
                  });
   double below = 0;
+  bool rows_differ = false;
   for (std::size_t half = 0; half < halves.size(); ++half) {
     double lead = 0;
     for (const std::vector<double>& own : leads) lead += own[half];
     below += lead < 0 ? 1 : 0;
+    rows_differ = rows_differ || lead != 0;
   }
-  return below / static_cast<double>(halves.size());
+  return rows_differ ? below / static_cast<double>(halves.size()) : NAN;
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "backtest/analysis/permutations.hpp"
 
+#include <fmt/format.h>
+
 #include <numeric>
 
 #include "backtest/analysis/collector.hpp"
@@ -58,7 +60,48 @@ Prices reordered(const PricesView& prices, const std::vector<int>& order) {
   return moved;
 }
 
+struct Reading {
+  bool has_prices = false;
+  std::string column;  ///< One of the user's own, if any.
+};
+
+void note_reading(const Job& job, const Value& value, Reading& reading) {
+  reading.has_prices |= value.near_price;
+  for (const Value& operand : value.operands) note_reading(job, operand, reading);
+  if (value.kind != Value::Kind::kOwnColumn) return;
+  for (const auto& [column, index] : job.needs().own) {
+    if (column.kind != OwnColumn::Kind::kGiven || own_column(index) != value.own_columns->begin()->second)
+      continue;
+    const std::string& name = job.prices().columns[column.given].name;
+    if (name.find('.') == std::string::npos) reading.column = name;  // With a dot, it is another series.
+  }
+}
+
+void require_apart(const Job& job, std::span<const Value> values) {
+  Reading reading;
+  for (const Value& value : values) note_reading(job, value, reading);
+  if (!reading.has_prices || reading.column.empty()) return;
+  throw OptionError(
+      {{OptionName{"permutations"},
+        fmt::format(" shuffles the prices but not the column '{}', so comparing the two would give a "
+                    "false p-value: write it as a rule, or compare it with a number",
+                    reading.column)}});
+}
+
+void require_apart(const Job& job, const Rule& rule) {
+  require_apart(job, rule.sides);
+  for (const Rule& operand : rule.operands) require_apart(job, operand);
+}
+
 }  // namespace
+
+void require_shufflable(const Job& job) {
+  const Job& symbol = job.basket() == nullptr ? job : *job.basket()->members().front().job;
+  for (const auto& rule : symbol.rules()) {
+    if (rule) require_apart(symbol, *rule);
+  }
+  if (const auto& score = symbol.terms().gauges()[kScoreGauge]) require_apart(symbol, std::span(&*score, 1));
+}
 
 Prices shuffled_prices(const Job& job, std::uint64_t seed) {
   const PricesView& source = job.source();

@@ -44,6 +44,7 @@ SweepResult rank_and_check(const Job& job, const SweepOptions& options, const Ro
   require_valid_analysis(options);
   Collector collector(job.grid(), options);
   if (options.pbo) require_splittable(job);
+  if (options.permutations > 0) require_shufflable(job);
   // The sweep with its check, the overfitting and each shuffle take about as long as each other.
   const double step = 1 / static_cast<double>(1 + (options.pbo ? 1 : 0) + options.permutations);
   const double shuffling = options.pbo ? 2 * step : step;

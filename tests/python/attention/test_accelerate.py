@@ -258,3 +258,12 @@ def test_a_layer_with_padding_compiles_whole(any_size, crosses):
     torch.testing.assert_close(out, layer(*inputs, **options)[0], check_stride=True)
     assert calls.routed + calls.left.total() == 1
     assert calls.routed or not crosses
+
+
+def test_training_on_a_gpu_is_left_to_pytorch_where_that_is_faster():
+    from headroom._accelerate.attention import _why_slower_to_train
+
+    assert _why_slower_to_train(128, 8192, is_hopper=True) is None
+    assert _why_slower_to_train(64, 512, is_hopper=False) is None
+    assert "head sizes 64 and 128" in _why_slower_to_train(96, 512, is_hopper=True)
+    assert "long sequences" in _why_slower_to_train(128, 2048, is_hopper=False)

@@ -53,6 +53,28 @@ def test_a_planted_edge_is_found(prices, job):
     )
 
 
+def test_a_winner_that_loses_or_never_trades_gets_no_praise():
+    facts = headroom.sweep(walk(0, 0.4), **TREND, fee="2%", permutations=19).attrs
+    assert facts["verdict"].startswith("The winner loses")
+    with pytest.warns(UserWarning, match="never took a position"):
+        facts = headroom.sweep(walk(0), long="close < -n", params={"n": [1, 2, 3]}, pbo=True).attrs
+    assert (facts["verdict"], facts["edge"]) == (
+        "No combination took a position, so there is no winner to judge.",
+        "",
+    )
+    assert np.isnan(facts["pbo"])
+
+
+def test_a_column_is_shuffled_against_only_as_a_signal():
+    frame = walk(0).to_frame("close").assign(level=walk(0).rolling(20).mean(), ahead=walk(0).diff().shift(-1))
+    assert (
+        headroom.sweep(frame, long="ahead > 0 and close > sma(3)", permutations=19).attrs["p_value"] == 0.05
+    )
+    for rule in "close > level", "level / sma(3) < 1":
+        with pytest.raises(headroom.InputError, match="not the column 'level'"):
+            headroom.sweep(frame, long=rule, permutations=19)
+
+
 def test_a_shuffle_keeps_each_bar_and_the_span():
     bars = random_bars(600)
     held = headroom.sweep(bars, long="close > 0", fill="close", start=100, end=500, permutations=9).attrs
@@ -168,6 +190,9 @@ def test_the_command_leads_with_its_verdict_and_writes_returns(tmp_path):
         (lambda: headroom.sweep(walk(0)[:20], **TREND, pbo=True), "32 days, and there are 20 and 20"),
         (lambda: headroom.sweep(walk(0), **TREND, permutations=10**7), "from 0 to 1000000"),
         (lambda: headroom.sweep(walk(0), **TREND, rank_by="plateau(luck)"), "cannot rank by"),
+        (lambda: headroom.sweep(walk(0), **TREND, permutations=True), "whole number, not True"),
+        (lambda: headroom.sweep(walk(0), **TREND, pbo="no"), "True or False"),
+        (lambda: headroom.returns(headroom.sweep(walk(0), **TREND).iloc[0]), "the table of one sweep"),
         (lambda: headroom.walk_forward(walk(0), **TREND, permutations=9), "winner of one sweep"),
         (lambda: headroom.returns(headroom.sweep(walk(0).to_numpy(), **TREND)), "prices with times"),
     ],
