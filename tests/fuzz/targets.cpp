@@ -145,7 +145,7 @@ void rules(std::string_view input) {
     std::vector<Parameter> parameters;
     while (!input.empty()) parameters.push_back(Parameter::parse(take_line(input)));
     std::vector<Parameter> with_stops = parameters;
-    const backtest::TermSources terms(strategy, with_stops);
+    const backtest::TermSources terms(strategy, with_stops, 0);
     if (is_small(with_stops)) plan_sweep(strategy, parameters, options);
   });
 }
