@@ -270,6 +270,9 @@ void SweepFlags::settle_files() {
 void SweepFlags::require_outputs(std::string_view input) const {
   if (!pick_texts.empty() && trades.empty() && equity.empty())
     throw InputError("--pick needs --trades or --equity");
+  // --report guards the other flags' files itself, but does not see one behind a name.
+  for (const std::string& other : other_series)
+    require_spared(split_series(other).second, std::string(input), common.report);
   std::vector<std::string> written;
   for (const std::string& path : {output, trades, equity, returns}) {
     if (path.empty()) continue;

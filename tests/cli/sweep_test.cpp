@@ -44,6 +44,8 @@ TEST_F(SweepCommand, ReadsColumnsAndOtherSeriesAndSizesItsTrades) {
               HasSubstr("pnl_pct,size\nlong,2024-01-02T00:00:00,16,2024-01-03T00:00:00,32,open,100,0.25\n"))
       << outcome.err;
   expect_refusal(with({"-o", other}), "spy.csv");
+  const std::string page = scratch.file("spy.html", "date,close\n2024-01-01,1\n2024-01-02,3\n");
+  expect_refusal({"--with", "spy=" + page, "--long", "spy.close > 2", "--report", page}, "would replace");
   expect_refusal({"--with", other, "--long", "close > 0"}, "--with is NAME=FILE");
 }
 
