@@ -117,9 +117,8 @@ def _trace_of(fields: dict[str, Any], bars: Bars) -> Trace:
 
     times = times_of(bars)
     trades = pd.DataFrame(fields["trades"], columns=[*_TRADE_COLUMNS, "size", "symbol"])
-    trades = trades.astype(
-        dict.fromkeys(["entry_price", "exit_price", "pnl_pct", "size"], float)
-    )  # If empty.
+    # Without trades, pandas cannot tell that these columns are numbers.
+    trades = trades.astype(dict.fromkeys(["entry_price", "exit_price", "pnl_pct", "size"], float))
     symbols = trades.pop("symbol")
     if bars.members:
         trades.insert(0, "symbol", [bars.members[index].name for index in symbols])

@@ -93,16 +93,7 @@ void require_apart(const Job& job, const Rule& rule) {
   for (const Rule& operand : rule.operands) require_apart(job, operand);
 }
 
-}  // namespace
-
-void require_shufflable(const Job& job) {
-  const Job& symbol = job.basket() == nullptr ? job : *job.basket()->members().front().job;
-  for (const auto& rule : symbol.rules()) {
-    if (rule) require_apart(symbol, *rule);
-  }
-  if (const auto& score = symbol.terms().gauges()[kScoreGauge]) require_apart(symbol, std::span(&*score, 1));
-}
-
+/// The job's prices with the account's bars, after its first, in another order.
 Prices shuffled_prices(const Job& job, std::uint64_t seed) {
   const PricesView& source = job.source();
   const std::vector<int> order =
@@ -112,6 +103,16 @@ Prices shuffled_prices(const Job& job, std::uint64_t seed) {
   for (const PricesView& member : source.members)
     shuffled.members.push_back(reordered(member, own_order(order, places_in(source, member))));
   return shuffled;
+}
+
+}  // namespace
+
+void require_shufflable(const Job& job) {
+  const Job& symbol = job.basket() == nullptr ? job : *job.basket()->members().front().job;
+  for (const auto& rule : symbol.rules()) {
+    if (rule) require_apart(symbol, *rule);
+  }
+  if (const auto& score = symbol.terms().gauges()[kScoreGauge]) require_apart(symbol, std::span(&*score, 1));
 }
 
 void test_by_permutations(const Job& job, const SweepOptions& options, const Progress& progress, Luck& luck) {

@@ -5,9 +5,6 @@
 
 namespace headroom::backtest {
 
-/// The job's prices with the account's bars, after its first, in another order.
-Prices shuffled_prices(const Job& job, std::uint64_t seed);
-
 /// Throws InputError if a rule holds one of the user's columns against the prices. Such a column is usually
 /// made from them, and a shuffle cannot make it anew.
 void require_shufflable(const Job& job);

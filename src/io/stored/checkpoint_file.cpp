@@ -49,8 +49,7 @@ std::optional<std::string> CheckpointFile::resume(const SweepCall& call, Shard s
     return std::nullopt;
   }
 
-  std::string aside;
-  bool is_outdated = false;
+  std::string aside;  // Where a file of an earlier format is kept.
   const std::size_t torn = while_unchanged(earlier, [&] {
     ShardReader reader(earlier.bytes(), name_);
     reader.require_identity(identity_of(call), "this one");
@@ -58,8 +57,7 @@ std::optional<std::string> CheckpointFile::resume(const SweepCall& call, Shard s
       throw InputError(fmt::format("{} holds shard {}/{}, not {}/{}", name_, reader.shard().index,
                                    reader.shard().count, shard.index, shard.count));
     }
-    is_outdated = reader.is_outdated();
-    if (is_outdated) {
+    if (reader.is_outdated()) {
       aside = fmt::format("{}.format-{}", name_, reader.version());
       OutputFile copy(aside);
       copy.write(earlier.bytes());
@@ -70,7 +68,7 @@ std::optional<std::string> CheckpointFile::resume(const SweepCall& call, Shard s
     return reader.bytes_left();
   });
   if (torn > 0) cut_to(size - torn);
-  if (!is_outdated) return std::nullopt;
+  if (aside.empty()) return std::nullopt;
   write(opening);
   return fmt::format(
       "swept the rows of {} again, since an earlier version made them under other definitions; the old file "
