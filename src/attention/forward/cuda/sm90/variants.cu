@@ -11,7 +11,7 @@ namespace {
 struct Plain64 {    static constexpr Shape kShape{ 64,   64,   4,   80,   2, 6, 6,       false}; };
 struct Plain96 {    static constexpr Shape kShape{ 96,   96,   3,   96,   1, 3, 4,       true}; };
 struct Plain128 {   static constexpr Shape kShape{128,  128,   3,   64,   2, 4, 4,       true}; };
-struct Few128 {     static constexpr Shape kShape{128,  128,   2,  128,   1, 3, 3,       true}; };
+struct Few128 {     static constexpr Shape kShape{128,  128,   2,   64,   1, 6, 6,       true}; };
 struct Plain192 {   static constexpr Shape kShape{192,  128,   2,  128,   1, 2, 2,       true}; };
 struct Plain256 {   static constexpr Shape kShape{256,  256,   2,   80,   1, 2, 2,       true}; };
 struct General64 {  static constexpr Shape kShape{ 64,   64,   4,   64,   2, 4, 4,       false,   true}; };
