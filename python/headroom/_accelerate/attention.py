@@ -76,13 +76,22 @@ def _why_slower_to_train(dim: int, keys: int, is_hopper: bool) -> str | None:
     return None
 
 
+def _why_slower_with_a_mask(mask: Tensor) -> str | None:
+    """In training on a GPU. Numbers that differ by head are a bias, whose tiles are never empty or open."""
+    if mask.is_floating_point() and mask.ndim > 2 and mask.size(-3) > 1 and mask.stride(-3) != 0:
+        return "PyTorch's backward pass is faster with a bias for each head"
+    return None
+
+
 def _why_slower(
     q: Tensor, k: Tensor, mask: Tensor | None, dtype: torch.dtype, trains: bool, dropout_p: float
 ) -> str | None:
     """All that is known of where PyTorch is the faster."""
     if q.is_cuda:
-        if (reason := _why_slower_on_gpu(q, k, mask)) or not trains or mask is not None:
+        if (reason := _why_slower_on_gpu(q, k, mask)) or not trains:
             return reason
+        if mask is not None:
+            return _why_slower_with_a_mask(mask)
         return _why_slower_to_train(q.size(-1), k.size(-2), _is_hopper(q.device.index))
     queries, keys = q.size(-2), k.size(-2)
     if q.numel() * keys < 2**22:

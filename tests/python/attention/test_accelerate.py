@@ -261,9 +261,12 @@ def test_a_layer_with_padding_compiles_whole(any_size, crosses):
 
 
 def test_training_on_a_gpu_is_left_to_pytorch_where_that_is_faster():
-    from headroom._accelerate.attention import _why_slower_to_train
+    from headroom._accelerate.attention import _why_slower_to_train, _why_slower_with_a_mask
 
     assert _why_slower_to_train(128, 8192, is_hopper=True) is None
     assert _why_slower_to_train(64, 512, is_hopper=False) is None
     assert "head sizes 64 and 128" in _why_slower_to_train(96, 512, is_hopper=True)
     assert "long sequences" in _why_slower_to_train(128, 2048, is_hopper=False)
+    assert "bias" in _why_slower_with_a_mask(torch.zeros(1, 4, 8, 8))
+    assert _why_slower_with_a_mask(torch.zeros(2, 1, 8, 8).expand(2, 4, 8, 8)) is None
+    assert _why_slower_with_a_mask(torch.zeros(1, 4, 8, 8, dtype=torch.bool)) is None

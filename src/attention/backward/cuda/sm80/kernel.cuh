@@ -249,6 +249,14 @@ class TileRun {
     if constexpr (kOfKeys) add<1>(weights, stage, 1, rows);
   }
 
+  /// With the barrier's name in a register, racecheck loses track of it.
+  __device__ __forceinline__ static void meet_partner(int pair) {
+#pragma unroll
+    for (int name = 0; name < kRowWarps; ++name) {
+      if (name == pair) named_barrier_sync(1 + name, 2 * kWarpSize);
+    }
+  }
+
   /// One warp takes the scores, the weights and dV, and passes the weights on. The other takes dP, dS and dK.
   /// With the sums of one gradient, each has room for twice the rows, which halves the reads of the columns.
   __device__ __forceinline__ void step_in_pairs(const Block& block, unsigned flags, int stage,
@@ -271,7 +279,7 @@ class TileRun {
         const Fragment pairs = pack_weights<Element>(weights[i / kFragments] + i % kFragments * 8);
         passed[i * kWarpSize] = {pairs.part[0], pairs.part[1], pairs.part[2], pairs.part[3]};
       }
-      named_barrier_arrive(1 + pair, 2 * kWarpSize);
+      meet_partner(pair);
       return add<0>(weights, stage, 1, rows);
     }
     load_next(0);
@@ -282,7 +290,7 @@ class TileRun {
 #pragma unroll
     for (int slice = 0; slice < kSlices && (flags & kHasEdge) != 0; ++slice)
       rows[slice].scores.probe(gradients[slice]);
-    named_barrier_sync(1 + pair, 2 * kWarpSize);
+    meet_partner(pair);
 #pragma unroll
     for (int i = 0; i < kSlices * kFragments; ++i) {
       const uint4 words = passed[i % kSlices * kFragments * kWarpSize + i / kSlices * kWarpSize];

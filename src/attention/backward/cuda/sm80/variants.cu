@@ -17,7 +17,7 @@ struct GeneralQueries128 { static constexpr Shape kShape{Side::kQueries, 128,   
 struct GeneralQueries256 { static constexpr Shape kShape{Side::kQueries, 256,   4,    1,     1,     32,    1,     2,    true}; };
 struct Keys64 {            static constexpr Shape kShape{Side::kKeys,     64,   4,    2,     1,     32,    2,     2}; };
 struct Keys128 {           static constexpr Shape kShape{Side::kKeys,    128,   4,    2,     2,     32,    2,     2}; };
-struct RoomyKeys128 {      static constexpr Shape kShape{Side::kKeys,    128,   4,    2,     2,     64,    2,     2}; };
+struct RoomyKeys128 {      static constexpr Shape kShape{Side::kKeys,    128,   8,    2,     2,     64,    2,     1}; };
 struct Keys256 {           static constexpr Shape kShape{Side::kKeys,    256,   4,    1,     2,     16,    2,     2}; };
 struct GeneralKeys64 {     static constexpr Shape kShape{Side::kKeys,     64,   4,    1,     1,     32,    2,     3,    true}; };
 struct GeneralKeys128 {    static constexpr Shape kShape{Side::kKeys,    128,   4,    1,     1,     32,    2,     2,    true}; };
@@ -48,7 +48,7 @@ Variant choose(const BackwardJob& job, Side side, const GpuInfo& gpu) {
   if (dim > 64 && dim <= 128 && mean_length(job.schedule.queries) >= kFewestRoomyTokens) {
     const Variant roomy =
         of_keys ? variant_of<Element, RoomyKeys128>(gpu) : variant_of<Element, RoomyQueries128>(gpu);
-    if (roomy.blocks_per_sm > 1) return roomy;
+    if (std::cmp_less_equal(roomy.shared_bytes * (of_keys ? 1 : 2), gpu.shared_bytes_per_block)) return roomy;
   }
   return of_keys ? by_size<Element, Keys64, Keys128, Keys256>(dim, gpu)
                  : by_size<Element, Queries64, Queries128, Queries256>(dim, gpu);

@@ -124,8 +124,8 @@ class Consumer {
       } else {
         add_step(turn, rows, look_ahead);
       }
-      __syncwarp();
-      if (lane_id() == 0) shared_.column_pipeline.consumer_release({stage});
+      // Every thread has read the step, and arrives for itself, an order that racecheck can follow.
+      shared_.column_pipeline.consumer_release({stage});
     }
   }
 

@@ -84,7 +84,7 @@ struct Shared {
   __device__ void init() {
     plans.init();
     for (auto& pipeline : row_pipelines) pipeline.init(kShape.halves * kGroupWarps);
-    column_pipeline.init(kShape.consumers() * kGroupWarps, kStatFields > 0 ? 1 + kWarpSize : 1);
+    column_pipeline.init(kShape.consumers() * kGroupThreads, kStatFields > 0 ? 1 + kWarpSize : 1);
     fence_proxy_async();
   }
 
