@@ -30,7 +30,9 @@ class Job(NamedTuple):
     a: Any
     b: Any
     expected: Any = None
-    """For a fit, whose residual is not small."""
+    """For a fit, whose residual is not small, and for a gradient."""
+    tolerance: float | None = None
+    """Where the peer's own error is larger than a solve's."""
 
 
 def uniform(device: str, *shape: int, dtype: torch.dtype = torch.float64) -> Any:
@@ -88,16 +90,38 @@ def banded(n: int, device: str, *, width: int = 1) -> Job:
 
 
 def fit(m: int, n: int, device: str, *, condition: float) -> Job:
-    """Beside the fastest of SciPy's drivers."""
-    a = uniform(device, m, n) @ (
-        np.geomspace(1, 1 / condition, n)[:, None] * np.linalg.qr(uniform(device, n, n))[0]
-    )
+    """Beside PyTorch, or the fastest of SciPy's drivers."""
+    spectrum = torch.logspace(0, -np.log10(condition), n, dtype=torch.float64, device=device)
+    mixing = spectrum[:, None] * torch.linalg.qr(torch.as_tensor(uniform(device, n, n)))[0]
+    a = uniform(device, m, n) @ (mixing.numpy() if device == "cpu" else mixing)
     b = a @ uniform(device, n, 1) + uniform(device, m, 1) / condition
     drivers = [
         partial(scipy.linalg.lstsq, a, b, 1e-16, lapack_driver=name) for name in ("gelsd", "gelsy", "gelss")
     ]
-    peer = min(drivers, key=lambda call: seconds_of(call, device))
+    peer: Callable[[], Any] = partial(torch.linalg.lstsq, a, b)
+    if device == "cpu":
+        peer = min(drivers, key=lambda call: seconds_of(call, device))
     return Job(partial(headroom.lstsq, a, b, progress=False), peer, a, b, peer()[0])
+
+
+def gaussian_process(n: int, device: str) -> Job:
+    """The marginal likelihood and its gradient by the covariance matrix, which is multiplied by b for the check."""
+    a, b = covariance(n, device)[2:4]
+    a.requires_grad_()
+
+    def ours() -> Any:
+        factors = headroom.factorize(a, factor="fp64", copy=False, progress=False)
+        return (b * factors.solve(b)).sum() + factors.slogdet().logabsdet
+
+    def peer() -> Any:
+        root = torch.linalg.cholesky(a)
+        whitened = torch.linalg.solve_triangular(root, b, upper=False)
+        return whitened.square().sum() + 2 * root.diagonal().log().sum()
+
+    def times_b(loss: Callable[[], Any]) -> Any:
+        return torch.autograd.grad(loss(), a)[0] @ b
+
+    return Job(partial(times_b, ours), partial(times_b, peer), a.detach(), b, times_b(peer), 1e-9)
 
 
 def stacks(*sizes: tuple[int, int]) -> dict[str, Callable[[str], Job]]:
@@ -114,6 +138,12 @@ JOBS: dict[str, dict[str, Callable[[str], Job]]] = {
         "uniform 16384 x 256": partial(general, 16384, columns=256),
         "complex 16384": partial(general, 16384, dtype=torch.complex128),
         "repeated 16384": partial(repeated, 16384),
+        **{
+            f"lstsq {n} 1e{digits}": partial(fit, m, n, condition=10.0**digits)
+            for m, n in ((1_000_000, 128), (262_144, 1024), (131_072, 4096))
+            for digits in (2, 10)
+        },
+        "process 16384": partial(gaussian_process, 16384),
         **stacks((1_000_000, 3), (200_000, 16), (20_000, 64), (500, 128), (32, 1024)),
     },
     "cpu": {
@@ -155,13 +185,13 @@ def main() -> None:
     arguments = parser.parse_args()
     device = "cuda" if arguments.device == "gpu" else "cpu"
     print(torch.cuda.get_device_name() if device == "cuda" else "CPU")
-    torch.manual_seed(1)
     for name, make in JOBS[device].items():
         if not name.startswith(tuple(arguments.case)):
             continue
+        torch.manual_seed(1)
         job = make(device)
         error = backward_error(job, job.ours())
-        if not error <= 2 * max(job.a.shape[-1], 64) ** 0.5 * 2**-53:
+        if not error <= (job.tolerance or 2 * max(job.a.shape[-1], 64) ** 0.5 * 2**-53):
             raise SystemExit(f"{name}: the backward error is {error:.1e}")
         samples = [seconds_of(call, device) for call in job[:2] * (RUNS + 1)][2:]
         ours, peer = (statistics.median(samples[i::2]) * 1e3 for i in range(2))

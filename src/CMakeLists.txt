@@ -88,5 +88,5 @@ target_include_directories(headroom_mumps SYSTEM PRIVATE ${MUMPS_INCLUDE_DIR} ${
 if(HEADROOM_HAS_CUDA)
   set_source_files_properties(backtest/signals/cuda/series.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
   headroom_module(cuda PARTS runtime linear/small backtest attention ceilings/cuda tools)
-  headroom_module(cublas PARTS linear/dense ceilings/products LINKS CUDA::cublas CUDA::cublasLt CUDA::cusolver)
+  headroom_module(cublas PARTS linear/dense linear/least_squares ceilings/products LINKS CUDA::cublas CUDA::cublasLt CUDA::cusolver)
 endif()

@@ -6,13 +6,16 @@
 #include <string>
 
 #include "headroom/device.hpp"
+#include "headroom/lane.hpp"
 #include "headroom/matrix.hpp"
 
 namespace headroom {
 
 struct LstsqOptions {
-  Device device;    ///< Automatic or the CPU.
+  Device device;
   int threads = 0;  ///< 0 is all cores.
+  Stream stream = nullptr;
+  Lane lane;
   Progress progress;
   double ridge = 0;  ///< Adds ridge |x|^2 to what is minimised.
   /// Singular values up to this share of the largest count as zero. Without it, a matrix that is
@@ -23,7 +26,7 @@ struct LstsqOptions {
 struct LstsqInfo {
   Device device;
   double seconds = 0;
-  std::string method;  ///< "fp32 gram", "fp64 gram", "qr" or "svd".
+  std::string method;  ///< "fp32 gram", "fp64 gram", "shifted gram", "qr" or "svd".
   int iterations = 0;
   std::int64_t rank = 0;
   /// The least change of the scaled matrix that makes x exact, relative to its Frobenius norm, for the worst
@@ -33,7 +36,7 @@ struct LstsqInfo {
 
 template <class T>
 struct BasicLstsqSolution {
-  BasicMatrix<T> x;
+  BasicMatrix<T> x;  ///< Where B is.
   LstsqInfo info;
 };
 

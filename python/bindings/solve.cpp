@@ -116,6 +116,11 @@ class Factors {
         request.run([&] { return sparse_ ? std::vector{sparse_->slogdet(call)} : dense_->slogdets(call); }));
   }
 
+  bool invert(const Output& x, Request& request) const {
+    const SolveCall call{.stream = request.stream(), .progress = request.progress()};
+    return dense_ && request.run([&] { return dense_->invert(stack_of(x, "x"), call); });
+  }
+
   [[nodiscard]] nb::list infos() const {
     return sparse_ ? info_fields(std::vector{sparse_->info()}) : info_fields(dense_->infos());
   }
@@ -164,6 +169,7 @@ void bind_solve(nb::module_& module) {
       .def("solve", &Factors::solve, "b"_a.noconvert(), "x"_a.noconvert(), "request"_a, "transposed"_a,
            "conjugated"_a, "with_info"_a)
       .def("slogdet", &Factors::slogdet, "request"_a)
+      .def("invert", &Factors::invert, "x"_a.noconvert(), "request"_a)
       .def("device", &Factors::device)
       .def("infos", &Factors::infos)
       .def("hold_stream", &Factors::hold_stream, "stream"_a, "owner"_a.none());

@@ -21,15 +21,6 @@
 namespace headroom::linear {
 namespace {
 
-void require_reachable(Device device, const AnyView& b, const AnyView& x) {
-  for (const Device place : {b.device, x.device}) {
-    if (place.is_gpu() && place != device) {
-      throw InputError(fmt::format("the factors are on {}, and cannot reach memory on {}", to_string(device),
-                                   to_string(place)));
-    }
-  }
-}
-
 Execution plan(const AnyView& a, Device other_data, SolveOptions options, Index right_hand_sides) {
   const Device data = a.device.is_gpu() ? a.device : other_data;
   if (needs_tensor_cores(options.factor)) {
@@ -117,6 +108,15 @@ void require_memory_behind(const AnyView& view, const char* name) {
   }
 }
 
+void require_reachable(Device device, const AnyView& b, const AnyView& x) {
+  for (const Device place : {b.device, x.device}) {
+    if (place.is_gpu() && place != device) {
+      throw InputError(fmt::format("the factors are on {}, and cannot reach memory on {}", to_string(device),
+                                   to_string(place)));
+    }
+  }
+}
+
 void require_square(const AnyView& a) {
   require_memory_behind(a, "the matrix");
   if (a.rows != a.columns)
@@ -173,8 +173,6 @@ SolveInfo solve_any(const AnyView& a, const AnyView& b, const AnyOutput& x, cons
 LogDeterminant slogdet_any(const AnyView& a, SolveOptions options) {
   require_square(a);
   options.factor = Factor::kFp64;
-  if (a.type.is_complex && options.device.kind == Device::Kind::kAuto && !a.device.is_gpu() && !options.lane)
-    options.device = Device::cpu();
   Execution execution = plan(a, Device::cpu(), options, 1);
   return zero_if_singular([&] {
     return run_or_fall_back(execution, [&] {
@@ -214,13 +212,14 @@ AnyFactorization::AnyFactorization(const AnyView& a, const SolveOptions& options
 }
 
 LogDeterminant AnyFactorization::slogdet(const SolveCall& call) const {
-  if (fallback_ && a_.type.is_complex) {
-    LogDeterminant found =
-        slogdet_any(a_, {.threads = fallback_->options.threads, .progress = call.progress});
-    if (call.conjugated) found.sign = std::conj(found.sign);
-    return found;
-  }
   return solver_ ? solver_->slogdet(call) : LogDeterminant{};
+}
+
+bool AnyFactorization::invert(const AnyOutput& x, const SolveCall& call) const {
+  if (x.rows != a_.rows || x.columns != a_.rows || x.type != a_.type)
+    throw InputError("the inverse must have the matrix's shape and type");
+  require_reachable(info_.device, x, x);
+  return !solver_ || solver_->invert(x, call);
 }
 
 SolveInfo AnyFactorization::solve_into(const AnyView& b, const AnyOutput& x, const SolveCall& call) const {

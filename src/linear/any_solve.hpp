@@ -15,6 +15,8 @@ class Solver;
 
 /// Throws InputError for a negative size, or entries without an address.
 void require_memory_behind(const AnyView& view, const char* name);
+/// Throws InputError if B or X is on a GPU other than the device.
+void require_reachable(Device device, const AnyView& b, const AnyView& x);
 /// These throw InputError unless A is square, and unless B and X suit a matrix of this order and type.
 void require_square(const AnyView& a);
 void require_matching(std::int64_t n, EntryType type, const AnyView& b, const AnyView& x);
@@ -42,6 +44,8 @@ class AnyFactorization {
 
   [[nodiscard]] SolveInfo solve_into(const AnyView& b, const AnyOutput& x, const SolveCall& call) const;
   [[nodiscard]] LogDeterminant slogdet(const SolveCall& call) const;
+  /// Tries for the inverse in less time than a solve with the identity takes.
+  [[nodiscard]] bool invert(const AnyOutput& x, const SolveCall& call) const;
   [[nodiscard]] const SolveInfo& info() const { return info_; }
 
  private:

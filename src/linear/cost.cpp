@@ -45,7 +45,7 @@ Work solve_work(const SolveSize& size) {
   const double fp64 = size.has_fp64_factors ? operations : kResiduals * 2 * entries * size.right_hand_sides;
   Work work{.model = &kCostModel,
             .terms = {1, parts * n, entries, operations},
-            .gpu_bytes = n * column_bytes + sizeof(double) * entries + kWorkSpaceBytes,
+            .gpu_bytes = n * column_bytes + sizeof(double) * entries / parts + kWorkSpaceBytes,
             .is_fp64 = size.has_fp64_factors,
             .fp64_operations = fp64 / kShareOfFullRate};
   add_copy(work.terms, n * column_bytes);
@@ -61,6 +61,22 @@ Work work_of(Index n, EntryType type, Index right_hand_sides, Factor factor) {
                      .is_complex = type.is_complex,
                      .is_single = type.is_single,
                      .has_fp64_factors = first_rung(factor, evidence).factor == Factor::kFp64});
+}
+
+Work lstsq_work(Index rows, Index columns, EntryType type, Index right_hand_sides) {
+  constexpr double kPasses = 3;
+  const auto parts = static_cast<double>(type.parts());
+  const auto n = static_cast<double>(std::min(rows, columns));
+  const double entries = parts * static_cast<double>(rows) * static_cast<double>(columns);
+  const double operations = parts * entries * (n + 4 * kPasses * static_cast<double>(right_hand_sides));
+  // The matrix, its scaled copy and perhaps QR's.
+  Work work{.model = &kCostModel,
+            .terms = {1, parts * n, entries, operations},
+            .gpu_bytes = 3 * sizeof(double) * entries,
+            .is_fp64 = true,
+            .fp64_operations = operations};
+  add_copy(work.terms, sizeof(double) * entries);
+  return work;
 }
 
 int solve_threads(double order, int threads) {

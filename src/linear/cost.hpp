@@ -21,6 +21,9 @@ struct SolveSize {
 Work solve_work(const SolveSize& size);
 Work work_of(std::int64_t n, EntryType type, std::int64_t right_hand_sides, Factor factor);
 
+/// A fit costs about as much as a solve with as many entries and FLOPs.
+Work lstsq_work(std::int64_t rows, std::int64_t columns, EntryType type, std::int64_t right_hand_sides);
+
 /// How many threads a solve on the CPU uses. With fewer rows each, they would mostly wait for each other.
 int solve_threads(double order, int threads);
 

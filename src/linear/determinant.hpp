@@ -8,6 +8,7 @@
 #include <span>
 
 #include "headroom/solve.hpp"
+#include "linear/scaling.hpp"
 
 namespace headroom::linear {
 
@@ -46,7 +47,7 @@ class Determinant {
 /// Of a diagonal matrix of powers of two, in which each appears `parts` times.
 inline std::int64_t exponent_of(std::span<const double> scales, std::int64_t parts) {
   std::int64_t sum = 0;
-  for (const double scale : scales) sum += std::ilogb(scale);
+  for (const double scale : scales) sum += std::isnormal(scale) ? binary_exponent(scale) : std::ilogb(scale);
   return sum / parts;
 }
 

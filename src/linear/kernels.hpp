@@ -84,6 +84,8 @@ class Kernels {
   virtual void componentwise_errors(const ComponentwiseRows& rows, ComponentwiseError* errors) = 0;
   /// Zeroes the entries of column k whose magnitude is below limits[k].
   virtual void drop_below(const double* limits, Block x) = 0;
+  /// Column columns[k] of `whole` goes to column k of `some`, or comes back from it. The numbers are whole.
+  virtual void pick_columns(Block whole, const double* columns, Block some, bool comes_back) = 0;
   /// y = b - y
   virtual void subtract_from(View b, Block y) = 0;
   /// Column k of x gains coefficients[j + k * count] times column k of block j, for `count` blocks from
@@ -101,9 +103,12 @@ class Kernels {
   virtual void multiply(const AnyView& a, View x, Block y) = 0;
   /// Also sizes = |a| |x|, of the real form. It is quick on a few columns only.
   virtual void multiply_with_sizes(const AnyView& a, View x, Block y, Block sizes) = 0;
+  /// Tries for a quick bound on |a| |x| for many columns: at most 2% too low, and never too high. It may
+  /// wait.
+  [[nodiscard]] virtual bool bound_sizes(const AnyView& /*a*/, View /*x*/, Block /*sizes*/) { return false; }
   /// y = a * x for one column, in doubled precision: y's two columns add up to the product.
   virtual void multiply_doubled(const AnyView& a, View x, Block y) = 0;
-  /// Only a GPU leaves out the pivoting of a dominant matrix, and only the CPU has Cholesky in FP64. Null
+  /// Only a GPU leaves out the pivoting of a dominant matrix, and it has no complex Cholesky in FP64. Null
   /// when Cholesky meets a pivot that is not positive.
   [[nodiscard]] virtual std::unique_ptr<Factors> factor(const ScaledView& a, Decomposition decomposition,
                                                         Factor precision, const Report& report) = 0;

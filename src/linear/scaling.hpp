@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -17,13 +19,20 @@ HEADROOM_HOST_DEVICE constexpr double scaled(double value, double row, double co
   return both >= DBL_MIN && both <= DBL_MAX ? value * both : value * row * column;
 }
 
+/// As ilogb, for a normal number. A call of libm for each row would keep a GPU waiting.
+inline int binary_exponent(double normal) {
+  return static_cast<int>(std::bit_cast<std::uint64_t>(std::abs(normal)) >> (DBL_MANT_DIG - 1)) -
+         (DBL_MAX_EXP - 1);
+}
+
 /// The scale that brings a magnitude into [size / 2, size), or as near as a scale with a finite reciprocal
 /// can.
 inline double scale_to(double size, double magnitude) {
   constexpr int kWidestExponent = 1022;
-  int exponent = 0;
-  std::frexp(magnitude, &exponent);
-  return std::ldexp(1.0, std::clamp(std::ilogb(size) - exponent, -kWidestExponent, kWidestExponent));
+  int exponent = binary_exponent(magnitude) + 1;
+  if (!std::isnormal(magnitude)) std::frexp(magnitude, &exponent);
+  const int power = std::clamp(binary_exponent(size) - exponent, -kWidestExponent, kWidestExponent);
+  return std::bit_cast<double>(static_cast<std::uint64_t>(power + DBL_MAX_EXP - 1) << (DBL_MANT_DIG - 1));
 }
 
 inline double unit_scale(double magnitude) { return scale_to(1, magnitude); }

@@ -127,7 +127,7 @@ const SparseSolveInfo& BasicSparseFactorization<T>::info() const {
     return linear::slogdet_any(a, options);                                                                \
   }                                                                                                        \
   BasicLstsqSolution<T> lstsq(MatrixView<const T> a, MatrixView<const T> b, const LstsqOptions& options) { \
-    BasicLstsqSolution<T> solution{.x = BasicMatrix<T>(a.columns, b.columns)};                             \
+    BasicLstsqSolution<T> solution{.x = BasicMatrix<T>(a.columns, b.columns, b.device)};                   \
     solution.info = linear::fit_least_squares(a, b, solution.x.view(), options).info;                      \
     return solution;                                                                                       \
   }                                                                                                        \

@@ -117,6 +117,7 @@ TEST_P(Families, AConditionOf1e16IsSingular) {
 }
 
 TEST_P(Families, AHopelessAttemptIsAbandonedEarlyAndExplained) {
+  const WithoutShortCuts ladder;
   const SolveInfo info =
       expect_accepted(general_matrix(600, Spectrum::kGeometric, 1e12, 1), {.device = device()});
   ASSERT_EQ(info.attempts.size(), 2);

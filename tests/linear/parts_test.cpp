@@ -115,13 +115,33 @@ TEST(Blocking, MovesEqualTheSwapsOneByOne) {
 TEST(Blocking, StripsHoldTheirRowsAndDivideATile) {
   for (const int blocks : {2, 8, 16}) {
     for (Index rows = kTile; rows <= Index{4096} * blocks; rows += kTile) {
-      const StripShape shape = strip_shape(rows, blocks);
-      ASSERT_GE(shape.rows_each * kStripThreads * blocks, rows);
-      ASSERT_EQ(kTile % shape.columns, 0);
+      for (const std::size_t bytes : {4, 8}) {
+        const StripShape shape = strip_shape(rows, blocks, bytes);
+        ASSERT_GE(shape.rows_each * kStripThreads * blocks, rows);
+        ASSERT_EQ(kTile % shape.columns, 0);
+      }
     }
-    EXPECT_EQ(strip_shape(Index{4096} * blocks + 1, blocks).columns, 0);
+    EXPECT_EQ(strip_shape(Index{4096} * blocks + 1, blocks, 4).columns, 0);
   }
-  EXPECT_EQ(strip_shape(kTile, 0).columns, 0);
+  EXPECT_EQ(strip_shape(kTile, 0, 4).columns, 0);
+}
+
+TEST(Blocking, WindowsCoverAnUpperTriangleOnce) {
+  for (Index size = 0; size <= 70; ++size) {
+    Matrix visits(size, size);
+    cover_upper_triangle(size, 4, [&](const Window& window) {
+      for (Index at = 0; at < window.count * window.rows * window.columns; ++at) {
+        const Index shift = at / (window.rows * window.columns) * window.step;
+        const Index i = window.row + shift + at % window.rows;
+        const Index j = window.column + shift + at / window.rows % window.columns;
+        ASSERT_LT(std::max(i, j), size);
+        ++visits(i, j);
+      }
+    });
+    for (Index i = 0; i < visits.rows(); ++i) {
+      for (Index j = 0; j < visits.rows(); ++j) ASSERT_EQ(visits(i, j), i / 4 <= j / 4 ? 1 : 0);
+    }
+  }
 }
 
 }  // namespace

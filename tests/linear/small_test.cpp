@@ -8,7 +8,6 @@
 
 #include "base/random.hpp"
 #include "linear/check/reference.hpp"
-#include "linear/dense/variants.hpp"
 #include "linear/spectra.hpp"
 #include "linear/stack/any_stack.hpp"
 #include "linear/systems.hpp"
@@ -19,11 +18,7 @@
 namespace headroom::linear {
 namespace {
 
-class SmallSystems : public test::OnEveryDevice {
- protected:
-  SmallSystems() { variants().solves_small_on_gpu = true; }
-  void TearDown() override { variants() = {}; }
-};
+class SmallSystems : public test::OnEveryDevice {};
 HEADROOM_ON_EVERY_DEVICE(SmallSystems);
 
 /// Matrices side by side, with random entries.
@@ -58,8 +53,6 @@ void expect_all_solved(Device device, Index n, Index columns, Index count, bool 
   const auto left =
       small::solve(stack_in(a_there, count, by_rows), stack_in(x_there, count), stack_in(x_there, count), {},
                    plan_execution(Request{.device = device}, {}), infos);
-  if (!left && device.is_gpu() && n * EntryType::of<A>().parts() > 96)
-    return;  // Not every card has the room.
   ASSERT_EQ(left, std::vector<Index>());
   auto x = x_there.to(Device::cpu());
   for (Index i = 0; i < count; ++i) {
@@ -84,6 +77,20 @@ TEST_P(SmallSystems, OfEachOrderAndTypeAreSolvedByTheKernelAlone) {
   }
   for (const Index n : {64, 65, 96, device().is_gpu() ? 128 : 95})
     expect_all_solved<double, double>(device(), n, 2, 5, true, true);
+}
+
+TEST(SmallSystemsOnGpu, OfEachPanelShapeAreSolvedByBlockedFactors) {
+  HEADROOM_NEEDS_GPU();
+  for (const Index n : {129, 200, 530, 1100})
+    expect_all_solved<double, double>(Device::gpu(), n, 1 + n % 4, 4, n % 2 == 0, n != 200);
+  expect_all_solved<std::complex<float>, std::complex<float>>(Device::gpu(), 70, 3, 4, false, false);
+}
+
+TEST(SmallSystemsOnGpu, TakeManyRightHandSidesAndMoreSystemsThanABatch) {
+  HEADROOM_NEEDS_GPU();
+  expect_all_solved<double, double>(Device::gpu(), 130, 130, 3, true, true);
+  expect_all_solved<double, double>(Device::gpu(), 3, 200, 5, true, true);
+  expect_all_solved<double, double>(Device::gpu(), 3, 33, 66000, true, true);
 }
 
 TEST(SmallSystemsOnCpu, AreSolvedWithEveryInstructionSet) {
@@ -112,7 +119,7 @@ TEST_P(SmallSystems, GetTheSameBitsWhateverTheirNeighbours) {
 TEST_P(SmallSystems, OfAnyConditionAndScaleAreRightInOneStack) {
   test::expect_property([] {
     constexpr Index kCount = 11;
-    const auto n = *rc::gen::inRange<Index>(2, 20);
+    const auto n = *rc::gen::inRange<Index>(2, 20) + *rc::gen::element(0, 0, 0, 60);
     const auto seed = *rc::gen::arbitrary<std::uint32_t>();
     Matrix a(n, n * kCount);
     Matrix b = random_row<double>(n, 2, kCount, seed);
@@ -136,7 +143,7 @@ TEST_P(SmallSystems, OfAnyConditionAndScaleAreRightInOneStack) {
 
 TEST_P(SmallSystems, ThatAreSingularNeverPassEvenWithAConsistentRightHandSide) {
   constexpr Index kCount = 500;
-  for (const Index n : {2, 3, 6, 20, 40}) {
+  for (const Index n : {2, 3, 6, 20, 40, 70}) {
     Matrix a = random_row<double>(n, n, kCount, n);
     Matrix b(n, kCount);
     for (Index system = 0; system < kCount; ++system) {

@@ -21,17 +21,22 @@ constexpr Index kOrder = 200;  // Two tiles, the second padded.
 
 class EverySolveKernel : public testing::Test {
  protected:
-  void SetUp() override { HEADROOM_NEEDS_GPU(); }
+  void SetUp() override {
+    HEADROOM_NEEDS_GPU();
+    variants().takes_short_cuts = false;
+  }
   void TearDown() override {
     variants() = {};
     unsetenv("HEADROOM_PORTABLE_KERNELS");
   }
 
   /// Without climbing, which would hide a wrong factor.
-  static void expect_solved(const Matrix& a, SolveOptions options, Decomposition decomposition) {
-    const Matrix b = uniform_matrix(a.rows(), 1, 2);
+  template <class T>
+  static void expect_solved(const BasicMatrix<T>& a, SolveOptions options, Decomposition decomposition,
+                            Index columns = 1) {
+    const auto b = converted<T>(uniform_matrix(a.rows(), columns, 2));
     options.device = Device::gpu();
-    const Solution solution = solve(a, b, options);
+    const auto solution = solve(a, b, options);
     EXPECT_TRUE(check_solution(a, b, solution.x).passed);
     ASSERT_EQ(solution.info.attempts.size(), 1) << to_string(options.factor);
     EXPECT_EQ(solution.info.attempts[0].decomposition, decomposition);
@@ -63,8 +68,10 @@ TEST_F(EverySolveKernel, OfEachPrecision) {
 }
 
 TEST_F(EverySolveKernel, OfCholesky) {
-  expect_solved(positive_definite_matrix(kOrder, Spectrum::kArithmetic, 1e3, 1), {},
-                Decomposition::kCholesky);
+  const Matrix a = positive_definite_matrix(kOrder, Spectrum::kArithmetic, 1e3, 1);
+  expect_solved(a, {}, Decomposition::kCholesky);
+  expect_solved(a, {.factor = Factor::kFp64}, Decomposition::kCholesky, 9);
+  expect_solved(converted<std::complex<double>>(a), {}, Decomposition::kCholesky);
 }
 
 TEST_F(EverySolveKernel, OfTheWidestCluster) {
@@ -78,12 +85,20 @@ INSTANTIATE_TEST_SUITE_P(, EveryStripKernel, testing::Values(1, 2, 4, 8));
 TEST_P(EveryStripKernel, WithSoManyRowsAThread) {
   variants().most_cluster_blocks = 2;
   variants().least_strip_rows = Index{GetParam()} * kStripThreads * 2;
-  expect_solved(uniform_matrix(100, 100, 1), {}, Decomposition::kLu);
+  const Matrix a = uniform_matrix(100, 100, 1);
+  expect_solved(a, {}, Decomposition::kLu);
+  expect_solved(a, {.factor = Factor::kFp64}, Decomposition::kLu);
+  expect_solved(converted<std::complex<double>>(a), {}, Decomposition::kLu);
 }
 
 TEST_F(EverySolveKernel, OfPanelsWithoutClusters) {
   setenv("HEADROOM_PORTABLE_KERNELS", "1", 1);
   expect_solved(uniform_matrix(3 * kOrder, 3 * kOrder, 1), {}, Decomposition::kLu);
+}
+
+TEST_F(EverySolveKernel, OfStreamedFp64Factors) {
+  expect_solved(positive_definite_matrix(1000, Spectrum::kArithmetic, 1e3, 1), {.factor = Factor::kFp64},
+                Decomposition::kCholesky);
 }
 
 TEST_F(EverySolveKernel, OfEachTypeAndLayout) {

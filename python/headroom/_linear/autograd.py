@@ -11,6 +11,8 @@ from headroom import _native
 from headroom._linear.determinant import LogDeterminant
 from headroom._linear.system import densified, is_stack_of_vectors
 
+Inverter = Callable[[], Tensor | None]
+
 
 class Solver(Protocol):
     """Solves with a matrix or one of its three companions, outside autograd."""
@@ -70,10 +72,15 @@ def solve_with_gradients(
 class _Slogdet(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, a: Tensor, find: Callable[[], LogDeterminant], solver: Solver, reads_a: bool
+        ctx: Any,
+        a: Tensor,
+        find: Callable[[], LogDeterminant],
+        invert: Inverter,
+        solver: Solver,
+        reads_a: bool,
     ) -> Any:
         sign, log = (x.clone() for x in find())
-        ctx.a, ctx.call = a, (solver, reads_a, True, True)
+        ctx.a, ctx.invert, ctx.call = a, invert, (solver, reads_a, True, True)
         ctx.save_for_backward(sign, a if reads_a else None)
         if not a.is_complex():
             ctx.mark_non_differentiable(sign)
@@ -82,26 +89,31 @@ class _Slogdet(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_sign: Tensor, d_log: Tensor) -> tuple[Tensor | None, ...]:
         sign, a = ctx.saved_tensors[0], ctx.a
-        identity = torch.eye(a.size(-1), dtype=a.dtype, device=a.device).expand(a.shape)
+        # A second derivative needs the solve in its graph.
+        if torch.is_grad_enabled() or (inverse := ctx.invert()) is None:
+            identity = torch.eye(a.size(-1), dtype=a.dtype, device=a.device).expand(a.shape)
+            adjoint = _Solve.apply(a, identity, ctx.call)
+        else:
+            adjoint = inverse.mH
         weight = d_log + 1j * (d_sign * sign.conj()).imag if a.is_complex() else d_log
-        return weight[..., None, None] * _Solve.apply(a, identity, ctx.call), None, None, None
+        return weight[..., None, None] * adjoint, None, None, None, None
 
 
 def slogdet_with_gradients(
-    a: Tensor, find: Callable[[], LogDeterminant], solver: Solver, reads_a: bool
+    a: Tensor, find: Callable[[], LogDeterminant], invert: Inverter, solver: Solver, reads_a: bool
 ) -> LogDeterminant:
-    return LogDeterminant._make(_Slogdet.apply(a, find, solver, reads_a))
+    return LogDeterminant._make(_Slogdet.apply(a, find, invert, solver, reads_a))
 
 
 class _SolveNormal(torch.autograd.Function):
     """With A'A + ridge for a tall matrix, and AA' + ridge for a wide one."""
 
     @staticmethod
-    def forward(ctx: Any, a: Tensor, sides: Tensor, fits: list[_native.Fit]) -> Tensor:
-        sides = sides.resolve_conj().contiguous()
-        solved = torch.zeros_like(sides)
-        for fit, index in zip(fits, np.ndindex(sides.shape[:-2]), strict=True):
-            fit.solve_normal(sides[index].numpy(force=True), solved[index].numpy())
+    def forward(ctx: Any, a: Tensor, sides: Tensor, fits: _native.Fits) -> Tensor:
+        # These are short, and on the host they need no order with the fit's stream.
+        solved = torch.zeros(sides.shape, dtype=sides.dtype, device="cpu")
+        fits.solve_normal(sides.contiguous().numpy(force=True), solved.numpy())
+        solved = solved.to(sides.device)
         ctx.fits = fits
         ctx.save_for_backward(a, solved)
         return solved
@@ -118,11 +130,11 @@ class _SolveNormal(torch.autograd.Function):
 class _Lstsq(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, a: Tensor, b: Tensor, fit_all: Callable[..., Any], fits: list[_native.Fit]
+        ctx: Any, a: Tensor, b: Tensor, fit_all: Callable[..., Any], made: list[_native.Fits]
     ) -> Tensor:
-        fitted: tuple[Tensor, list[_native.Fit]] = fit_all(a, b)
+        fitted: tuple[Tensor, _native.Fits] = fit_all(a, b, keeps_factors=True)
         x, ctx.fits = fitted
-        fits.extend(ctx.fits)
+        made.append(ctx.fits)
         ctx.save_for_backward(a, b, x)
         return x
 
@@ -144,6 +156,6 @@ class _Lstsq(torch.autograd.Function):
         return d_a, _gradient_for(given_b, d_b) if ctx.needs_input_grad[1] else None, None, None
 
 
-def fit_with_gradients(a: Any, b: Any, fit_all: Callable[..., Any]) -> tuple[Tensor, list[_native.Fit]]:
-    fits: list[_native.Fit] = []
-    return _Lstsq.apply(*_as_tensors(a, b), fit_all, fits), fits
+def fit_with_gradients(a: Any, b: Any, fit_all: Callable[..., Any]) -> tuple[Tensor, _native.Fits]:
+    made: list[_native.Fits] = []
+    return _Lstsq.apply(*_as_tensors(a, b), fit_all, made), made[0]

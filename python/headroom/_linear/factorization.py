@@ -13,7 +13,7 @@ from headroom._linear.determinant import LogDeterminant, as_arrays
 from headroom._linear.info import SolveInfo, describe
 from headroom._linear.options import Accuracy, Factor, Refine, Singular, solve_options
 from headroom._linear.sparse import Storage, is_sparse, sparse_matrix
-from headroom._linear.system import Form, System, densified, engine_matrix, in_class_of
+from headroom._linear.system import Form, System, common_type, densified, engine_matrix, in_class_of
 from headroom._request import Place, Progress, requesting
 
 
@@ -148,7 +148,9 @@ class Factorization:
                 return kept.solve(b, transposed=transposed, conjugated=conjugated, progress=False)
 
             find = functools.partial(kept.slogdet, progress=progress)
-            return slogdet_with_gradients(self._source, find, solver, not self._options["copy"])
+            return slogdet_with_gradients(
+                self._source, find, kept._quick_inverse, solver, not self._options["copy"]
+            )
         framework, device = framework_of(self._matrix), self._factors.device()
         lane = self._lane if current_lane(device) is None else None
         with visiting(lane, device, self._matrix), framework.scope(self._matrix):
@@ -156,6 +158,21 @@ class Factorization:
             self._factors.hold_stream(place.stream, place.owner)
             with requesting("factoring", place, 0, progress) as request:
                 return as_arrays(self._factors.slogdet(request), self._form, framework, self._matrix)
+
+    def _quick_inverse(self) -> Array | None:
+        """None where it takes a solve with the identity."""
+        if self._matrix is None:
+            return None
+        framework, device = framework_of(self._matrix), self._factors.device()
+        lane = self._lane if current_lane(device) is None else None
+        with visiting(lane, device, self._matrix) as visit, framework.scope(self._matrix):
+            place = framework.place(self._matrix, device)
+            self._factors.hold_stream(place.stream, place.owner)
+            # The library's columns are contiguous.
+            x = framework.allocate(self.shape, common_type(self._form), self._matrix).mT
+            with requesting("solving", place, 0, False) as request:
+                visit.outputs.append(x)
+                return x if self._factors.invert(framework.export(x), request) else None
 
 
 @eagerly

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 import numpy as np
 
 from headroom import _native
-from headroom._arrays.frameworks import Array, leading
+from headroom._arrays.frameworks import Array, leading, refuse_capture
 from headroom._arrays.tracers import eagerly, is_differentiated
-from headroom._errors import Error, InputError
+from headroom._errors import InputError
+from headroom._lanes import Lane, visiting
 from headroom._linear.system import Form, common_type, densified, is_stack_of_vectors, stack_shape
-from headroom._request import Place, Progress, requesting
+from headroom._request import Progress, requesting
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -22,7 +23,7 @@ class LstsqInfo:
     device: str
     seconds: float
     method: str
-    """One of "fp32 gram", "fp64 gram", "qr" and "svd"."""
+    """One of "fp32 gram", "fp64 gram", "shifted gram", "qr" and "svd"."""
     iterations: int
     rank: int
     backward_error: float
@@ -33,6 +34,7 @@ class _Options(TypedDict, total=False):
     ridge: float
     rcond: float | None
     device: str
+    lane: Lane | None
     threads: int
     progress: Progress
 
@@ -48,29 +50,32 @@ def _as_numbers(table: Any) -> Any:
 
 
 def _fit_all(
-    a: Array, b: Array, *, ridge: float, rcond: float | None, device: str, threads: int, progress: Progress
-) -> tuple[Array, list[_native.Fit]]:
+    a: Array,
+    b: Array,
+    *,
+    keeps_factors: bool,
+    ridge: float,
+    rcond: float | None,
+    device: str,
+    lane: Lane | None,
+    threads: int,
+    progress: Progress,
+) -> tuple[Array, _native.Fits]:
     """For a `b` of matrices."""
     framework, like = leading(a, b)
-    with framework.scope(like):
+    with visiting(lane, device, a, b) as visit, framework.scope(like):
+        refuse_capture(like, "nothing can be fitted, since a fit waits to check its answer")
         a, b = (framework.adopt(x, like) for x in (a, b))
         matrix, sides = Form.of(framework, a, "a"), Form.of(framework, b, "b")
         stack, type_name = stack_shape(matrix, sides), common_type(matrix, sides)
-        # Each library's arrays are in host memory here, where NumPy indexes them without copying.
-        if framework.is_on_gpu(like):
-            raise InputError("least squares runs on the CPU only, on matrices in host memory")
-        a, b = (
-            np.broadcast_to(np.asarray(framework.cast(x, name)), (*stack, *x.shape[-2:]))
-            for x, name in ((a, common_type(matrix)), (b, type_name))
-        )
-        x, fits = np.empty((*stack, a.shape[-1], b.shape[-1]), type_name), []
-        with requesting("fitting", Place(device), threads, False if stack else progress) as request:
-            for index in np.ndindex(stack):
-                try:
-                    fits.append(_native.Fit(a[index], b[index], x[index], request, ridge, rcond))
-                except Error as error:
-                    raise type(error)(f"system {list(index)}: {error}") if stack else error from None
-        return framework.adopt(x, like), fits
+        a, b = framework.cast(a, common_type(matrix)), framework.cast(b, type_name)
+        x = framework.allocate((*stack, a.shape[-1], b.shape[-1]), type_name, like)
+        place = framework.place(like, visit.device)
+        with requesting("fitting", place, threads, progress) as request:
+            a, b, solved = map(framework.export, (a, b, x))
+            fits = _native.Fits(a, b, solved, request, ridge, rcond, keeps_factors, place.owner)
+        visit.outputs.append(x := framework.written(x))
+        return x, fits
 
 
 @overload
@@ -90,17 +95,19 @@ def lstsq(
     ridge: float = 0.0,
     rcond: float | None = None,
     device: str = "auto",
+    lane: Lane | None = None,
     threads: int = 0,
     progress: Progress = None,
 ) -> Any:
-    """The x that minimises |a @ x - b|, and the shortest one if `a` is wide. It runs on the CPU.
+    """The x that minimises |a @ x - b|, and the shortest one if `a` is wide.
 
     Args:
-        a: (..., m, n), from NumPy, PyTorch or JAX.
+        a: (..., m, n), from NumPy, PyTorch, CuPy or JAX.
         b: (m,) or (..., m, k), or a stack of vectors as in `solve`.
         return_info: Also return an `LstsqInfo`; for a stack, a list of them.
         ridge: Adds ridge * |x|^2 to what is minimised.
         rcond: Singular values up to this share of the largest count as zero, as in NumPy.
+        device, lane, threads, progress: As in `solve`.
 
     Raises:
         SingularError: Without `rcond`, for a matrix that is rank-deficient to FP64 precision.
@@ -123,15 +130,15 @@ def lstsq(
     if is_vector:
         b = (b if hasattr(b, "__dlpack__") else np.asanyarray(b))[..., None]
     fit_all = functools.partial(
-        _fit_all, ridge=ridge, rcond=rcond, device=device, threads=threads, progress=progress
+        _fit_all, ridge=ridge, rcond=rcond, device=device, lane=lane, threads=threads, progress=progress
     )
     if is_differentiated(a, b):
         from headroom._linear.autograd import fit_with_gradients
 
         x, fits = fit_with_gradients(a, b, fit_all)
     else:
-        x, fits = fit_all(a, b)
-    infos = [LstsqInfo(**fit.info()) for fit in fits] if return_info else []
+        x, fits = fit_all(a, b, keeps_factors=False)
+    infos = [LstsqInfo(**fields) for fields in fits.infos()] if return_info else []
     is_stack = x.ndim > 2
     x = x[..., 0] if is_vector else x
     return (x, infos if is_stack else infos[0]) if return_info else x

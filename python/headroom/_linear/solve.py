@@ -17,8 +17,9 @@ from headroom._request import Progress, requesting
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# Up to this order, solving a stack again on the CPU is quicker than keeping factors for each matrix.
+# Up to these orders, solving a stack again is quicker than keeping factors for each matrix.
 _LARGEST_SMALL_ORDER = 64
+_LARGEST_SMALL_ORDER_ON_GPU = 2048
 
 
 class _Options(TypedDict, total=False):
@@ -126,7 +127,8 @@ def _solve_with_gradients(
 
     shape = tuple(np.shape(a))
     on_gpu = any(getattr(x, "is_cuda", False) for x in (a, b))
-    if return_info or on_gpu or len(shape) < 3 or shape[-1] > _LARGEST_SMALL_ORDER:
+    largest = _LARGEST_SMALL_ORDER_ON_GPU if on_gpu else _LARGEST_SMALL_ORDER
+    if return_info or len(shape) < 3 or shape[-1] > largest:
         if getattr(b, "is_cuda", False) and options["device"] == "auto":
             options["device"] = f"gpu:{b.device.index}"
         factors = factorize(

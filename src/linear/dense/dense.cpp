@@ -17,12 +17,15 @@ DenseCoefficients::DenseCoefficients(Kernels& kernels, const AnyView& a)
 }
 
 Offers DenseCoefficients::offers() const {
-  constexpr Index kLargestCheapOrder = 512;
-  const bool on_cpu = !kernels_.device().is_gpu();
+  const Device device = kernels_.device();
+  const bool on_cpu = !device.is_gpu();
+  const bool fast_gpu_fp64 = !on_cpu && gpu_info(device.index).has_fast_fp64();
+  const Index largest_cheap_order = on_cpu ? 512 : fast_gpu_fp64 ? 1024 : 256;
   return {.cholesky = true,
-          .fp64_cholesky = on_cpu,
+          .fp64_cholesky = on_cpu || !a_.type.is_complex,
           .banded_lu = band_.has_value(),
-          .is_cheap = on_cpu && variants().takes_short_cuts && real_rows(a_) <= kLargestCheapOrder};
+          .is_cheap = variants().takes_short_cuts && real_rows(a_) <= largest_cheap_order,
+          .fast_gpu_fp64 = fast_gpu_fp64};
 }
 
 void DenseCoefficients::require_memory(Factor factor) {

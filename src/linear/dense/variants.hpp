@@ -11,8 +11,7 @@ namespace headroom::linear {
 struct Variants {
   /// Without them, small and banded systems start in a low precision too, and kept factors stay in theirs.
   bool takes_short_cuts = true;
-  bool solves_small_on_gpu = false;  ///< That kernel has not yet run on a GPU.
-  bool sums_in_fp16 = false;         ///< For `fp16` products.
+  bool sums_in_fp16 = false;  ///< For `fp16` products.
   Index smallest_look_ahead_order = 8192;
   /// Below this many multiplications, an FP32 GEMM takes less time than packing would.
   Index smallest_packed_product = Index{1} << 27U;

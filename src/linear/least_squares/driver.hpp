@@ -3,13 +3,13 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <optional>
 
 #include "headroom/error.hpp"
 #include "headroom/lstsq.hpp"
 #include "linear/check/acceptance.hpp"
-#include "linear/dense/variants.hpp"
-#include "linear/least_squares/triangle.hpp"
+#include "linear/least_squares/tall.hpp"
 
 namespace headroom::linear::least_squares {
 
@@ -18,26 +18,23 @@ namespace headroom::linear::least_squares {
 template <class T>
 class Driver {
  public:
-  Driver(const Tall<T>& tall, bool is_wide, BasicMatrix<T> sides, const Execution& execution)
+  Driver(Tall<T>& tall, bool is_wide, BasicMatrix<T> sides, const Execution& execution)
       : tall_(tall), is_wide_(is_wide), n_(tall.columns()), count_(sides.columns()), execution_(execution) {
     (is_wide ? short_ : long_) = std::move(sides);
-    (is_wide ? long_ : short_) = BasicMatrix<T>(is_wide ? tall.rows() : n_, count_);
+    if (!is_wide) short_ = BasicMatrix<T>(n_, count_);
   }
 
   LstsqInfo run(std::optional<double> rcond) {
-    // FP32 halves the Gram matrix's time and adds a few passes, which only a wide one repays.
-    constexpr Index kFewestFp32Columns = 1500;
-    const bool forced = !variants().takes_short_cuts;
-    // Reflections would lose a matrix that is small beside its ridge.
-    const bool gram_pays =
-        !rcond && (forced || tall_.has_ridge() || (tall_.rows() >= 2 * n_ && 8 * count_ <= n_ + 8));
-    const bool is_done =
-        gram_pays && (((forced || n_ >= kFewestFp32Columns) && try_gram(true)) || try_gram(false));
-    if (!is_done) reflect(rcond);
+    for (const Gram gram : {Gram::kFp32, Gram::kFp64, Gram::kShifted}) {
+      // The steps of a wide problem diverge once the square of its condition number passes 2^53.
+      if (is_wide_ && gram == Gram::kShifted) continue;
+      if (!rcond && tall_.is_worth(gram, count_) && try_gram(gram)) return info_;
+    }
+    reflect(rcond);
     return info_;
   }
 
-  [[nodiscard]] MatrixView<const T> x() const { return (is_wide_ ? long_ : short_).view(); }
+  [[nodiscard]] MatrixView<T> x() { return (is_wide_ ? long_ : short_).view(); }
   [[nodiscard]] Triangle<T> take_triangle() { return std::move(triangle_.value()); }
 
  private:
@@ -47,29 +44,48 @@ class Driver {
     return kRoundoff * ((truncated_ ? 256 : 32) + std::sqrt(static_cast<double>(tall_.rows())) / 16);
   }
 
+  /// Below this share of the largest, a singular value may be nothing but the reflections' rounding.
+  [[nodiscard]] double noise() const {
+    return kRoundoff *
+           (32 + std::sqrt(static_cast<double>(tall_.rows())) + 4 * std::sqrt(static_cast<double>(n_)));
+  }
+
+  /// By a step of inverse iteration. A matrix that is near the limit is left to QR, which names its rank.
+  [[nodiscard]] bool is_far_from_deficient(MatrixView<const T> probe) const {
+    constexpr double kMargin = 8;
+    BasicMatrix<T> vector = converted<T>(probe);
+    triangle_->solve(Side::kTransposed, vector.view());
+    const double before = norm_of<T>(vector.view());
+    triangle_->solve(Side::kPlain, vector.view());
+    return norm_of<T>(vector.view()) / before * triangle_->norm() * noise() * kMargin < 1;
+  }
+
   /// Steps on the normal equations, with FP64 residuals. A random vector is refined towards zero beside the
   /// answers, and only gets there if T has no null vector and the triangle is a good preconditioner.
-  bool try_gram(bool single) {
+  bool try_gram(Gram gram) {
     constexpr int kMostSteps = 12;
     constexpr double kSlowestPace = 0.1;
     constexpr double kProbeGoal = 1e-6;
-    triangle_ = factor_gram(tall_, single, execution_);
+    triangle_ = tall_.factor_gram(gram, execution_);
     if (!triangle_) return false;
     const double aim = kRoundoff / std::sqrt(static_cast<double>(n_));
     BasicMatrix<T> y(n_, count_ + 1);
     const MatrixView<T> probe = columns_of(y.view(), count_, 1);
     for (Index i = 0; i < n_; ++i) probe(i, 0) = probe_entry(i);
-    if (is_wide_) std::ranges::fill(long_.values(), T{});
+    const bool is_shifted = gram == Gram::kShifted;
+    if (is_shifted && !is_far_from_deficient(probe)) return false;
+    if (is_wide_) long_ = BasicMatrix<T>(tall_.rows(), count_, execution_.device);
     std::vector<double> errors(count_, HUGE_VAL);
     std::vector<bool> is_settled(count_);
     for (int step = 0; step < kMostSteps; ++step) {
       const double doubt = norm_of<T>(probe);
       std::vector<double> latest;
-      BasicMatrix<T> g = measure(y.view(), latest);
+      BasicMatrix<T> g = measure(y.view(), latest, step > (is_shifted ? 4 : 1));
       for (Index k = 0; k < count_; ++k) {
         // Under a large ridge zero is backward stable already, yet one step gives x its own digits.
-        is_settled[k] =
-            is_settled[k] || (step > 0 && latest[k] <= aim) || (step > 1 && !(latest[k] < errors[k] / 4));
+        const bool has_stalled =
+            !(latest[k] < errors[k] / 4) && step > (is_shifted && latest[k] > allowed_error() ? 4 : 1);
+        is_settled[k] = is_settled[k] || (step > 0 && latest[k] <= aim) || has_stalled;
         errors[k] = latest[k];
       }
       triangle_->solve(Side::kTransposed, g.view());
@@ -81,24 +97,23 @@ class Driver {
         for (Index i = 0; i < n_; ++i) y(i, k) = (is_step ? T{} : y(i, k)) + (moves ? g(i, k) : T{});
       }
       const bool is_regular = norm_of<T>(probe) <= kProbeGoal;
-      if (!is_regular && !(norm_of<T>(probe) <= kSlowestPace * doubt)) return false;
+      // Past a condition number of 10^8 the first step's rounding is larger than what it corrects.
+      const bool may_grow = is_shifted && step == 0;
+      if (!is_regular && !may_grow && !(norm_of<T>(probe) <= kSlowestPace * doubt)) return false;
       if (!is_regular || std::ranges::count(is_settled, false) > 0) continue;
       if (!is_wide_) std::copy_n(y.data(), n_ * count_, short_.data());
-      return accept(single ? "fp32 gram" : "fp64 gram", step, errors);
+      return accept(std::array{"fp32 gram", "fp64 gram", "shifted gram"}.at(static_cast<int>(gram)), step,
+                    errors);
     }
     return false;
   }
 
   void reflect(std::optional<double> rcond) {
-    require_host_memory(
-        static_cast<double>(sizeof(T)) * static_cast<double>(tall_.rows() + 2 * n_) * static_cast<double>(n_),
-        "the QR factors");
-    const Householder<T> qr(tall_, execution_);
+    triangle_.reset();
+    const auto reflections = tall_.reflect(execution_);
+    const Reflections<T>& qr = *reflections;
     triangle_ = qr.triangle();
-    // Below this, a singular value may be nothing but the reflections' rounding.
-    const double noise = kRoundoff * (32 + std::sqrt(static_cast<double>(tall_.rows())) +
-                                      4 * std::sqrt(static_cast<double>(n_)));
-    const Index rank = triangle_->rank(rcond.value_or(noise));
+    const Index rank = triangle_->rank(rcond.value_or(noise()));
     if (rank < n_ && !rcond) {
       throw SingularError(fmt::format(
           "the matrix has rank {} to FP64 precision, but {} {}: give rcond, such as 1e-10, for the "
@@ -111,11 +126,12 @@ class Driver {
     };
     BasicMatrix<T> y(n_, count_);
     if (is_wide_) {
-      std::ranges::fill(long_.values(), T{});
+      long_ = BasicMatrix<T>(tall_.rows(), count_);
       for (Index k = 0; k < count_; ++k) std::copy_n(&short_(0, k), n_, &long_(0, k));
       divide(Side::kTransposed, part(long_.view(), 0, 0, n_, count_));
       qr.multiply(Side::kPlain, long_.view());
     } else {
+      if (long_.device().is_gpu()) long_ = long_.to(Device::cpu());
       BasicMatrix<T> reflected = long_.to(Device::cpu());
       qr.multiply(Side::kTransposed, reflected.view());
       y = converted<T>(part(reflected.view(), 0, 0, n_, count_));
@@ -139,7 +155,7 @@ class Driver {
 
   /// Bjorck's step on r + Tx = b and T'r = 0, which removes most of what blocked reflections add to the
   /// error. `residual` comes as Q'b.
-  [[nodiscard]] BasicMatrix<T> refined(const Householder<T>& qr, const BasicMatrix<T>& x,
+  [[nodiscard]] BasicMatrix<T> refined(const Reflections<T>& qr, const BasicMatrix<T>& x,
                                        BasicMatrix<T> residual) const {
     for (Index k = 0; k < count_; ++k) std::fill_n(&residual(0, k), n_, T{});
     qr.multiply(Side::kPlain, residual.view());
@@ -168,16 +184,24 @@ class Driver {
   }
 
   /// One pass. Returns the residuals of the normal equations, and gives each answer's backward error.
-  BasicMatrix<T> measure(MatrixView<const T> y, std::vector<double>& errors) {
+  /// Early steps make do with a bound on it, since the exact one can cost a factorization on the host.
+  BasicMatrix<T> measure(MatrixView<const T> y, std::vector<double>& errors, bool is_exact = true) {
     std::vector<double> norms;
     if (y.columns == 0) return {};
     BasicMatrix<T> g = tall_.pass(long_.view(), y, is_wide_, norms, execution_);
     errors.resize(count_);
+    BasicMatrix<T> weighted;
+    if (!is_wide_ && !truncated_) {
+      weighted = converted<T>(columns_of(g.view(), 0, count_));
+      triangle_->solve(Side::kTransposed, weighted.view());
+    }
     for (Index k = 0; k < count_; ++k) {
       for (Index i = 0; is_wide_ && i < n_; ++i) g(i, k) -= short_(i, k);
       const MatrixView<const T> own = columns_of(g.view(), k, 1);
-      errors[k] = is_wide_ ? error_of_wide(own, norms[k])
-                           : error_of_tall(own, norms[k], norm_of(columns_of(y, k, 1)));
+      errors[k] = is_wide_
+                      ? error_of_wide(own, norms[k])
+                      : error_of_tall(own, truncated_ ? 0 : norm_of<T>(columns_of(weighted.view(), k, 1)),
+                                      norms[k], norm_of(columns_of(y, k, 1)), is_exact);
     }
     return g;
   }
@@ -187,8 +211,10 @@ class Driver {
     return size == 0 ? 0 : size / (of_x * triangle_->norm());
   }
 
-  /// Karlson and Walden's estimate. Leaving out either of its two terms gives a quick bound.
-  [[nodiscard]] double error_of_tall(MatrixView<const T> g, double of_residual, double of_x) {
+  /// Karlson and Walden's estimate. Leaving out either of its two terms gives a quick bound. `of_weighted` is
+  /// the norm of g under the triangle's inverse adjoint.
+  [[nodiscard]] double error_of_tall(MatrixView<const T> g, double of_weighted, double of_residual,
+                                     double of_x, bool is_exact) {
     if (norm_of(g) == 0) return 0;
     if (truncated_) {
       BasicMatrix<T> parts = truncated_->project(g);
@@ -198,14 +224,12 @@ class Driver {
     }
     const double by_residual = norm_of(g) / of_residual / triangle_->norm();
     if (of_x == 0) return by_residual;
-    BasicMatrix<T> weighted = converted<T>(g);
-    triangle_->solve(Side::kTransposed, weighted.view());
-    const double quick = std::min(by_residual, norm_of<T>(weighted.view()) / of_x / triangle_->norm());
-    if (quick <= allowed_error() || !std::isnormal(of_residual / of_x)) return quick;
+    const double quick = std::min(by_residual, of_weighted / of_x / triangle_->norm());
+    if (quick <= allowed_error() || !is_exact || !std::isnormal(of_residual / of_x)) return quick;
     return std::min(quick, triangle_->damped_norm(g, of_residual / of_x) / of_x / triangle_->norm());
   }
 
-  const Tall<T>& tall_;
+  Tall<T>& tall_;
   bool is_wide_;
   Index n_;
   Index count_;

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "base/any_view.hpp"
 #include "headroom/lstsq.hpp"
+#include "linear/stack/axes.hpp"
 
 namespace headroom::linear {
 
@@ -23,6 +25,10 @@ struct Fit {
   std::shared_ptr<const NormalEquations> factors;  ///< Null for an empty matrix.
 };
 
-Fit fit_least_squares(const AnyView& a, const AnyView& b, const AnyOutput& x, const LstsqOptions& options);
+Fit fit_least_squares(const AnyView& a, const AnyView& b, const AnyOutput& x, LstsqOptions options);
+
+/// The axes of A and B broadcast to those of X. An error names its system.
+std::vector<Fit> fit_stack(const AnyStack& a, const AnyStack& b, const AnyOutputStack& x,
+                           const LstsqOptions& options, bool keeps_factors);
 
 }  // namespace headroom::linear

@@ -1,129 +1,91 @@
 // The matrix T that a fit works on: A, or its adjoint if A is wide, above the root of the ridge times the
-// identity, with its columns scaled. It is read a band of rows at a time, and each band stays in the cache
-// for all that is done with it.
+// identity, with its columns scaled. A long vector has an entry for each of its rows, and may lie on its
+// device. A short one has an entry for each column, and lies on the host.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
+#include <complex>
+#include <memory>
+#include <optional>
 #include <vector>
 
-#include "linear/dense/cpu/square.hpp"
-#include "runtime/share_tasks.hpp"
+#include "linear/check/acceptance.hpp"
+#include "linear/kernels.hpp"
+#include "linear/least_squares/triangle.hpp"
 
 namespace headroom::linear::least_squares {
+
+/// How a triangle is made from the Gram matrix T'T.
+enum class Gram : std::uint8_t {
+  kFp32,
+  kFp64,
+  /// Shifted CholeskyQR (Fukaya et al., 2020): the factor of T'T plus a little preconditions T, whose own
+  /// Gram matrix then mends it. That reaches a condition number of about 10^12.
+  kShifted,
+};
+
+/// Householder's QR.
+template <class T>
+class Reflections {
+ public:
+  virtual ~Reflections() = default;
+
+  [[nodiscard]] virtual Triangle<T> triangle() const = 0;
+  /// In place on the host, with Q or its adjoint.
+  virtual void multiply(Side side, MatrixView<T> c) const = 0;
+};
+
+struct TallParts {
+  AnyView a;  ///< With no more columns than rows, on the device that works on it.
+  double root_of_ridge = 0;
+  std::vector<double> scales;  ///< Powers of two, one for each column.
+};
 
 template <class T>
 class Tall {
  public:
-  /// The scales are powers of two, one for each column.
-  Tall(const AnyView& tall, double root_of_ridge, std::vector<double> scales)
-      : a_(tall), root_of_ridge_(root_of_ridge), scales_(std::move(scales)) {}
+  explicit Tall(TallParts parts) : parts_(std::move(parts)) {}
+  virtual ~Tall() = default;
 
-  [[nodiscard]] bool has_ridge() const { return root_of_ridge_ > 0; }
-  [[nodiscard]] Index rows() const { return a_.rows + (has_ridge() ? a_.columns : 0); }
-  [[nodiscard]] Index columns() const { return a_.columns; }
-  [[nodiscard]] const std::vector<double>& scales() const { return scales_; }
+  [[nodiscard]] bool has_ridge() const { return parts_.root_of_ridge > 0; }
+  [[nodiscard]] Index rows() const { return parts_.a.rows + (has_ridge() ? columns() : 0); }
+  [[nodiscard]] Index columns() const { return parts_.a.columns; }
+  [[nodiscard]] const std::vector<double>& scales() const { return parts_.scales; }
 
-  /// Stores rows from `top` on. As everywhere in BLAS's views, a target that is not column-major holds the
-  /// conjugates.
-  template <class U>
-  void copy(Index top, MatrixView<U> to) const {
-    const bool by_columns = to.row_stride == 1;
-    const Index own = std::clamp<Index>(a_.rows - top, 0, to.rows);
-    const AnyView rows = a_.block(std::min(top, a_.rows), 0, own, columns());
-    const AnyView from = by_columns ? rows : rows.adjoint();
-    const MatrixView<U> target = part(to, 0, 0, own, columns());
-    from.visit([&]<class From>(MatrixView<const From> typed) {
-      if constexpr (kIsComplex<T> || !kIsComplex<From>)
-        convert(typed, from.conjugated, by_columns, by_columns ? target : transposed(target));
-    });
-    for (Index i = own; i < to.rows; ++i) {
-      for (Index j = 0; j < columns(); ++j)
-        to(i, j) = static_cast<U>(j == top + i - a_.rows ? root_of_ridge_ * scales_[j] : 0);
-    }
-  }
+  /// Whether that Gram matrix is worth trying before reflections, for so many right-hand sides.
+  [[nodiscard]] virtual bool is_worth(Gram gram, Index sides) const = 0;
+  /// Nothing if the Gram matrix is not clearly positive definite.
+  [[nodiscard]] virtual std::optional<Triangle<T>> factor_gram(Gram gram, const Execution& execution) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Reflections<T>> reflect(const Execution& execution) const = 0;
 
-  /// Calls work(share, top, band) on all bands, with a thread for each share of the rows.
-  template <class U>
-  void for_bands(Index height, int shares, const Execution& execution, const auto& work) const {
-    height = std::min(height, ceil_div(rows(), shares));
-    share_tasks(shares, shares, execution, [&](std::size_t share, int, const Checkpoint& checkpoint) {
-      const bool by_columns = std::abs(a_.row_stride) <= std::abs(a_.column_stride);
-      const Index stride = cpu::padded_stride(by_columns ? height : columns());
-      const HostBuffer<U> memory(stride * (by_columns ? columns() : height), "a band of the matrix");
-      const Index end = rows() * (static_cast<Index>(share) + 1) / shares;
-      for (Index top = rows() * static_cast<Index>(share) / shares; top < end; top += height) {
-        const MatrixView<U> band{memory.data(), std::min(height, end - top), columns(),
-                                 by_columns ? 1 : stride, by_columns ? stride : 1};
-        copy(top, band);
-        work(share, top, MatrixView<const U>(band));
-        checkpoint();
-      }
-    });
-  }
+  /// Returns T'W for W = V - TY, and the norms of W's columns. W replaces V if `updates`. V may have fewer
+  /// columns than Y, and continues with zeros.
+  virtual BasicMatrix<T> pass(MatrixView<T> v, MatrixView<const T> y, bool updates,
+                              std::vector<double>& norms, const Execution& execution) const = 0;
 
-  /// Returns T'W for W = V - TY, and the norms of W's columns. W replaces V if `updates`.
-  BasicMatrix<T> pass(MatrixView<T> v, MatrixView<const T> y, bool updates, std::vector<double>& norms,
-                      const Execution& execution) const {
-    constexpr Index kCachedBytes = 256 << 10;
-    const Index height = std::max(
-        {kCachedBytes / (columns() * Index{sizeof(T)}), Index{16}, std::min<Index>(4 * y.columns, 512)});
-    const int shares = static_cast<int>(std::min<Index>(execution.threads, ceil_div(rows(), 4 * height)));
-    struct Share {
-      BasicMatrix<T> product;
-      BasicMatrix<T> rows;
-      std::vector<double> squares;
-    };
-    std::vector<Share> all;
-    for (int share = 0; share < shares; ++share)
-      all.push_back(
-          {{columns(), y.columns}, {std::min(height, rows()), y.columns}, std::vector<double>(y.columns)});
-    for_bands<T>(height, shares, execution, [&](std::size_t share, Index top, MatrixView<const T> band) {
-      Share& own = all[share];
-      const MatrixView<T> w = part(own.rows.view(), 0, 0, band.rows, y.columns);
-      for (Index k = 0; k < y.columns; ++k) {
-        k < v.columns ? std::copy_n(&v(top, k), band.rows, &w(0, k)) : std::fill_n(&w(0, k), band.rows, T{});
-      }
-      cpu::add_product<T>(-1, band, y, w);
-      cpu::add_product<T>(1, transposed(band), w, own.product.view());
-      for (Index k = 0; k < y.columns; ++k) {
-        for (Index i = 0; i < band.rows; ++i) own.squares[k] += std::norm(w(i, k));
-        if (updates && k < v.columns) std::copy_n(&w(0, k), band.rows, &v(top, k));
-      }
-    });
-    for (int share = 1; share < shares; ++share) {
-      std::ranges::transform(all[0].product.values(), all[share].product.values(), all[0].product.data(),
-                             std::plus());
-      std::ranges::transform(all[0].squares, all[share].squares, all[0].squares.begin(), std::plus());
-    }
-    norms = std::move(all[0].squares);
-    for (double& norm : norms) norm = std::sqrt(norm);
-    return std::move(all[0].product);
-  }
+ protected:
+  [[nodiscard]] const TallParts& parts() const { return parts_; }
 
  private:
-  /// `to` is column-major.
-  template <class From, class U>
-  void convert(MatrixView<const From> from, bool conjugates, bool scales_columns, MatrixView<U> to) const {
-    for (Index j = 0; j < from.columns; ++j) {
-      const auto fill = [&](auto scale_at) {
-        for (Index i = 0; i < from.rows; ++i) {
-          cpu::Fp64<From> entry = from(i, j);
-          if constexpr (kIsComplex<From>) entry = conjugates ? std::conj(entry) : entry;
-          to.data[j * to.column_stride + i] = static_cast<U>(entry * scale_at(i));
-        }
-      };
-      if (scales_columns) {
-        fill([scale = scales_[j]](Index /*i*/) { return scale; });
-      } else {
-        fill([&](Index i) { return scales_[i]; });
-      }
-    }
-  }
+  TallParts parts_;
+};
 
-  AnyView a_;
-  double root_of_ridge_;
-  std::vector<double> scales_;
+/// A pivot that has lost all but its last two digits is rounding.
+inline bool is_clearly_positive(double pivot, double diagonal, Gram gram) {
+  return pivot > 100 * answer_roundoff(gram == Gram::kFp32) * diagonal;
+}
+
+class GpuTallSource {
+ public:
+  static constexpr Module kModule = Module::kCublas;
+  static constexpr const char* kName = "least squares";
+
+  virtual ~GpuTallSource() = default;
+  /// The last argument chooses the type.
+  [[nodiscard]] virtual std::unique_ptr<Tall<double>> open(TallParts parts, Kernels& kernels,
+                                                           const GpuQueue& queue, double) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Tall<std::complex<double>>> open(TallParts parts, Kernels& kernels,
+                                                                         const GpuQueue& queue,
+                                                                         std::complex<double>) const = 0;
 };
 
 }  // namespace headroom::linear::least_squares

@@ -2,18 +2,30 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <memory>
 #include <vector>
 
-#include "linear/least_squares/tall.hpp"
+#include "linear/kernels.hpp"
 
 namespace headroom::linear::least_squares {
+
+/// A triangle in a GPU's memory. Its vectors are on the host.
+template <class T>
+class ResidentTriangle {
+ public:
+  virtual ~ResidentTriangle() = default;
+
+  virtual void solve(Side side, MatrixView<T> x) const = 0;
+  [[nodiscard]] virtual BasicMatrix<T> download() const = 0;
+};
 
 /// Upper, with zeros below.
 template <class T>
 class Triangle {
  public:
   explicit Triangle(BasicMatrix<T> r);
+  Triangle(std::unique_ptr<ResidentTriangle<T>> resident, double norm)
+      : resident_(std::move(resident)), norm_(norm) {}
 
   /// Frobenius's, which is T's too.
   [[nodiscard]] double norm() const { return norm_; }
@@ -23,10 +35,12 @@ class Triangle {
   [[nodiscard]] double damped_norm(MatrixView<const T> g, double damping);
   /// How many singular values are above this share of the largest.
   [[nodiscard]] Index rank(double share) const;
-  [[nodiscard]] MatrixView<const T> view() const { return r_.view(); }
+  /// On the host.
+  [[nodiscard]] MatrixView<const T> view() const;
 
  private:
-  BasicMatrix<T> r_;
+  std::unique_ptr<ResidentTriangle<T>> resident_;
+  mutable BasicMatrix<T> r_;  ///< Of a resident one, empty until it is asked for.
   double norm_;
   std::map<int, BasicMatrix<T>> damped_;  ///< By the exponent of the damping.
 };
@@ -46,25 +60,11 @@ struct Truncated {
   [[nodiscard]] BasicMatrix<T> project(MatrixView<const T> g) const;
 };
 
-/// Nothing if the Gram matrix is not clearly positive definite.
+/// Chooses between the D and Z variants of a routine.
 template <class T>
-std::optional<Triangle<T>> factor_gram(const Tall<T>& tall, bool single, const Execution& execution);
-
-template <class T>
-class Householder {
- public:
-  Householder(const Tall<T>& tall, const Execution& execution);
-
-  [[nodiscard]] Triangle<T> triangle() const;
-  /// In place, with Q or its adjoint.
-  void multiply(Side side, MatrixView<T> c) const;
-
- private:
-  void reflect(Index first, Side side, MatrixView<T> c) const;
-
-  BasicMatrix<T> qr_;
-  BasicMatrix<T> blocks_;  ///< LAPACK's T of each panel.
-};
+constexpr auto by_type(auto real, auto complex) {
+  return pick<T>(real, real, complex, complex);
+}
 
 template <class T>
 double norm_of(MatrixView<const T> x) {

@@ -18,9 +18,10 @@ Patience worthwhile_steps(const Evidence& evidence) {
           .trusts_forecast = true};
 }
 
-// Three steps on this many columns cost what the lower precision saves.
+// The steps on this many columns cost what the lower precision saves.
 bool refining_costs_more_than_it_saves(const Evidence& evidence) {
-  return evidence.right_hand_sides > std::max<Index>(8, evidence.order / 24);
+  return evidence.right_hand_sides >
+         std::max<Index>(8, evidence.order / (evidence.offers.fast_gpu_fp64 ? 96 : 24));
 }
 
 // With a unit diagonal, a row's off-diagonal sum over sqrt(n) estimates the standard deviation of a dense
@@ -103,9 +104,8 @@ Rung lasting_rung(const Rung& low, const Evidence& evidence) {
 }
 
 double steps_worth_fp64_factors(const Evidence& evidence) {
-  // A GPU multiplies faster for its memory, but a card with slow FP64 would never be repaid.
-  if (evidence.tensor_cores) return HUGE_VAL;
-  return std::max(16.0, static_cast<double>(evidence.order) / 64);
+  const double rows_a_step = !evidence.tensor_cores ? 64 : evidence.offers.fast_gpu_fp64 ? 160 : 16;
+  return std::max(16.0, static_cast<double>(evidence.order) / rows_a_step);
 }
 
 }  // namespace headroom::linear

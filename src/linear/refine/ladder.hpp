@@ -14,8 +14,9 @@ namespace headroom::linear {
 struct Offers {
   bool cholesky = false;
   bool fp64_cholesky = false;
-  bool banded_lu = false;  ///< The matrix's entries lie in a narrow band.
-  bool is_cheap = false;   ///< FP64 factors cost less than refining rougher ones would.
+  bool banded_lu = false;      ///< The matrix's entries lie in a narrow band.
+  bool is_cheap = false;       ///< FP64 factors cost less than refining rougher ones would.
+  bool fast_gpu_fp64 = false;  ///< As on an A100 or H100, but not a GeForce card.
 };
 
 /// What is known before factoring.

@@ -6,6 +6,7 @@
 #include <array>
 #include <cfloat>
 #include <cmath>
+#include <numeric>
 
 namespace headroom::linear {
 
@@ -15,7 +16,8 @@ PivotForecast::PivotForecast(const Rung& rung, Index rows)
       rows_(rows) {}
 
 std::string PivotForecast::take(std::span<const double> pivots) {
-  pivots_.insert(pivots_.end(), pivots.begin(), pivots.end());
+  for (const double pivot : pivots)
+    pivots_.push_back(is_cholesky_ ? pivot : std::log2(std::max(pivot, DBL_MIN)));
   if (pivots_.empty()) return {};
   const std::string sign = is_cholesky_ ? judge_cholesky() : judge_lu();
   return sign.empty() ? sign : fmt::format("dropped after {} columns, since {}", pivots_.size(), sign);
@@ -42,8 +44,9 @@ std::string PivotForecast::judge_lu() const {
   if (seen < kFewestPivots || 2 * seen > rows_) return {};
   const Index quarter = seen / 4;
   std::array<double, 4> bits{};
-  for (Index i = 0; i < 4 * quarter; ++i)
-    bits.at(i / quarter) += std::log2(std::max(pivots_[i], DBL_MIN)) / static_cast<double>(quarter);
+  for (Index i = 0; i < 4; ++i)
+    bits.at(i) =
+        std::reduce(&pivots_[i * quarter], &pivots_[i * quarter] + quarter) / static_cast<double>(quarter);
   // The first quarter also holds the growth that pivoting brings.
   const double before = bits[1] - bits[2];
   const double lately = bits[2] - bits[3];

@@ -24,7 +24,7 @@ class PivotForecast {
   bool is_cholesky_;
   double roundoff_;
   Index rows_;
-  std::vector<double> pivots_;
+  std::vector<double> pivots_;  ///< Of LU, their logarithms.
 };
 
 }  // namespace headroom::linear

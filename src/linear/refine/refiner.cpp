@@ -41,19 +41,65 @@ Block Refiner::prepare(Index columns) {
 Refinement Refiner::run(Factors& factors, const Goal& goal, const std::function<void()>& after_step) {
   Refinement state{.method = goal.method == Refine::kGmres ? Refine::kGmres : Refine::kClassic};
   factors.solve(goal.side, b(), x());
+  // |A||x| is computed only with a residual that may be the last.
+  measure(goal, goal.has_fp64_factors);
+  if (!refine_apart(factors, goal, after_step, state)) refine(factors, goal, after_step, state);
+  return state;
+}
+
+void Refiner::refine(Factors& factors, const Goal& goal, const std::function<void()>& after_step,
+                     Refinement& state) {
   refine_normwise(factors, goal, after_step, state);
-  if (!state.failure.empty() || goal.answers == 0) return state;
+  if (!state.failure.empty() || goal.answers == 0) return;
   if (!norms_[0].componentwise) measure(goal);
   if (goal.componentwise) refine_componentwise(factors, goal, after_step, state);
-  return state;
+}
+
+// FP64 factors get most columns right at once, and a step on all would double the cost.
+bool Refiner::refine_apart(Factors& factors, const Goal& goal, const std::function<void()>& after_step,
+                           Refinement& state) {
+  constexpr Index kFewestColumns = 16;
+  if (!goal.has_fp64_factors || goal.answers < std::max(kFewestColumns, b_.columns)) return false;
+  std::vector<double> picked;
+  for (Index k = 0; k < goal.answers; ++k) {
+    if (excess_[k] > 1 ||
+        (goal.componentwise && !(norms_[k].componentwise->largest <= componentwise_tolerance(goal))))
+      picked.push_back(static_cast<double>(k));
+  }
+  Goal of_some = goal;
+  of_some.answers = std::ssize(picked);
+  if (picked.empty() || 4 * of_some.answers > 3 * goal.answers) return false;
+
+  Refiner some(kernels_, system_);
+  some.prepare(of_some.answers);
+  Array columns(kernels_);
+  columns.assign(picked);
+  for (const auto block : {&Refiner::b, &Refiner::x, &Refiner::residual, &Refiner::unsettled_residual})
+    kernels_.pick_columns((this->*block)(), columns.data(), (some.*block)(), false);
+  for (const double k : picked) {
+    some.norms_.push_back(norms_[static_cast<Index>(k)]);
+    some.excess_.push_back(excess_[static_cast<Index>(k)]);
+  }
+  some.refine(factors, of_some, after_step, state);
+  for (const auto block : {&Refiner::x, &Refiner::residual})
+    kernels_.pick_columns((this->*block)(), columns.data(), (some.*block)(), true);
+  for (Index k = 0; k < of_some.answers; ++k) {
+    norms_[static_cast<Index>(picked[k])] = some.norms_[k];
+    excess_[static_cast<Index>(picked[k])] = some.excess_[k];
+  }
+  return true;
 }
 
 void Refiner::refine_normwise(Factors& factors, const Goal& goal, const std::function<void()>& after_step,
                               Refinement& state) {
-  // |A||x| is computed only with a residual that may be the last.
-  double excess = measure(goal, goal.has_fp64_factors);
+  double excess = std::ranges::max(excess_);
   state.residuals.reserve(kMostClassicSteps + 1);
   state.residuals.push_back(excess * kAim);
+  // One step then serves both rules.
+  if (goal.has_fp64_factors && goal.componentwise && goal.answers == b_.columns && excess * kAim <= 1 &&
+      worst_componentwise_error(goal) > componentwise_tolerance(goal)) {
+    return;
+  }
   bool stalled = false;
   bool hopeless = false;
   int remaining = goal.has_fp64_factors ? 1 : kNever;

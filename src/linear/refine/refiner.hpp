@@ -73,6 +73,11 @@ class Refiner {
   [[nodiscard]] Block unsettled_residual() const { return later_block(b_, 4); }
   [[nodiscard]] Block previous_x() const { return later_block(b_, 5); }
 
+  /// Each starts from a residual that has been measured.
+  void refine(Factors& factors, const Goal& goal, const std::function<void()>& after_step, Refinement& state);
+  /// Refines only the columns that need it, unless that would save little. Returns whether it did.
+  bool refine_apart(Factors& factors, const Goal& goal, const std::function<void()>& after_step,
+                    Refinement& state);
   void refine_normwise(Factors& factors, const Goal& goal, const std::function<void()>& after_step,
                        Refinement& state);
   /// Only the columns whose `excess` is above 1 change.

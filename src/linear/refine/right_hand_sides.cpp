@@ -68,6 +68,9 @@ double RightHandSides::rounding(Index k, bool single) const {
 }
 
 bool RightHandSides::has_lost_range(Side side, Index k) const {
+  // Arithmetic on the resolution is slow, since that is subnormal.
+  constexpr double kFarAboveUnderflow = 0x1p-700;
+  if (refiner_.norms()[k].componentwise->least_size > kFarAboveUnderflow) return false;
   const long double resolution = system_.resolution(side);
   return norms_[k] > 0 && refiner_.norms()[k].componentwise->least_size < resolution / kRoundoff &&
          resolution * system_.unknown_scales(side).largest() / scales_[k] > DBL_MIN;

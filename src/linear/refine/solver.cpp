@@ -13,6 +13,7 @@
 #include "linear/check/acceptance.hpp"
 #include "linear/dense/variants.hpp"
 #include "linear/estimates/conditioning.hpp"
+#include "linear/refine/inverse.hpp"
 #include "linear/refine/pivot_forecast.hpp"
 #include "linear/refine/symmetric.hpp"
 #include "runtime/nvtx/range.hpp"
@@ -20,8 +21,13 @@
 namespace headroom::linear {
 namespace {
 
-// The most right-hand sides refined at once: enough for GEMM at full speed, and small beside A.
-Index widest_block(Index n) { return std::clamp<Index>(n / 128, 64, 512); }
+// The most right-hand sides refined at once: enough for GEMM at full speed, and small beside A. A GPU needs
+// more, and FP64 factors leave the room that GMRES would take.
+Index widest_block(const Evidence& evidence, const Rung& rung) {
+  if (!evidence.tensor_cores) return std::clamp<Index>(evidence.order / 128, 64, 512);
+  if (rung.factor == Factor::kFp64) return std::clamp<Index>((Index{1} << 26) / evidence.order, 512, 8192);
+  return std::clamp<Index>(evidence.order / 64, 64, 512);
+}
 
 constexpr double kFactoringShare = 0.9;
 constexpr int kMostRescalings = 3;
@@ -133,7 +139,7 @@ SolveInfo Solver::solve(AnyView b, AnyOutput x, const SolveCall& call) {
   SolveInfo info{.device = device()};
   Index first = 0;
   do {
-    const Index count = std::min(b.columns - first, widest_block(evidence_.order));
+    const Index count = std::min(b.columns - first, widest_block(evidence_, rung_));
     finished_share_ =
         first_share + (1 - first_share) * static_cast<double>(first) / static_cast<double>(b.columns + 1);
     const Columns columns{side, b.columns_from(first, count), first};
@@ -157,8 +163,6 @@ SolveInfo Solver::solve(AnyView b, AnyOutput x, const SolveCall& call) {
 LogDeterminant Solver::slogdet(const SolveCall& call) {
   const NvtxRange nvtx("solve.slogdet");
   const std::scoped_lock lock(mutex_);
-  if (is_complex() && device().is_gpu())
-    throw InputError("the determinant of a complex matrix needs factors on the CPU");
   const BorrowedStream borrowed(*kernels_, call.stream.value_or(options_.stream), options_.stream);
   reporter_.progress = call.progress;
   if (!determinant_) determinant_ = find_determinant();
@@ -166,6 +170,17 @@ LogDeterminant Solver::slogdet(const SolveCall& call) {
   reporter_.progress = {};
   const bool conjugates = call.conjugated && is_complex();
   return {conjugates ? std::conj(determinant_->sign) : determinant_->sign, determinant_->log_abs};
+}
+
+bool Solver::invert(const AnyOutput& x, const SolveCall& call) {
+  const NvtxRange nvtx("solve.invert");
+  const std::scoped_lock lock(mutex_);
+  if (!scaled_->factors || rung_.factor != Factor::kFp64 || needs_probe_ || is_singular_ || polishes())
+    return false;
+  const BorrowedStream borrowed(*kernels_, call.stream.value_or(options_.stream), options_.stream);
+  const Execution reporter{.progress = call.progress};
+  return linear::invert(*kernels_, scaled_->system, *scaled_->factors, widest_block(evidence_, rung_), x,
+                        [&](double share) { reporter.report(share); });
 }
 
 LogDeterminant Solver::find_determinant() {

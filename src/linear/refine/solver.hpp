@@ -24,6 +24,9 @@ class Solver {
 
   LogDeterminant slogdet(const SolveCall& call);
 
+  /// As `linear::invert`. It also returns false unless the factors are FP64 ones of a regular matrix.
+  bool invert(const AnyOutput& x, const SolveCall& call);
+
   [[nodiscard]] Index order() const { return scaled_->system.order(); }
   [[nodiscard]] bool is_complex() const { return a_->type().is_complex; }
   [[nodiscard]] Device device() const { return kernels_->device(); }

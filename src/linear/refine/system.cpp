@@ -68,16 +68,19 @@ Scales::Scales(Kernels& kernels, std::vector<double> scales)
       largest_(std::ranges::max(on_host_)),
       smallest_(std::ranges::min(on_host_)),
       array_(kernels) {
-  std::vector<double> all = on_host_;
-  all.reserve(3 * on_host_.size());
-  for (const double scale : on_host_) all.push_back(scale / largest_);
-  for (const double scale : on_host_) all.push_back(smallest_ / scale);
+  const std::size_t n = on_host_.size();
+  std::vector<double> all(3 * n);
+  for (std::size_t i = 0; i < n; ++i) {
+    all[i] = on_host_[i];
+    all[n + i] = on_host_[i] / largest_;
+    all[2 * n + i] = smallest_ / on_host_[i];
+  }
   array_.assign(all);
 }
 
 System::System(Kernels& kernels, std::shared_ptr<Coefficients> a, Equilibration equilibration,
                const std::function<void()>& between_passes)
-    : kernels_(kernels), caller_(std::move(a)), scratch_(kernels) {
+    : kernels_(kernels), caller_(std::move(a)), scratch_(kernels), is_unscaled_(equilibration.is_off) {
   const Magnitudes rows = caller_->magnitudes(Side::kPlain, nullptr);
   require_finite(rows);
   require_nonzero(rows.maxima, caller_->type().parts(), "row");
@@ -221,7 +224,7 @@ std::unique_ptr<Factors> System::factor(const Rung& rung, const Report& report) 
   caller_->require_memory(rung.factor);
   if (rung.decomposition == Decomposition::kCholesky)
     return factor_positive_definite(kernels_, *this, rung, report);
-  auto factors = stored().factor(rung, scaling(rung.side), report);
+  auto factors = stored().factor(rung, is_unscaled_ ? Scaling{} : scaling(rung.side), report);
   return rung.side == Side::kPlain ? std::move(factors) : std::make_unique<Transposed>(std::move(factors));
 }
 

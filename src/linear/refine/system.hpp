@@ -105,6 +105,7 @@ class System {
   std::shared_ptr<Coefficients> caller_;
   std::unique_ptr<Coefficients> equilibrated_copy_;
   Array scratch_;
+  bool is_unscaled_;
   std::vector<Scales> scales_;
   std::array<double, 2> norms_{};
   std::array<double, 2> fewest_terms_{};

@@ -1,4 +1,4 @@
-// Small systems, solved whole by one kernel: FP64 LU with partial pivoting, refinement and the check. The
+// Small systems, solved whole on their device: FP64 LU with partial pivoting, refinement and the check. The
 // kernels see real numbers, so a complex matrix is its real form. They accept only what is plainly right, and
 // leave every other system to the driver, which also names what is wrong with it.
 #pragma once
@@ -16,6 +16,7 @@ namespace headroom::linear::small {
 
 inline constexpr int kMostAxes = 6;
 inline constexpr int kMostSteps = 3;
+inline constexpr int kLargestGpuOrder = 2048;
 
 /// With entries between these limits and their reciprocals, no term of a residual underflows.
 inline constexpr double kLargestEntry = 0x1p300;
@@ -112,29 +113,6 @@ class GpuSolver {
   /// It waits for the GPU.
   [[nodiscard]] virtual std::vector<Index> solve(const Job& job, const GpuQueue& queue,
                                                  std::span<Outcome> outcomes) const = 0;
-};
-
-/// How a GPU's threads and shared memory are divided. A thread owns a row.
-struct Teams {
-  static constexpr int kMostThreads = 128;
-  static constexpr int kWarp = 32;
-
-  int size = 0;  ///< The threads of one system.
-  int threads = 0;
-  int row_stride = 0;  ///< It is odd, so that a column lies in different banks.
-  int numbers = 0;     ///< For each system: its factors, solutions and two vectors.
-
-  explicit Teams(const Job& job) : row_stride(job.order | 1) {
-    size = job.order > kWarp ? round_up(job.order, kWarp) : 2;
-    while (size < job.order) size *= 2;
-    threads = size > kWarp ? size : kWarp;
-    numbers = job.order * (row_stride + job.columns + 2) | 1;
-  }
-
-  [[nodiscard]] HEADROOM_HOST_DEVICE int per_block() const { return threads / size; }
-  /// The kernel has a few numbers of its own.
-  static std::size_t most_shared_bytes(const GpuInfo& gpu) { return gpu.shared_bytes_per_block - 64; }
-  [[nodiscard]] std::size_t shared_bytes() const { return sizeof(double) * numbers * per_block(); }
 };
 
 }  // namespace headroom::linear::small

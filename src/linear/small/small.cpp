@@ -20,6 +20,8 @@ namespace {
 
 constexpr Index kLargestCpuOrder = 96;
 constexpr Index kMostUnknowns = 4096;
+constexpr Index kMostGpuSubstitutions = 1 << 28;
+constexpr Index kMostColumns = 1 << 16;
 
 Operand operand_of(const AnyView& first, Axes axes, Axes whole, bool rows_are_parts, bool columns_are_parts) {
   const Index parts = first.type.parts();
@@ -55,17 +57,40 @@ Job job_of(const AnyStack& a, const AnyStack& b, const AnyOutputStack& x) {
 }
 
 bool suits(const Job& job, const Execution& execution) {
+  const Index n = job.order;
   if (execution.device.is_gpu()) {
-    return variants().solves_small_on_gpu && job.order <= Teams::kMostThreads && job.count <= INT_MAX &&
-           Teams(job).shared_bytes() <= Teams::most_shared_bytes(gpu_info(execution.device.index)) &&
-           (job.count > 1 || job.columns <= 8);
+    // One SM pivots a system, and its columns are substituted a few at a time. Beyond these sizes the
+    // driver's tensor cores are quicker than that, on one system or on each in turn.
+    constexpr Index kFewSystems = 4;
+    const Index alone = gpu_info(execution.device.index).has_fast_fp64() ? 1024 : 256;
+    return job.count <= INT_MAX && n <= (job.count < kFewSystems ? alone : kLargestGpuOrder) &&
+           n * n * job.columns <= kMostGpuSubstitutions;
   }
   // A few systems leave most lanes idle, which beats the driver only while its overhead is the larger cost.
   constexpr Index kFewSystems = 4;
   constexpr Index kMostIdleWork = 100'000;
-  const Index n = job.order;
-  return n <= kLargestCpuOrder &&
+  return n <= kLargestCpuOrder && n * job.columns <= kMostUnknowns &&
          (job.count >= kFewSystems || n * n * (n / 3 + 8 * job.columns) <= kMostIdleWork);
+}
+
+/// Copies a stack in host memory as it lies, unless it has gaps. `operand` then refers to the copy.
+DeviceBuffer<std::byte> upload_whole(Operand& operand, const Job& job, int columns, const GpuQueue& queue) {
+  Index lowest = 0;
+  Index highest = operand.row_shift | operand.column_shift;
+  Index entries = highest + 1;
+  const auto span = [&](Index length, Index stride) {
+    (stride < 0 ? lowest : highest) += (length - 1) * stride;
+    entries *= stride == 0 ? 1 : length;
+  };
+  span(job.order >> operand.row_shift, operand.row_stride);
+  span(columns >> operand.column_shift, operand.column_stride);
+  for (int axis = 0; axis < job.axes; ++axis) span(job.lengths.at(axis), operand.strides.at(axis));
+  if (highest - lowest >= entries) return {};
+  const Index bytes = operand.is_single ? sizeof(float) : sizeof(double);
+  DeviceBuffer<std::byte> copy(
+      queue, std::span<const std::byte>(operand.data + lowest * bytes, (highest - lowest + 1) * bytes));
+  operand.data = copy.data() - lowest * bytes;
+  return copy;
 }
 
 /// Matrices in host memory, copied to a GPU one after another and back.
@@ -119,7 +144,10 @@ std::vector<Index> solve_on_gpu(const Job& job, std::array<Device, 3> places, co
   std::optional<Staged> a;
   std::optional<Staged> b;
   std::optional<Staged> x;
-  if (!places[0].is_gpu()) a.emplace(resident.a, job, &Origins::a, job.order, queue).upload();
+  DeviceBuffer<std::byte> whole_a;
+  if (!places[0].is_gpu()) whole_a = upload_whole(resident.a, job, job.order, queue);
+  if (!places[0].is_gpu() && whole_a.size() == 0)
+    a.emplace(resident.a, job, &Origins::a, job.order, queue).upload();
   if (!places[1].is_gpu()) b.emplace(resident.b, job, &Origins::b, job.columns, queue).upload();
   if (!places[2].is_gpu()) x.emplace(resident.x, job, &Origins::x, job.columns, queue);
   std::vector<Index> left = from_module<GpuSolver>().solve(resident, queue, outcomes);
@@ -157,11 +185,11 @@ std::optional<std::vector<Index>> solve(const AnyStack& a, const AnyStack& b, co
                                         const SolveOptions& options, const Execution& execution,
                                         std::span<SolveInfo> infos) {
   const std::array places{a.first.device, b.first.device, x.first.device};
-  const Index unknowns = b.first.rows * b.first.columns * b.first.type.parts();
   if ((options.factor != Factor::kAuto && options.factor != Factor::kFp64) ||
       options.refine == Refine::kGmres || options.accuracy == Accuracy::kFull || options.estimate_error ||
-      !variants().takes_short_cuts || unknowns == 0 || unknowns > kMostUnknowns ||
-      x.axes.size() > kMostAxes || a.first.conjugated || b.first.conjugated || x.first.conjugated ||
+      !variants().takes_short_cuts || b.first.rows == 0 || b.first.rows > kLargestGpuOrder ||
+      b.first.columns == 0 || b.first.columns > kMostColumns || x.axes.size() > kMostAxes ||
+      a.first.conjugated || b.first.conjugated || x.first.conjugated ||
       std::ranges::any_of(places,
                           [&](Device place) { return place.is_gpu() && place != execution.device; })) {
     return std::nullopt;

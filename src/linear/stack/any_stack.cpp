@@ -1,14 +1,12 @@
 // Small systems are solved together. Any other goes through the driver alone: in turn, or on a CPU thread.
 #include "linear/stack/any_stack.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "linear/refine/ladder.hpp"
 #include "linear/small/small.hpp"
+#include "linear/stack/turns.hpp"
 #include "runtime/share_tasks.hpp"
 
 namespace headroom::linear {
@@ -26,40 +24,6 @@ Index require_matching_stacks(const AnyStack& a, const AnyStack& b, const AnyOut
   if (x.first.rows > 0 && x.first.columns > 0 && std::ranges::any_of(x.axes, repeats))
     throw InputError("the solutions share their memory: their stack has a stride of zero");
   return count;
-}
-
-/// Calls job(index, options), and adds the system's name to an error that it throws.
-void run_system(Axes axes, Index index, const auto& options, const auto& job) {
-  if (axes.empty()) return job(index, options);
-  const auto named = [&](const Error& error) {
-    return fmt::format("system {}: {}", index_name(axes, index), error.what());
-  };
-  try {
-    job(index, options);
-  } catch (const SingularError& error) {
-    throw SingularError(named(error));
-  } catch (const NoAnswerError& error) {
-    throw NoAnswerError(named(error));
-  } catch (const InputError& error) {
-    throw InputError(named(error));
-  }
-}
-
-std::vector<Index> every_system(Axes axes) {
-  std::vector<Index> systems(count_matrices(axes));
-  std::iota(systems.begin(), systems.end(), 0);
-  return systems;
-}
-
-/// Calls job(index, options) for each system, with a progress callback that counts it as its share of all.
-void run_in_turn(Axes axes, const std::vector<Index>& systems, auto options, const auto& job) {
-  std::size_t turn = 0;
-  if (options.progress && systems.size() > 1) {
-    options.progress = [&, whole = options.progress](double share) {
-      return whole((static_cast<double>(turn) + share) / static_cast<double>(systems.size()));
-    };
-  }
-  for (; turn < systems.size(); ++turn) run_system(axes, systems[turn], options, job);
 }
 
 /// Small systems on the CPU are quicker with a thread each than with all threads in turn.
@@ -149,6 +113,14 @@ std::vector<LogDeterminant> AnyStackFactorization::slogdets(const SolveCall& cal
   run_in_turn(a_.axes, every_system(a_.axes), call,
               [&](Index i, const SolveCall& own) { all[i] = factors_[i].slogdet(own); });
   return all;
+}
+
+bool AnyStackFactorization::invert(const AnyOutputStack& x, const SolveCall& call) const {
+  bool has_all = count_matrices(x.axes) == std::ssize(factors_);
+  run_in_turn(x.axes, every_system(x.axes), call, [&](Index i, const SolveCall& own) {
+    has_all = has_all && factors_[i].invert(matrix_at(x, x.axes, i), own);
+  });
+  return has_all;
 }
 
 std::vector<SolveInfo> AnyStackFactorization::infos() const {

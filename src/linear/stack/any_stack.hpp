@@ -21,6 +21,8 @@ class AnyStackFactorization {
   void solve_into(const AnyStack& b, const AnyOutputStack& x, const SolveCall& call,
                   std::vector<SolveInfo>* infos) const;
   [[nodiscard]] std::vector<LogDeterminant> slogdets(const SolveCall& call) const;
+  /// As AnyFactorization::invert, for a stack of A's shape.
+  [[nodiscard]] bool invert(const AnyOutputStack& x, const SolveCall& call) const;
   [[nodiscard]] std::vector<SolveInfo> infos() const;
   /// That of the first factors, or automatic for an empty stack.
   [[nodiscard]] Device device() const { return factors_.empty() ? Device() : factors_.front().info().device; }

@@ -55,12 +55,35 @@ def test_slogdet(torch_device):
     assert gradgradcheck(lambda a: headroom.slogdet(a)[1], [a], fast_mode=True)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "complex128"])
+@pytest.mark.parametrize("kind", ["general", "covariance", "scaled"])
+def test_a_determinants_gradient_is_pytorchs(kind, dtype, torch_device):
+    a = operands([(1100, 1100), (1,)], (dtype, dtype), torch_device)[0].detach()
+    scales = 2.0 ** torch.randint(-20, 20, (2, 1100), device=torch_device)
+    a = {
+        "general": a,
+        "covariance": a @ a.mH + 10 * torch.eye(1100).to(a),
+        "scaled": scales[0, :, None] * a * scales[1],
+    }[kind]
+    factors = headroom.factorize(a.requires_grad_(), factor="fp64")
+    assert factors._quick_inverse() is not None
+    (ours,) = torch.autograd.grad(factors.slogdet().logabsdet, a)
+    weights = (scales[0, :, None] * scales[1]).double() if kind == "scaled" else 1
+    expected = torch.linalg.inv(
+        a.detach() / weights if kind == "scaled" else a.detach().to(torch.complex128)
+    ).mH
+    assert (ours * weights - expected).abs().max() <= max(
+        1e-10, torch.finfo(a.dtype).eps
+    ) * expected.abs().max()
+
+
 @pytest.mark.parametrize("ridge", [0.0, 0.5])
 @pytest.mark.parametrize("types", TYPES)
 @pytest.mark.parametrize("shapes", [((9, 3), (9,)), ((3, 9), (3,)), ((2, 5, 4), (5, 2)), ((4, 5), (2, 4, 2))])
-def test_lstsq(shapes, types, ridge):
+def test_lstsq(shapes, types, ridge, torch_device):
+    inputs = operands(shapes, types, torch_device)
     for check in gradcheck, gradgradcheck:
-        assert check(lambda a, b: headroom.lstsq(a, b, ridge=ridge), operands(shapes, types), fast_mode=True)
+        assert check(lambda a, b: headroom.lstsq(a, b, ridge=ridge), inputs, fast_mode=True)
 
 
 def test_an_ill_conditioned_fit_has_pytorchs_gradient():

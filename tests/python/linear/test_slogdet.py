@@ -41,10 +41,6 @@ def assert_as_numpys(found, a):
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "c16"])
 def test_agrees_with_lapack(dtype, device):
-    if device == "gpu" and dtype == "c16":
-        with pytest.raises(headroom.InputError, match="on the CPU"):
-            headroom.slogdet(np.eye(3, dtype=dtype), device=device)
-        return
     for given in matrices(dtype).values():
         a = given.astype(dtype)
         assert_as_numpys(headroom.slogdet(a, device=device), a)

@@ -141,7 +141,7 @@ def test_other_types_agree_with_scipy_within_their_bound(device, dtype):
     a, b = (array.real.astype(dtype) if dtype == "f4" else array.astype(dtype) for array in (a, b))
     exact = scipy.linalg.solve(a.astype("c16"), b.astype("c16"))
     for accuracy in "standard", "full":
-        factor = "fp32" if device == "cpu" else "auto"
+        factor = "fp32" if device == "cpu" else "fp16x3"
         x, info = headroom.solve(a, b, device=device, factor=factor, accuracy=accuracy, return_info=True)
         assert x.dtype == dtype
         assert info.factor != "fp64"

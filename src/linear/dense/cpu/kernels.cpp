@@ -208,6 +208,13 @@ class CpuKernels final : public Kernels {
     });
   }
 
+  void pick_columns(Block whole, const double* columns, Block some, bool comes_back) override {
+    for_columns(some, [&](Index k) {
+      double* own = &whole(0, static_cast<Index>(columns[k]));
+      comes_back ? std::copy_n(&some(0, k), some.rows, own) : std::copy_n(own, some.rows, &some(0, k));
+    });
+  }
+
   void subtract_from(View b, Block y) override {
     for_columns(y, [&](Index k) {
       for (Index i = 0; i < y.rows; ++i) y(i, k) = b(i, k) - y(i, k);

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
 #include <map>
 #include <mutex>
+#include <string_view>
 
 #include "base/forks.hpp"
 
@@ -61,10 +63,35 @@ void check(cusolverStatus_t status, const char* operation) {
       fmt::format("{} failed in cuSOLVER with status {}", operation, static_cast<int>(status)));
 }
 
+SolverParameters make_solver_parameters() {
+  cusolverDnParams_t parameters = nullptr;
+  check(cusolverDnCreateParams(&parameters), "starting cuSOLVER");
+  return SolverParameters(parameters);
+}
+
 Gpu::Gpu(const GpuQueue& queue) : queue_(queue) {
   const cuda::DeviceScope scope(queue.device);
   handles_ = borrow(queue.device);
   bind_handles();
+  choose_fp64_products();
+}
+
+void Gpu::choose_fp64_products() {
+  const char* asked = std::getenv("HEADROOM_EMULATE_FP64");
+  const bool is_forced = asked != nullptr && std::string_view(asked) == "1";
+  if (!is_forced && (asked != nullptr || gpu_info(queue_.device).has_fast_fp64())) return;
+#if CUBLAS_VERSION >= 130100
+  int version = 0;
+  check(cublasGetVersion(blas(), &version), "starting cuBLAS");
+  if (version >= 130100) {
+    check(cublasSetEmulationStrategy(
+              blas(), is_forced ? CUBLAS_EMULATION_STRATEGY_EAGER : CUBLAS_EMULATION_STRATEGY_PERFORMANT),
+          "choosing to emulate FP64");
+    fp64_products_ = CUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT;
+    return;
+  }
+#endif
+  if (is_forced) throw MachineError("HEADROOM_EMULATE_FP64=1 needs cuBLAS 13.1 or newer");
 }
 
 void Gpu::bind_handles() const {

@@ -7,6 +7,7 @@
 
 #include "linear/dense/cuda/factor/factors.hpp"
 #include "linear/dense/cuda/passes.hpp"
+#include "linear/dense/cuda/sizes.hpp"
 #include "linear/dense/cuda/vectors.hpp"
 #include "runtime/cuda/exports.hpp"
 #include "runtime/memory/gpu_buffer.hpp"
@@ -28,10 +29,13 @@ class GpuKernels final : public Kernels {
   void finish() override { gpu_runtime().synchronize(gpu_.queue()); }
 
   void require_memory(const AnyView& a, Factor factor, double other_bytes) override {
-    const Index n = real_rows(a);
-    const double bytes = factor == Factor::kFp64
-                             ? sizeof(double) * static_cast<double>(n) * static_cast<double>(n)
-                             : low_factor_bytes(n, factor);
+    // Asking the driver takes longer than a small solve, which fails soon enough by itself.
+    constexpr double kFewestAskedBytes = 256 << 20;
+    const double bytes =
+        factor == Factor::kFp64 && a.type.is_complex
+            ? sizeof(Complex<double>) * static_cast<double>(a.rows) * static_cast<double>(a.rows)
+            : blocked_factor_bytes(a, factor);
+    if (bytes + other_bytes < kFewestAskedBytes) return;
     require_gpu_memory(device().index, bytes + other_bytes,
                        fmt::format("a solve with {} factors of order {}", to_string(factor), a.rows));
   }
@@ -67,6 +71,10 @@ class GpuKernels final : public Kernels {
 
   void drop_below(const double* limits, Block x) override { launch(gpu::drop_below, limits, x); }
 
+  void pick_columns(Block whole, const double* columns, Block some, bool comes_back) override {
+    launch(gpu::pick_columns, whole, columns, some, comes_back);
+  }
+
   void subtract_from(View b, Block y) override { launch(gpu::subtract_from, b, y); }
 
   void combine(Block first, int count, const double* coefficients, Block x) override {
@@ -94,11 +102,17 @@ class GpuKernels final : public Kernels {
     }
     const bool plain = is_column_major(a);
     const double one = 1;
-    const double zero = 0;
-    check(cublasDgemm_64(gpu_.blas(), plain ? CUBLAS_OP_N : CUBLAS_OP_T, CUBLAS_OP_N, y.rows, y.columns,
-                         a.columns, &one, a.as<double>().data, plain ? a.column_stride : a.row_stride, x.data,
-                         x.rows, &zero, y.data, y.column_stride),
-          "a residual");
+    // cuBLAS sums each entry in one chain. After one large term, its rounding would be as large as the
+    // tolerance.
+    const Index deepest = std::max<Index>(round_up(a.columns / 8, 64), 256);
+    for (Index first = 0; first < a.columns; first += deepest) {
+      const double earlier = first == 0 ? 0 : 1;
+      check(cublasDgemm_64(gpu_.blas(), plain ? CUBLAS_OP_N : CUBLAS_OP_T, CUBLAS_OP_N, y.rows, y.columns,
+                           std::min(deepest, a.columns - first), &one, &a.as<double>()(0, first),
+                           plain ? a.column_stride : a.row_stride, &x(first, 0), x.rows, &earlier, y.data,
+                           y.column_stride),
+            "a residual");
+    }
   }
 
   void multiply_with_sizes(const AnyView& a, View x, Block y, Block sizes) override {
@@ -110,6 +124,11 @@ class GpuKernels final : public Kernels {
     }
   }
 
+  bool bound_sizes(const AnyView& a, View x, Block sizes) override {
+    const auto scope = enter();
+    return gpu::bound_sizes(gpu_, a, x, sizes);
+  }
+
   void multiply_doubled(const AnyView& a, View x, Block y) override {
     const auto scope = enter();
     gpu::multiply_doubled(gpu_.stream(), a, x, y, pass_scratch(real_rows(a)));
@@ -118,8 +137,10 @@ class GpuKernels final : public Kernels {
   std::unique_ptr<Factors> factor(const ScaledView& a, Decomposition decomposition, Factor precision,
                                   const Report& report) override {
     const auto scope = enter();
-    return precision == Factor::kFp64 ? factor_fp64(gpu_, a, report)
-                                      : factor_low(gpu_, a, decomposition, precision, report);
+    // A matrix without scales is the last resort for small entries, which wants LAPACK's own arithmetic.
+    if (precision == Factor::kFp64 && (a.matrix.type.is_complex || a.row_scales == nullptr))
+      return factor_with_cusolver(gpu_, a, report);
+    return factor_blocked(gpu_, a, decomposition, precision, report);
   }
 
  private:

@@ -1,6 +1,6 @@
 // Row-wise reductions of a matrix, such as GEMV and row norms, in blocks of 256 threads. In a row-major
-// matrix a warp owns four rows. In a column-major one a thread owns one row of one of 32 strips of columns,
-// and a second launch merges the strips in order, so the result is the same on every run.
+// matrix a warp or a block owns four rows. In a column-major one a thread owns one row of one of 32 strips of
+// columns, and a second launch merges the strips in order, so the result is the same on every run.
 #include "linear/dense/cuda/passes.hpp"
 
 #include "base/host_device.hpp"
@@ -13,8 +13,9 @@ namespace {
 
 constexpr int kThreads = 256;
 using device::kWarpSize;
-constexpr int kRowsPerWarp = 4;
-constexpr int kRowsPerBlock = kRowsPerWarp * kThreads / kWarpSize;
+constexpr int kWarps = kThreads / kWarpSize;
+constexpr int kTeamRows = 4;
+constexpr Index kShortestSharedRow = 2048;
 
 struct Outputs {
   double* first;
@@ -111,27 +112,35 @@ __device__ double read(const Form& a, Index i, Index j, Index /*offset*/) {
   return a(i, j);
 }
 
+/// A team is one warp, or for long rows the whole block.
 template <class Entries, class Op, class Out>
-__global__ void __launch_bounds__(kThreads) reduce_row_major(Entries a, Op op, Out outputs) {
-  const int warp_lane = static_cast<int>(threadIdx.x) % kWarpSize;
-  const Index top = Index{blockIdx.x} * kRowsPerBlock + Index{threadIdx.x / kWarpSize} * kRowsPerWarp;
-  Index rows[kRowsPerWarp];
-  typename Op::State states[kRowsPerWarp] = {};
+__global__ void __launch_bounds__(kThreads) reduce_row_major(Entries a, Op op, Out outputs, int team) {
+  __shared__ typename Op::State of_warps[kWarps][kTeamRows];
+  const int member = static_cast<int>(threadIdx.x) % team;
+  const Index top = (Index{blockIdx.x} * (kThreads / team) + threadIdx.x / team) * kTeamRows;
+  Index rows[kTeamRows];
+  typename Op::State states[kTeamRows] = {};
 #pragma unroll
-  for (int r = 0; r < kRowsPerWarp; ++r) rows[r] = std::min(top + r, a.rows - 1);
+  for (int r = 0; r < kTeamRows; ++r) rows[r] = std::min(top + r, a.rows - 1);
 #pragma unroll 4
-  for (int j = warp_lane; j < a.columns; j += kWarpSize) {
+  for (int j = member; j < a.columns; j += team) {
     const double2 operand = op.operand(j);
 #pragma unroll
-    for (int r = 0; r < kRowsPerWarp; ++r)
+    for (int r = 0; r < kTeamRows; ++r)
       states[r] = Op::add(states[r], read(a, rows[r], j, rows[r] * a.row_stride + j), operand);
   }
 #pragma unroll
-  for (int r = 0; r < kRowsPerWarp; ++r) {
+  for (int r = 0; r < kTeamRows; ++r) {
     for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
       states[r] = Op::merge(states[r], shuffle_xor(states[r], distance));
-    if (warp_lane == 0 && top + r < a.rows) outputs.store(top + r, states[r]);
+    if (device::lane_id() == 0) of_warps[device::warp_id()][r] = states[r];
   }
+  __syncthreads();
+  if (member >= kTeamRows || top + member >= a.rows) return;
+  typename Op::State state{};
+  for (int warp = 0; warp < team / kWarpSize; ++warp)
+    state = Op::merge(state, of_warps[device::warp_id() + warp][member]);
+  outputs.store(top + member, state);
 }
 
 template <class Entries, class Op>
@@ -172,7 +181,9 @@ void reduce_entries(cudaStream_t stream, Entries a, bool by_columns, Op op, Out 
     reduce_column_major<<<dim3(blocks, kPassStrips), kThreads, 0, stream>>>(a, op, strips);
     merge_strips<Op><<<blocks, kThreads, 0, stream>>>(strips, a.rows, outputs);
   } else {
-    reduce_row_major<<<ceil_div(a.rows, kRowsPerBlock), kThreads, 0, stream>>>(a, op, outputs);
+    const int team = a.columns < kShortestSharedRow ? kWarpSize : kThreads;
+    reduce_row_major<<<ceil_div(a.rows, kTeamRows * kThreads / team), kThreads, 0, stream>>>(a, op, outputs,
+                                                                                             team);
   }
   cuda::check_launch("a pass over the matrix");
 }

@@ -13,6 +13,6 @@ constexpr Index substitution_scratch_size(Index order) { return 2 * kSubstitutio
 
 /// Solves L U x = b for kSubstitutionWidth packed columns, and returns x, which lies in the scratch.
 template <class T>
-const T* substitute(cudaStream_t stream, Rows<T> lu, const T* inverses, const T* b, T* scratch);
+T* substitute(cudaStream_t stream, Rows<T> lu, const T* inverses, const T* b, T* scratch);
 
 }  // namespace headroom::linear::gpu

@@ -5,6 +5,7 @@
 #include <cub/block/block_reduce.cuh>
 
 #include "linear/dense/cuda/convert.cuh"
+#include "linear/dense/cuda/scalar.hpp"
 #include "linear/scaling.hpp"
 
 namespace headroom::linear::gpu {
@@ -24,6 +25,25 @@ struct ApplyScales {
   __device__ double operator()(double entry, Index i, Index j) const {
     return kAnyRange ? scaled(entry, weight_at(rows, i), weight_at(columns, j))
                      : entry * weight_at(rows, i) * weight_at(columns, j);
+  }
+};
+
+/// The caller's complex numbers need only be aligned as their parts are.
+template <class Part>
+struct ComplexEntries : MatrixView<const Part> {
+  __device__ Complex<Part> operator()(Index i, Index j) const {
+    const Part* parts = this->data + i * this->row_stride * 2 + j * this->column_stride * 2;
+    return {parts[0], parts[1]};
+  }
+};
+
+template <class To>
+struct ApplyComplexScales {
+  ApplyScales<sizeof(To) == sizeof(double)> apply;
+  double sign;
+  __device__ Complex<To> operator()(auto entry, Index i, Index j) const {
+    return {static_cast<To>(apply(entry.re, 2 * i, 2 * j)),
+            static_cast<To>(sign * apply(entry.im, 2 * i, 2 * j))};
   }
 };
 
@@ -118,6 +138,11 @@ __global__ void __launch_bounds__(kColumnThreads)
   for (Index i = threadIdx.x; i < n; i += kColumnThreads) vector[i] *= inverse;
 }
 
+__global__ void __launch_bounds__(kColumnThreads) lengths_kernel(View x, double* lengths) {
+  const double squares = dot(&x(0, blockIdx.x), &x(0, blockIdx.x), x.rows);
+  if (threadIdx.x == 0) lengths[blockIdx.x] = sqrt(squares);
+}
+
 __device__ Index own_row() { return Index{blockIdx.x} * kEntryThreads + threadIdx.x; }
 
 dim3 entry_grid(View x) {
@@ -126,6 +151,13 @@ dim3 entry_grid(View x) {
 
 __global__ void subtract_from_kernel(View b, Block y) {
   if (const Index i = own_row(); i < y.rows) y(i, blockIdx.y) = b(i, blockIdx.y) - y(i, blockIdx.y);
+}
+
+__global__ void pick_columns_kernel(Block whole, const double* columns, Block some, bool comes_back) {
+  const Index i = own_row();
+  if (i >= some.rows) return;
+  double& own = whole(i, static_cast<Index>(columns[blockIdx.y]));
+  comes_back ? own = some(i, blockIdx.y) : some(i, blockIdx.y) = own;
 }
 
 __global__ void drop_below_kernel(const double* limits, Block x) {
@@ -156,6 +188,16 @@ void scale(cudaStream_t stream, const ScaledView& from, MatrixView<float> to) {
   visit_real_form(from.matrix, [&](auto a) { convert(stream, a, to, apply); });
 }
 
+template <class To>
+void scale(cudaStream_t stream, const ScaledView& from, MatrixView<Complex<To>> to) {
+  const AnyView& a = from.matrix;
+  const ApplyComplexScales<To> apply{{from.row_scales, from.column_scales}, a.conjugated ? -1.0 : 1.0};
+  a.type.is_single ? convert(stream, ComplexEntries<float>{a.as<float>()}, to, apply)
+                   : convert(stream, ComplexEntries<double>{a.as<double>()}, to, apply);
+}
+template void scale(cudaStream_t, const ScaledView&, MatrixView<Complex<float>>);
+template void scale(cudaStream_t, const ScaledView&, MatrixView<Complex<double>>);
+
 void convert_real(cudaStream_t stream, const AnyView& from, const AnyOutput& to, double sign) {
   from.visit_real([&](auto source) {
     to.visit_real([&](auto target) { convert(stream, source, target, Signed{sign}); });
@@ -167,10 +209,18 @@ void copy(cudaStream_t stream, MatrixView<const T> from, MatrixView<T> to) {
   convert(stream, from, to, Unchanged());
 }
 template void copy(cudaStream_t, MatrixView<const float>, MatrixView<float>);
+template void copy(cudaStream_t, MatrixView<const double>, MatrixView<double>);
+template void copy(cudaStream_t, MatrixView<const Complex<float>>, MatrixView<Complex<float>>);
+template void copy(cudaStream_t, MatrixView<const Complex<double>>, MatrixView<Complex<double>>);
 
 void max_norms(cudaStream_t stream, View x, bool complex, const double* weights, double* norms) {
   const auto kernel = complex ? max_norms_kernel<true> : max_norms_kernel<false>;
   kernel<<<x.columns, kColumnThreads, 0, stream>>>(x, weights, norms);
+  cuda::check_launch("measuring vectors");
+}
+
+void lengths(cudaStream_t stream, View x, double* lengths) {
+  lengths_kernel<<<x.columns, kColumnThreads, 0, stream>>>(x, lengths);
   cuda::check_launch("measuring vectors");
 }
 
@@ -186,6 +236,11 @@ void componentwise_errors(cudaStream_t stream, const ComponentwiseRows& rows, Co
 void drop_below(cudaStream_t stream, const double* limits, Block x) {
   drop_below_kernel<<<entry_grid(x), kEntryThreads, 0, stream>>>(limits, x);
   cuda::check_launch("dropping noise");
+}
+
+void pick_columns(cudaStream_t stream, Block whole, const double* columns, Block some, bool comes_back) {
+  pick_columns_kernel<<<entry_grid(some), kEntryThreads, 0, stream>>>(whole, columns, some, comes_back);
+  cuda::check_launch("picking columns");
 }
 
 void subtract_from(cudaStream_t stream, View b, Block y) {

@@ -1,9 +1,8 @@
 // Right-looking LU without pivoting of one 128 x 128 tile, in the registers of one block. Its 16 x 16 threads
 // own the rows and columns cyclically, 8 x 8 entries each. Only the pivot's row and column go through shared
-// memory, and in a symmetric tile they are the same.
+// memory, and in a Hermitian tile one is the conjugate of the other.
 #include "linear/dense/cuda/factor/diagonal_tile.hpp"
 
-#include "linear/dense/cuda/convert.cuh"
 #include "linear/dense/cuda/scalar.cuh"
 #include "runtime/cuda/calls.hpp"
 
@@ -15,7 +14,7 @@ constexpr int kEach = kTile / kSide;
 constexpr int kThreads = kSide * kSide;
 
 template <bool kSymmetric, class T>
-__global__ void __launch_bounds__(kThreads) factor_tile_kernel(Rows<T> tile, int* failed) {
+__global__ void __launch_bounds__(kThreads) factor_tile_kernel(Rows<T> tile) {
   // Double-buffered, so that a step needs one barrier.
   __shared__ T pivot_rows[2][kTile];
   __shared__ T pivot_columns[2][kTile];
@@ -37,44 +36,34 @@ __global__ void __launch_bounds__(kThreads) factor_tile_kernel(Rows<T> tile, int
         if (!kSymmetric && column == k % kSide) l[row + i * kSide] = entries[i][group];
       }
       __syncthreads();
-      const T inverse = reciprocal(u[k]);
+      const T inverse = kSymmetric ? T(reciprocal(real_part(u[k]))) : reciprocal(u[k]);
+      const auto multiplier_of = [&](int i) { return (kSymmetric ? conjugate(l[i]) : l[i]) * inverse; };
       if (const int j = static_cast<int>(threadIdx.x); j >= k && j < kTile) {
         tile(k, j) = u[j];
-        if (j > k) tile(j, k) = l[j] * inverse;
-        if (kSymmetric && j == k && !(u[k] > 0)) *failed = 1;
+        if (j > k) tile(j, k) = multiplier_of(j);
       }
 #pragma unroll
       for (int r = group; r < kEach; ++r) {
-        const T multiplier = l[row + r * kSide] * inverse;
+        const T multiplier = multiplier_of(row + r * kSide);
 #pragma unroll
         for (int c = kSymmetric ? r : group; c < kEach; ++c)
-          entries[r][c] = fma(-multiplier, u[column + c * kSide], entries[r][c]);
+          entries[r][c] = multiply_add(-multiplier, u[column + c * kSide], entries[r][c]);
       }
     }
   }
 }
 
-template <class T>
-struct DivideByPivot {
-  Rows<T> tile;
-  __device__ T operator()(T entry, Index /*i*/, Index j) const { return entry / tile(j, j); }
-};
-
 }  // namespace
 
 template <class T>
-void factor_diagonal_tile(cudaStream_t stream, Rows<T> tile, int* failed) {
-  const auto kernel = failed != nullptr ? factor_tile_kernel<true, T> : factor_tile_kernel<false, T>;
-  kernel<<<1, kThreads, 0, stream>>>(tile, failed);
+void factor_diagonal_tile(cudaStream_t stream, Rows<T> tile, bool symmetric) {
+  const auto kernel = symmetric ? factor_tile_kernel<true, T> : factor_tile_kernel<false, T>;
+  kernel<<<1, kThreads, 0, stream>>>(tile);
   cuda::check_launch("factoring a diagonal tile");
 }
 
-template <class T>
-void mirror_to_lower(cudaStream_t stream, Rows<T> tile, Rows<T> upper, Rows<T> lower) {
-  convert(stream, transposed(upper), lower, DivideByPivot<T>{tile});
-}
-
-template void factor_diagonal_tile(cudaStream_t, Rows<float>, int*);
-template void mirror_to_lower(cudaStream_t, Rows<float>, Rows<float>, Rows<float>);
+template void factor_diagonal_tile(cudaStream_t, Rows<float>, bool);
+template void factor_diagonal_tile(cudaStream_t, Rows<double>, bool);
+template void factor_diagonal_tile(cudaStream_t, Rows<ComplexFloat>, bool);
 
 }  // namespace headroom::linear::gpu

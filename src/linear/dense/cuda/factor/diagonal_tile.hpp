@@ -7,13 +7,8 @@
 
 namespace headroom::linear::gpu {
 
-/// With `failed`, the tile is symmetric: only its upper triangle is read, and a pivot that is not positive
-/// sets the flag.
+/// Of a symmetric or Hermitian tile, only the upper triangle is read.
 template <class T>
-void factor_diagonal_tile(cudaStream_t stream, Rows<T> tile, int* failed);
-
-/// In a symmetric matrix, the columns of L under a tile are the rows of U beside it, divided by their pivots.
-template <class T>
-void mirror_to_lower(cudaStream_t stream, Rows<T> tile, Rows<T> upper, Rows<T> lower);
+void factor_diagonal_tile(cudaStream_t stream, Rows<T> tile, bool symmetric);
 
 }  // namespace headroom::linear::gpu

@@ -6,7 +6,7 @@
 #include "linear/dense/cuda/factor/gemm.hpp"
 #include "linear/dense/cuda/factor/strip.hpp"
 #include "linear/dense/cuda/factor/swaps.hpp"
-#include "linear/dense/cuda/factor/triangle.hpp"
+#include "linear/dense/cuda/factor/trsm.hpp"
 #include "linear/dense/cuda/vectors.hpp"
 #include "linear/dense/variants.hpp"
 
@@ -19,7 +19,7 @@ class Elimination {
   Elimination(const Gpu& gpu, const Gemm<T>& gemm)
       : gpu_(gpu),
         gemm_(gemm),
-        cluster_blocks_(std::min(strip_cluster_blocks<T>(gpu.queue()), variants().most_cluster_blocks)) {
+        cluster_blocks_(std::min(strip_cluster_blocks(gpu.queue()), variants().most_cluster_blocks)) {
     prepare_triangle_kernels<T>();
   }
 
@@ -30,11 +30,11 @@ class Elimination {
     factor_columns(panel, 0, panel.columns, origins);
   }
 
-  /// Makes the swaps in the columns after a panel, and solves for their part of U. Returns the trailing
-  /// update.
-  [[nodiscard]] Update<T> apply_panel(Rows<T> panel, const int* origins, Rows<T> columns) {
+  /// Makes the swaps in columns after a panel, solves for their part of U, and updates the rest of them.
+  void apply_panel(Rows<T> panel, const int* origins, Rows<T> columns) {
+    if (columns.columns == 0) return;
     permute_rows(gpu_.stream(), columns, origins, panel.columns, gemm_.scratch());
-    return solve_top(panel, columns);
+    gemm_.subtract(solve_top(panel, columns));
   }
 
   /// Makes only the swaps, in the finished columns and in the row numbers.
@@ -59,8 +59,8 @@ class Elimination {
   }
 
   void factor_tile(Rows<T> panel, int first, int* origins) {
-    const StripShape shape =
-        strip_shape(std::max(panel.rows - first, variants().least_strip_rows), cluster_blocks_);
+    const Index rows = std::max(panel.rows - first, variants().least_strip_rows);
+    const StripShape shape = strip_shape(rows, cluster_blocks_, sizeof(T));
     if (shape.columns == 0) return factor_tile_with_cusolver(panel, first, origins);
     for (int column = first; column < first + kTile; column += shape.columns) {
       factor_strip(gpu_.queue(), cluster_blocks_, shape, panel, column, origins);
@@ -68,15 +68,15 @@ class Elimination {
   }
 
   void factor_tile_with_cusolver(Rows<T> panel, int first, int* origins) {
-    constexpr auto kGetrf = pick<T>(cusolverDnSgetrf, cusolverDnDgetrf, nullptr, nullptr);
-    constexpr auto kGetrfWorkSize =
-        pick<T>(cusolverDnSgetrf_bufferSize, cusolverDnDgetrf_bufferSize, nullptr, nullptr);
+    constexpr auto kGetrf = pick_routine<T>(cusolverDnSgetrf, cusolverDnDgetrf, cusolverDnCgetrf, nullptr);
+    constexpr auto kGetrfWorkSize = pick_routine<T>(cusolverDnSgetrf_bufferSize, cusolverDnDgetrf_bufferSize,
+                                                    cusolverDnCgetrf_bufferSize, nullptr);
     const Rows<T> rows = rows_from(panel, first);
     const Rows<T> tile = columns_of(rows, first, kTile);
     const auto by_columns = column_major(gemm_.scratch(), tile.rows, kTile);
     const auto height = static_cast<int>(tile.rows);
     int work_size = 0;
-    check(kGetrfWorkSize(gpu_.solver(), height, kTile, by_columns.data, height, &work_size),
+    check(kGetrfWorkSize(gpu_.solver(), height, kTile, for_blas(by_columns.data), height, &work_size),
           "sizing a panel");
     if (std::cmp_greater(work_size, cusolver_work_.size()))
       cusolver_work_ = DeviceBuffer<T>(gpu_.queue(), work_size);
@@ -84,8 +84,8 @@ class Elimination {
 
     int* pivots = cusolver_pivots_.data();
     copy<T>(gpu_.stream(), tile, by_columns);
-    check(kGetrf(gpu_.solver(), height, kTile, by_columns.data, height, cusolver_work_.data(), pivots,
-                 pivots + kTile),
+    check(kGetrf(gpu_.solver(), height, kTile, for_blas(by_columns.data), height,
+                 for_blas(cusolver_work_.data()), pivots, pivots + kTile),
           "factoring a panel");
     copy<T>(gpu_.stream(), by_columns, tile);
     swap_beside_tile(gpu_.stream(), rows, first, pivots, origins + first);
@@ -93,15 +93,9 @@ class Elimination {
 
   [[nodiscard]] Update<T> solve_top(Rows<T> factored, Rows<T> columns) {
     const Index width = factored.columns;
-    solve_lower(top_rows(factored, width), top_rows(columns, width));
+    solve_triangle(gpu_, top_rows(factored, width), Triangle::kLower, top_rows(columns, width),
+                   [&](const Update<T>& update) { gemm_.subtract(update); });
     return {rows_from(factored, width), top_rows(columns, width), rows_from(columns, width)};
-  }
-
-  void solve_lower(Rows<T> lower, Rows<T> x) {
-    if (lower.rows == kTile) return solve_tile(gpu_.stream(), lower, x);
-    const Index half = left_half(lower.rows);
-    gemm_.subtract(solve_top(columns_of(lower, 0, half), x));
-    solve_lower(part(lower, half, half, lower.rows - half, lower.rows - half), rows_from(x, half));
   }
 
   const Gpu& gpu_;

@@ -42,19 +42,55 @@ Matmul make_fp8_matmul(std::int32_t sm_count, const float* first_scale, const fl
   return matmul;
 }
 
-void subtract_unpacked(const Gpu& gpu, Rows<float> l, Rows<float> u, Rows<float> c,
-                       cublasComputeType_t compute) {
-  const float alpha = -1;
-  const float beta = 1;
-  check(cublasGemmEx_64(gpu.blas(), CUBLAS_OP_N, CUBLAS_OP_N, c.columns, c.rows, l.columns, &alpha, u.data,
-                        CUDA_R_32F, u.row_stride, l.data, CUDA_R_32F, l.row_stride, &beta, c.data, CUDA_R_32F,
-                        c.row_stride, compute, CUBLAS_GEMM_DEFAULT),
-        "an update");
+template <class T>
+struct Types {
+  cudaDataType operands;
+  cublasComputeType_t compute;
+  T alpha = -1;
+};
+
+/// c += alpha l u in the window. The operands are row-major, in entries of type Operand.
+template <class Operand, class T>
+void multiply(const Gpu& gpu, Rows<Operand> l, Rows<Operand> u, Rows<T> c, const Window& window,
+              Index column_step, Types<T> types) {
+  constexpr cudaDataType kSums = pick_routine<T>(CUDA_R_32F, CUDA_R_64F, CUDA_C_32F, 0);
+  const T one = 1;
+  const Operand* left = &l(window.row, 0);
+  const Operand* right = &u(0, window.column);
+  T* sums = &c(window.row, window.column);
+  check(
+      window.count == 1
+          ? cublasGemmEx_64(gpu.blas(), CUBLAS_OP_N, CUBLAS_OP_N, window.columns, window.rows, l.columns,
+                            &types.alpha, right, types.operands, u.row_stride, left, types.operands,
+                            l.row_stride, &one, sums, kSums, c.row_stride, types.compute, CUBLAS_GEMM_DEFAULT)
+          : cublasGemmStridedBatchedEx_64(
+                gpu.blas(), CUBLAS_OP_N, CUBLAS_OP_N, window.columns, window.rows, l.columns, &types.alpha,
+                right, types.operands, u.row_stride, column_step, left, types.operands, l.row_stride,
+                window.step * l.row_stride, &one, sums, kSums, c.row_stride,
+                window.step * c.row_stride + column_step, window.count, types.compute, CUBLAS_GEMM_DEFAULT),
+      "an update");
+}
+
+GemmRoom room_of_real_form(GemmRoom room) { return {.l = 2 * room.l, .u = 4 * room.u}; }
+
+Rows<float> parts_of(Rows<Complex<float>> rows) {
+  return {
+      reinterpret_cast<float*>(rows.data), rows.rows, 2 * rows.columns, 2 * rows.row_stride, 1, rows.device};
 }
 
 Index packed_depth(Factor factor, Rows<float> l) { return l.columns * (factor == Factor::kFp16x3 ? 3 : 1); }
 
 }  // namespace
+
+template <class T>
+void subtract_plainly(const Gpu& gpu, const Update<T>& update) {
+  const Types<T> types{pick_routine<T>(CUDA_R_32F, CUDA_R_64F, CUDA_C_32F, 0),
+                       std::is_same_v<T, double> ? gpu.fp64_products() : CUBLAS_COMPUTE_32F};
+  multiply(gpu, update.l, update.u, update.c, update.whole(), 0, types);
+}
+template void subtract_plainly(const Gpu&, const Update<float>&);
+template void subtract_plainly(const Gpu&, const Update<double>&);
+template void subtract_plainly(const Gpu&, const Update<Complex<float>>&);
 
 std::size_t Gemm<float>::bytes(Factor factor, GemmRoom room) {
   return (room.l + room.u) * (factor == Factor::kFp16x3 ? 6 : 2);
@@ -81,7 +117,7 @@ Factor Gemm<float>::precision_of(const Update<float>& update) const {
 
 void Gemm<float>::subtract(const Update<float>& update) const {
   pack(update);
-  subtract_packed(gpu_, update, 0, update.c.columns);
+  subtract_packed(update, update.whole());
 }
 
 void Gemm<float>::pack(const Update<float>& update) const {
@@ -101,64 +137,102 @@ void Gemm<float>::pack(const Update<float>& update) const {
   pack_halves(gpu_.stream(), u, {factor_, kUpperScale, u.columns, u.rows * u.columns, 1}, packed_u());
 }
 
-void Gemm<float>::subtract_packed(const Gpu& gpu, const Update<float>& update, Index first,
-                                  Index count) const {
-  if (count == 0) return;
+void Gemm<float>::subtract_packed(const Update<float>& update, const Window& window,
+                                  Index column_step) const {
+  const auto& [l, u, c] = update;
   const Factor precision = precision_of(update);
   if (precision == Factor::kFp32 || precision == Factor::kTf32) {
-    return subtract_unpacked(gpu, update.l, columns_of(update.u, first, count),
-                             columns_of(update.c, first, count),
-                             precision == Factor::kFp32 ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_32F_FAST_TF32);
+    const auto compute = precision == Factor::kFp32 ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_32F_FAST_TF32;
+    return multiply(gpu_, l, u, c, window, column_step, {CUDA_R_32F, compute});
   }
-  if (precision == Factor::kFp8) return subtract_fp8(gpu, update, first, count);
-  sums_in_fp16_ ? subtract_with_fp16_sums(gpu, update, first, count)
-                : subtract_halves(gpu, update, first, count);
-}
-
-void Gemm<float>::subtract_halves(const Gpu& gpu, const Update<float>& update, Index first,
-                                  Index count) const {
-  const auto& [l, u, c] = update;
-  const Index depth = packed_depth(factor_, l);
-  const cudaDataType type = factor_ == Factor::kBf16 ? CUDA_R_16BF : CUDA_R_16F;
-  const float alpha = -1 / (kLowerScale * kUpperScale);
-  const float beta = 1;
-  check(cublasGemmEx_64(gpu.blas(), CUBLAS_OP_N, CUBLAS_OP_N, count, c.rows, depth, &alpha,
-                        packed_u() + first * sizeof(__half), type, u.columns, packed_l(), type, depth, &beta,
-                        c.data + first, CUDA_R_32F, c.row_stride, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-        "an update");
+  if (precision != Factor::kFp8 && !sums_in_fp16_) {
+    const Index depth = packed_depth(factor_, l);
+    return multiply(gpu_, row_major(reinterpret_cast<__half*>(packed_l()), l.rows, depth),
+                    row_major(reinterpret_cast<__half*>(packed_u()), depth, u.columns), c, window,
+                    column_step,
+                    {factor_ == Factor::kBf16 ? CUDA_R_16BF : CUDA_R_16F, CUBLAS_COMPUTE_32F,
+                     -1 / (kLowerScale * kUpperScale)});
+  }
+  for (Index i = 0; i < window.count; ++i) {
+    const Window block{window.row + i * window.step, window.column + i * column_step, window.rows,
+                       window.columns};
+    sums_in_fp16_ ? subtract_with_fp16_sums(update, block) : subtract_fp8(update, block);
+  }
 }
 
 // cuBLAS sums in FP16 only into an FP16 matrix.
-void Gemm<float>::subtract_with_fp16_sums(const Gpu& gpu, const Update<float>& update, Index first,
-                                          Index count) const {
+void Gemm<float>::subtract_with_fp16_sums(const Update<float>& update, const Window& block) const {
   const auto& [l, u, c] = update;
-  const DeviceBuffer<__half> sums(gpu.queue(), c.rows * count);
+  const DeviceBuffer<__half> sums(gpu_.queue(), block.rows * block.columns);
   const __half one = __float2half(1);
   const __half zero = __float2half(0);
-  check(cublasGemmEx_64(gpu.blas(), CUBLAS_OP_N, CUBLAS_OP_N, count, c.rows, l.columns, &one,
-                        packed_u() + first * sizeof(__half), CUDA_R_16F, u.columns, packed_l(), CUDA_R_16F,
-                        l.columns, &zero, sums.data(), CUDA_R_16F, count, CUBLAS_COMPUTE_16F,
-                        CUBLAS_GEMM_DEFAULT),
+  check(cublasGemmEx_64(gpu_.blas(), CUBLAS_OP_N, CUBLAS_OP_N, block.columns, block.rows, l.columns, &one,
+                        packed_u() + block.column * sizeof(__half), CUDA_R_16F, u.columns,
+                        packed_l() + block.row * l.columns * sizeof(__half), CUDA_R_16F, l.columns, &zero,
+                        sums.data(), CUDA_R_16F, block.columns, CUBLAS_COMPUTE_16F, CUBLAS_GEMM_DEFAULT),
         "an update");
-  add_halves(gpu.stream(), sums.data(), -1 / kUpperScale, columns_of(c, first, count));
+  add_halves(gpu_.stream(), sums.data(), -1 / kUpperScale,
+             part(c, block.row, block.column, block.rows, block.columns));
 }
 
-void Gemm<float>::subtract_fp8(const Gpu& gpu, const Update<float>& update, Index first, Index count) const {
+void Gemm<float>::subtract_fp8(const Update<float>& update, const Window& block) const {
   const auto& [l, u, c] = update;
   const Matmul matmul =
-      make_fp8_matmul(gpu.queue().sm_count, fp8_scales_.data(), fp8_scales_.data() + kScaleStride);
-  const Layout u_layout = make_layout(CUDA_R_8F_E4M3, u.rows, count, u.rows);
-  const Layout l_layout = make_layout(CUDA_R_8F_E4M3, l.columns, l.rows, l.columns);
-  const Layout c_layout = make_layout(CUDA_R_32F, count, c.rows, c.row_stride);
+      make_fp8_matmul(gpu_.queue().sm_count, fp8_scales_.data(), fp8_scales_.data() + kScaleStride);
+  const Layout u_layout = make_layout(CUDA_R_8F_E4M3, u.rows, block.columns, u.rows);
+  const Layout l_layout = make_layout(CUDA_R_8F_E4M3, l.columns, block.rows, l.columns);
+  const Layout c_layout = make_layout(CUDA_R_32F, block.columns, block.rows, c.row_stride);
   const float alpha = -1;
   const float beta = 1;
+  float* sums = &c(block.row, block.column);
   // A cuBLAS handle is a cuBLASLt handle too. The operands fill half their room, and the rest is work space.
   const std::size_t spare = l_bytes_ / 2;
-  check(cublasLtMatmul(reinterpret_cast<cublasLtHandle_t>(gpu.blas()), matmul.get(), &alpha,
-                       packed_u() + first * u.rows, u_layout.get(), packed_l(), l_layout.get(), &beta,
-                       c.data + first, c_layout.get(), c.data + first, c_layout.get(), nullptr,
-                       packed_l() + spare, spare, gpu.stream()),
+  check(cublasLtMatmul(reinterpret_cast<cublasLtHandle_t>(gpu_.blas()), matmul.get(), &alpha,
+                       packed_u() + block.column * u.rows, u_layout.get(), packed_l() + block.row * l.columns,
+                       l_layout.get(), &beta, sums, c_layout.get(), sums, c_layout.get(), nullptr,
+                       packed_l() + spare, spare, gpu_.stream()),
         "an FP8 update");
+}
+
+Gemm<Complex<float>>::Gemm(const Gpu& gpu, Factor factor, GemmRoom room)
+    : gpu_(gpu),
+      real_(gpu, factor, room_of_real_form(room)),
+      blocks_of_u_(gpu.queue(), room_of_real_form(room).u) {}
+
+std::size_t Gemm<Complex<float>>::bytes(Factor factor, GemmRoom room) {
+  return Gemm<float>::bytes(factor, room_of_real_form(room)) + room_of_real_form(room).u * sizeof(float);
+}
+
+Update<float> Gemm<Complex<float>>::real_form_of(const Update<T>& update) const {
+  return {parts_of(update.l), row_major(blocks_of_u_.data(), 2 * update.u.rows, 2 * update.u.columns),
+          parts_of(update.c)};
+}
+
+void Gemm<Complex<float>>::subtract(const Update<T>& update) const {
+  pack(update);
+  subtract_packed(update, update.whole());
+}
+
+void Gemm<Complex<float>>::pack(const Update<T>& update) const {
+  const Update<float> real = real_form_of(update);
+  expand_complex(gpu_.stream(), parts_of(update.u), real.u);
+  real_.pack(real);
+}
+
+void Gemm<Complex<float>>::subtract_packed(const Update<T>& update, const Window& window) const {
+  Window of_parts = window;
+  of_parts.column *= 2;
+  of_parts.columns *= 2;
+  real_.subtract_packed(real_form_of(update), of_parts, 2 * window.step);
+}
+
+Gemm<double>::Gemm(const Gpu& gpu, Factor /*factor*/, GemmRoom room)
+    : gpu_(gpu), scratch_(gpu.queue(), room.l) {}
+
+void Gemm<double>::subtract(const Update<double>& update) const { subtract_packed(update, update.whole()); }
+
+void Gemm<double>::subtract_packed(const Update<double>& update, const Window& window) const {
+  multiply(gpu_, update.l, update.u, update.c, window, window.step, {CUDA_R_64F, gpu_.fp64_products()});
 }
 
 }  // namespace headroom::linear::gpu

@@ -1,17 +1,19 @@
-// Look-ahead of depth one. Pivoting is bound by latency and needs few SMs. So the next panel is updated
-// first, and is factored while the rest of the update runs in a lane that leaves one cluster's SMs free. A
-// stream of low priority would not do: once started, the update would hold those SMs until it ends. The panel
-// is not confined to them, so its own GEMMs spread over the whole GPU once the lane is done.
+// Look-ahead of depth one. A panel is bound by latency and needs few SMs. So the next panel is updated first,
+// and is factored while the rest of the update runs in a lane that leaves one cluster's SMs free. A stream of
+// low priority would not do: once started, the update would hold those SMs until it ends. The panel is not
+// confined to them, so its own GEMMs spread over the whole GPU once the lane is done.
 #pragma once
 
 #include <array>
-#include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "base/forks.hpp"
 #include "headroom/lane.hpp"
-#include "linear/dense/cuda/factor/elimination.hpp"
+#include "linear/dense/cuda/factor/gemm.hpp"
+#include "linear/dense/cuda/factor/strip.hpp"
+#include "linear/dense/variants.hpp"
 
 namespace headroom::linear::gpu {
 
@@ -21,54 +23,46 @@ inline RecursiveProcessMutex& look_ahead_mutex(int device) {
   return mutexes.at(device % mutexes.size());
 }
 
+/// The two take turns for a small matrix, inside a caller's lane, and without clusters or green contexts.
 template <class T>
 class LookAhead {
  public:
-  /// Null for a small matrix, inside a caller's lane, and without clusters or green contexts.
-  static std::unique_ptr<LookAhead> open(const Gpu& gpu, Factor factor, Index n) {
-    const GpuQueue& queue = gpu.queue();
-    if (n < variants().smallest_look_ahead_order || !has_strip_kernels(queue.device) ||
-        queue.sm_count != gpu_info(queue.device).sm_count) {
-      return nullptr;
-    }
-    std::vector<Lane> lanes;
-    try {
-      lanes = split_lanes({{.sms = kClusterSms}, {}},
-                          {.device = Device::gpu(queue.device), .split = Split::kLargeClusters});
-    } catch (const MachineError&) {
-      return nullptr;
-    }
-    return std::make_unique<LookAhead>(gpu, factor, n, lanes.back());
+  /// The rooms are for the GEMMs of an update, and for those that the next panel needs.
+  LookAhead(const Gpu& gpu, Factor factor, Index n, GemmRoom update_room, GemmRoom panel_room) : gpu_(gpu) {
+    if (n >= variants().smallest_look_ahead_order) open_lane();
+    update_gemm_.emplace(update_gpu(), factor, update_room);
+    if (is_open()) panel_gemm_.emplace(gpu, factor, panel_room);
   }
 
-  /// The memory that a look-ahead takes, if it opens.
-  static std::size_t bytes(Factor factor, Index n) { return Gemm<T>::bytes(factor, panel_room(n)); }
+  [[nodiscard]] bool is_open() const { return lane_gpu_.has_value(); }
+  [[nodiscard]] const Gpu& update_gpu() const { return is_open() ? *lane_gpu_ : gpu_; }
+  [[nodiscard]] const Gemm<T>& update_gemm() const { return *update_gemm_; }
+  [[nodiscard]] const Gemm<T>& panel_gemm() const { return is_open() ? *panel_gemm_ : *update_gemm_; }
 
-  LookAhead(const Gpu& gpu, Factor factor, Index n, Lane lane)
-      : lock_(look_ahead_mutex(gpu.queue().device)),
-        gpu_(gpu),
-        lane_(std::move(lane)),
-        lane_gpu_(gpu_queue(gpu.queue().device, lane_.stream())),
-        panel_gemm_(gpu, factor, panel_room(n)),
-        panel_(gpu, panel_gemm_) {}
-
-  /// Does the update, and factors the panel in its first `width` columns.
-  void update_and_factor(const Gemm<T>& gemm, const Update<T>& update, Index width, int* origins) {
-    gemm.pack(update);
-    gemm.subtract_packed(gpu_, update, 0, width);
-    order_streams(gpu_, lane_gpu_);
-    gemm.subtract_packed(lane_gpu_, update, width, update.c.columns - width);
-    panel_.factor_panel(columns_of(update.c, 0, width), origins);
-    order_streams(lane_gpu_, gpu_);
+  /// Both follow all earlier work, and precede any later. The first queues its work on `update_gpu`.
+  void overlap(const auto& update_rest, const auto& factor_panel) {
+    if (is_open()) order_streams(gpu_, *lane_gpu_);
+    update_rest();
+    factor_panel();
+    if (is_open()) order_streams(*lane_gpu_, gpu_);
   }
 
  private:
   static constexpr int kClusterSms = 16;
 
-  // A panel's deepest GEMM is that of its left half.
-  static GemmRoom panel_room(Index n) {
-    const Index half = left_half(panel_width(n));
-    return {.l = n * half, .u = half * half};
+  void open_lane() {
+    const GpuQueue& queue = gpu_.queue();
+    if (!has_strip_kernels(queue.device) || queue.sm_count != gpu_info(queue.device).sm_count) return;
+    try {
+      lane_ = split_lanes({{.sms = kClusterSms}, {}},
+                          {.device = Device::gpu(queue.device), .split = Split::kLargeClusters})
+                  .back();
+    } catch (const MachineError&) {
+      return;
+    }
+    lock_ = std::unique_lock(look_ahead_mutex(queue.device));
+    lane_gpu_.emplace(gpu_queue(queue.device, lane_.stream()));
+    event_ = cuda::make_event();
   }
 
   void order_streams(const Gpu& earlier, const Gpu& later) const {
@@ -79,10 +73,10 @@ class LookAhead {
   std::unique_lock<RecursiveProcessMutex> lock_;
   const Gpu& gpu_;
   Lane lane_;
-  Gpu lane_gpu_;
-  Gemm<T> panel_gemm_;
-  Elimination<T> panel_;
-  cuda::Event event_ = cuda::make_event();
+  std::optional<Gpu> lane_gpu_;  ///< Its end waits for the lane, so an error frees nothing that is in use.
+  std::optional<Gemm<T>> update_gemm_;
+  std::optional<Gemm<T>> panel_gemm_;
+  cuda::Event event_;
 };
 
 }  // namespace headroom::linear::gpu

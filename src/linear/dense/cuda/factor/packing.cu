@@ -67,6 +67,13 @@ __global__ void __launch_bounds__(kThreads)
          fmaf(scale, __low2float(halves.second), sum.z), fmaf(scale, __high2float(halves.second), sum.w)};
 }
 
+__global__ void __launch_bounds__(kThreads) expand_complex_kernel(Rows<float> parts, Rows<float> to) {
+  const auto [row, column] = own_vector(parts);
+  const float4 pair = *reinterpret_cast<const float4*>(&parts(row, column));
+  *reinterpret_cast<float4*>(&to(2 * row, column)) = pair;
+  *reinterpret_cast<float4*>(&to(2 * row + 1, column)) = {-pair.y, pair.x, -pair.w, pair.z};
+}
+
 // Floats that are not negative order as their bits do.
 __global__ void __launch_bounds__(kThreads) fp8_scale_kernel(Rows<float> from, float* scale) {
   const auto [row, column] = own_vector(from);
@@ -89,6 +96,11 @@ struct ToFp8 {
 
 void pack_halves(cudaStream_t stream, Rows<float> from, const Packing& packing, void* to) {
   pack_halves_kernel<<<vector_blocks(from), kThreads, 0, stream>>>(from, packing, static_cast<__half*>(to));
+  cuda::check_launch("packing an operand");
+}
+
+void expand_complex(cudaStream_t stream, Rows<float> parts, Rows<float> to) {
+  expand_complex_kernel<<<vector_blocks(parts), kThreads, 0, stream>>>(parts, to);
   cuda::check_launch("packing an operand");
 }
 

@@ -20,6 +20,9 @@ struct Packing {
 
 void pack_halves(cudaStream_t stream, Rows<float> from, const Packing& packing, void* to);
 
+/// Each entry p + iq, given as its parts in turn, becomes the block [p q; -q p].
+void expand_complex(cudaStream_t stream, Rows<float> parts, Rows<float> to);
+
 /// to += scale * from, which is FP16 and has no gaps.
 void add_halves(cudaStream_t stream, const void* from, float scale, Rows<float> to);
 

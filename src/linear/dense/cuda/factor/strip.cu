@@ -62,7 +62,9 @@ __device__ void swap_origins(int* origins, RowMove move) {
 template <class T, int kColumns>
 __device__ void solve_pivot_rows(StripShared<T, kColumns>& shared, Rows<T> rows, int first) {
   for (int i = static_cast<int>(threadIdx.x); i < kColumns * kColumns; i += kStripThreads) {
-    shared.tail.lower[i / kColumns][i % kColumns] = __ldcg(&rows(i / kColumns, first + i % kColumns));
+    using Bits = std::conditional_t<sizeof(T) == sizeof(float), float, float2>;
+    reinterpret_cast<Bits&>(shared.tail.lower[i / kColumns][i % kColumns]) =
+        __ldcg(reinterpret_cast<const Bits*>(&rows(i / kColumns, first + i % kColumns)));
   }
   __syncthreads();
   const int column = first % kTile + kColumns + static_cast<int>(threadIdx.x);
@@ -72,7 +74,7 @@ __device__ void solve_pivot_rows(StripShared<T, kColumns>& shared, Rows<T> rows,
   for (int i = 0; i < kColumns; ++i) {
     x[i] = reinterpret_cast<const T*>(shared.tail.pivot_rows[i])[column];
 #pragma unroll
-    for (int k = 0; k < i; ++k) x[i] = fma(-shared.tail.lower[i][k], x[k], x[i]);
+    for (int k = 0; k < i; ++k) x[i] = multiply_add(-shared.tail.lower[i][k], x[k], x[i]);
     rows(i, first / kTile * kTile + column) = x[i];
   }
 }
@@ -116,57 +118,57 @@ __global__ void __launch_bounds__(kStripThreads, 1) strip_kernel(Rows<T> rows, i
 }
 
 constexpr int kUpdateThreads = 256;
-constexpr int kUpdateRowsEach = 8;
-constexpr int kUpdateRows = kUpdateRowsEach * kUpdateThreads / kWarpSize;
+constexpr int kUpdateVectors = 8;
+constexpr int kUpdateRowsEach = 4;
+constexpr int kUpdateRowStep = kUpdateThreads / kUpdateVectors;
+constexpr int kUpdateRows = kUpdateRowsEach * kUpdateRowStep;
 
-// The rank-kColumns update of the rest of the tile. `rows` start at the strip's diagonal; a warp owns eight
-// of them, and a warp lane four columns.
+// The rank-kColumns update of the rest of the tile. `rows` start at the strip's diagonal. A block takes 128
+// rows of 32 columns, and a thread four rows of four.
 template <class T, int kColumns>
-__global__ void __launch_bounds__(kUpdateThreads) update_tile_kernel(Rows<T> rows) {
+__global__ void __launch_bounds__(kUpdateThreads, 2) update_tile_kernel(Rows<T> rows) {
   constexpr int kVectors = kColumns / 4;
-  __shared__ Vec4<T> upper[kColumns][kTileVectors];
-  __shared__ Vec4<T> lower[kUpdateRows][kVectors];
-  const int warp = static_cast<int>(threadIdx.x) / kWarpSize;
-  const int warp_lane = static_cast<int>(threadIdx.x) % kWarpSize;
-  const Index top = kColumns + Index{blockIdx.x} * kUpdateRows;
-  const Index own = top + warp * kUpdateRowsEach;
-  const bool active = 4 * (kVectors + warp_lane) < rows.columns;
+  __shared__ Vec4<T> upper[kColumns][kUpdateVectors];
+  __shared__ Vec4<T> lower[kUpdateRows][kVectors + 1];
+  const auto thread = static_cast<int>(threadIdx.x);
+  const int own_row = thread / kUpdateVectors;
+  const int vector = kVectors + static_cast<int>(blockIdx.x) * kUpdateVectors + thread % kUpdateVectors;
+  const Index top = kColumns + Index{blockIdx.y} * kUpdateRows;
+  const bool active = 4 * vector < rows.columns;
+  const auto row_of = [&](int r) { return top + own_row + r * kUpdateRowStep; };
   Vec4<T> sums[kUpdateRowsEach];
 #pragma unroll
-  for (int r = 0; r < kUpdateRowsEach; ++r) {
-    sums[r] = active && own + r < rows.rows ? vector_at(rows, own + r, kVectors + warp_lane) : Vec4<T>{};
-  }
-#pragma unroll
-  for (int step = 0; step < kColumns * kWarpSize / kUpdateThreads; ++step) {
-    const int k = warp + step * kUpdateThreads / kWarpSize;
-    upper[k][warp_lane] = active ? vector_at(rows, k, kVectors + warp_lane) : Vec4<T>{};
-  }
+  for (int r = 0; r < kUpdateRowsEach; ++r)
+    sums[r] = active && row_of(r) < rows.rows ? vector_at(rows, row_of(r), vector) : Vec4<T>{};
+  if (own_row < kColumns)
+    upper[own_row][thread % kUpdateVectors] = active ? vector_at(rows, own_row, vector) : Vec4<T>{};
 #pragma unroll
   for (int step = 0; step < ceil_div(kUpdateRows * kVectors, kUpdateThreads); ++step) {
-    const int i = static_cast<int>(threadIdx.x) + step * kUpdateThreads;
+    const int i = thread + step * kUpdateThreads;
     if (i >= kUpdateRows * kVectors) break;
     lower[i / kVectors][i % kVectors] =
         top + i / kVectors < rows.rows ? vector_at(rows, top + i / kVectors, i % kVectors) : Vec4<T>{};
   }
   __syncthreads();
-#pragma unroll 8
+#pragma unroll 4
   for (int k = 0; k < kColumns; ++k) {
-    const Vec4<T> u = upper[k][warp_lane];
+    const Vec4<T> u = upper[k][thread % kUpdateVectors];
 #pragma unroll
     for (int r = 0; r < kUpdateRowsEach; ++r) {
-      const T l = -reinterpret_cast<const T*>(lower[warp * kUpdateRowsEach + r])[k];
-      sums[r] = {fma(l, u.x, sums[r].x), fma(l, u.y, sums[r].y), fma(l, u.z, sums[r].z),
-                 fma(l, u.w, sums[r].w)};
+      const T l = -reinterpret_cast<const T*>(lower[own_row + r * kUpdateRowStep])[k];
+      sums[r] = {multiply_add(l, u.x, sums[r].x), multiply_add(l, u.y, sums[r].y),
+                 multiply_add(l, u.z, sums[r].z), multiply_add(l, u.w, sums[r].w)};
     }
   }
 #pragma unroll
   for (int r = 0; r < kUpdateRowsEach; ++r) {
-    if (active && own + r < rows.rows) vector_at(rows, own + r, kVectors + warp_lane) = sums[r];
+    if (active && row_of(r) < rows.rows) vector_at(rows, row_of(r), vector) = sums[r];
   }
 }
 
-template <class T, int kRowsEach, int kColumns>
+template <class T, int kRowsEach>
 struct Variant {
+  static constexpr int kColumns = strip_columns(kRowsEach, sizeof(T));
   static constexpr auto kKernel = strip_kernel<T, kRowsEach, kColumns>;
   static constexpr int kSharedBytes = sizeof(StripShared<T, kColumns>);
 
@@ -177,32 +179,38 @@ struct Variant {
     return {blocks, kStripThreads, kSharedBytes, cuda::stream_of(queue), &cluster, 1};
   }
 
-  static bool prepare(const GpuQueue& queue, int blocks) {
+  static void prepare() {
     cuda::check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes),
                 "preparing the panel");
     cuda::check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
                 "preparing the panel");
+  }
+
+  static bool fits(const GpuQueue& queue, int blocks) {
+    prepare();
     cudaLaunchAttribute cluster{};
     const auto launch = configuration(queue, blocks, cluster);
     int clusters = 0;
     // The query may answer for the whole GPU, so only an empty launch shows whether a lane has room.
-    const bool fits = cudaOccupancyMaxActiveClusters(&clusters, kKernel, &launch) == cudaSuccess &&
-                      clusters > 0 &&
-                      cudaLaunchKernelEx(&launch, kKernel, Rows<T>{}, 0, nullptr) == cudaSuccess;
+    const bool has_room = cudaOccupancyMaxActiveClusters(&clusters, kKernel, &launch) == cudaSuccess &&
+                          clusters > 0 &&
+                          cudaLaunchKernelEx(&launch, kKernel, Rows<T>{}, 0, nullptr) == cudaSuccess;
     cudaGetLastError();
-    return fits;
+    return has_room;
   }
 
   static void launch(const GpuQueue& queue, int blocks, Rows<T> panel, int first, int* origins) {
     const Rows<T> rows = part(panel, first, 0, panel.rows - first, panel.columns);
+    prepare();
     cudaLaunchAttribute cluster{};
     const auto launch = configuration(queue, blocks, cluster);
     cuda::check(cudaLaunchKernelEx(&launch, kKernel, rows, first, origins + first), "pivoting");
     const int width = kTile - first % kTile;
     if (width == kColumns) return;
+    const dim3 grid(ceil_div(width - kColumns, 4 * kUpdateVectors),
+                    ceil_div(rows.rows - kColumns, kUpdateRows));
     update_tile_kernel<T, kColumns>
-        <<<ceil_div(rows.rows - kColumns, kUpdateRows), kUpdateThreads, 0, launch.stream>>>(
-            columns_of(rows, first, width));
+        <<<grid, kUpdateThreads, 0, launch.stream>>>(columns_of(rows, first, width));
     cuda::check_launch("updating the panel");
   }
 };
@@ -219,15 +227,11 @@ bool has_strip_kernels(int device) {
   return has_body;
 }
 
-template <class T>
+// Every variant fills an SM, so one speaks for all.
 int strip_cluster_blocks(const GpuQueue& queue) {
   if (!has_strip_kernels(queue.device)) return 0;
   for (int blocks = kMostClusterBlocks; blocks >= 2; blocks /= 2) {
-    if (blocks <= queue.sm_count && Variant<T, 1, 32>::prepare(queue, blocks) &&
-        Variant<T, 2, 32>::prepare(queue, blocks) && Variant<T, 4, 16>::prepare(queue, blocks) &&
-        Variant<T, 8, 8>::prepare(queue, blocks)) {
-      return blocks;
-    }
+    if (blocks <= queue.sm_count && Variant<double, 1>::fits(queue, blocks)) return blocks;
   }
   return 0;
 }
@@ -237,17 +241,18 @@ void factor_strip(const GpuQueue& queue, int cluster_blocks, StripShape shape, R
                   int* origins) {
   switch (shape.rows_each) {
     case 1:
-      return Variant<T, 1, 32>::launch(queue, cluster_blocks, panel, first, origins);
+      return Variant<T, 1>::launch(queue, cluster_blocks, panel, first, origins);
     case 2:
-      return Variant<T, 2, 32>::launch(queue, cluster_blocks, panel, first, origins);
+      return Variant<T, 2>::launch(queue, cluster_blocks, panel, first, origins);
     case 4:
-      return Variant<T, 4, 16>::launch(queue, cluster_blocks, panel, first, origins);
+      return Variant<T, 4>::launch(queue, cluster_blocks, panel, first, origins);
     default:
-      return Variant<T, 8, 8>::launch(queue, cluster_blocks, panel, first, origins);
+      return Variant<T, 8>::launch(queue, cluster_blocks, panel, first, origins);
   }
 }
 
-template int strip_cluster_blocks<float>(const GpuQueue&);
 template void factor_strip(const GpuQueue&, int, StripShape, Rows<float>, int, int*);
+template void factor_strip(const GpuQueue&, int, StripShape, Rows<double>, int, int*);
+template void factor_strip(const GpuQueue&, int, StripShape, Rows<ComplexFloat>, int, int*);
 
 }  // namespace headroom::linear::gpu

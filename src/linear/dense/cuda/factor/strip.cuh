@@ -1,5 +1,5 @@
 // Unblocked LU with partial pivoting (LAPACK's GETF2) of a tall strip, in the registers of one cluster. The
-// cluster has up to 16 blocks of 512 threads, and a thread owns 1, 2, 4 or 8 whole rows of 32, 32, 16 or 8
+// cluster has up to 16 blocks of 512 threads, and a thread owns 1, 2, 4 or 8 whole rows of up to 32
 // columns. Rows do not move while the strip is factored: each carries the position that it would have, and is
 // stored there at the end.
 //
@@ -21,14 +21,14 @@ static_assert(kStripWarps >= kMostClusterBlocks, "warp i writes to block i");
 
 template <class T, int kColumns>
 struct PivotCandidate {
-  static_assert(sizeof(T) == 4,
-                "the key is 32 bits, a message is one vector, and 64 entries fill the registers");
   static constexpr int kVectors = kColumns / 4;
   Vec4<T> vectors[kVectors];
   unsigned key;  ///< Orders as the magnitude does, and is 0 when there is no candidate.
   int position;
   int padding[2];
 };
+
+constexpr int kMessageWords = sizeof(float4) / sizeof(float);
 
 template <class T, int kColumns>
 struct StripShared {
@@ -54,6 +54,10 @@ class Strip {
   __device__ Strip(StripShared<T, kColumns>& shared, Rows<T> rows) : shared_(shared), rows_(rows) {}
 
   __device__ void load() {
+    if (is_idle_) {
+      if (warp_lane_ < 2) shared_.from_warps[warp_lane_][warp_].key = 0;
+      return;
+    }
     Vec4<T> vectors[kRowsEach][kVectors];
 #pragma unroll
     for (int r = 0; r < kRowsEach; ++r) {
@@ -82,9 +86,10 @@ class Strip {
   __device__ void eliminate(int column) {
     if (threadIdx.x == 0)
       shared_.barriers[column % 2].arrive_expect_tx(gridDim.x * sizeof(PivotCandidate<T, kColumns>));
-    propose_from_warp(column);
+    if (!is_idle_) propose_from_warp(column);
     __syncthreads();
-    propose_from_block(column);
+    if (warp_ < gridDim.x) propose_from_block(column);
+    if (is_idle_) return;
     shared_.barriers[column % 2].wait(column / 2 % 2, device::ptx::scope_cluster);
     const PivotCandidate<T, kColumns>& pivot =
         best_of(shared_.from_blocks[column % 2], static_cast<int>(gridDim.x));
@@ -93,6 +98,7 @@ class Strip {
   }
 
   __device__ void store() {
+    if (is_idle_) return;
 #pragma unroll
     for (int r = 0; r < kRowsEach; ++r) {
       write_row(r, shared_.stage[warp_][warp_lane_]);
@@ -146,7 +152,7 @@ class Strip {
     int best_row = 0;
 #pragma unroll
     for (int r = 0; r < kRowsEach; ++r) {
-      const unsigned key = positions_[r] >= column ? (__float_as_uint(values_[r][0]) & 0x7fffffffU) + 1 : 0;
+      const unsigned key = positions_[r] >= column ? pivot_key(values_[r][0]) + 1 : 0;
       if (key > best_key) best_row = r;
       best_key = max(best_key, key);
     }
@@ -163,14 +169,17 @@ class Strip {
 
   __device__ void propose_from_block(int column) {
     const PivotCandidate<T, kColumns>& best = best_of(shared_.from_warps[column % 2], kStripWarps);
-    if (warp_ >= gridDim.x || warp_lane_ > kVectors) return;
-    Vec4<T> vector = reinterpret_cast<const Vec4<T>*>(&best)[warp_lane_];
+    constexpr int kWords = sizeof(T) / sizeof(float);
+    constexpr int kRowMessages = kColumns * kWords / kMessageWords;
+    if (warp_lane_ > kRowMessages) return;
+    float4 vector = reinterpret_cast<const float4*>(&best)[warp_lane_];
     // Registers that have rotated past the end hold multipliers, which the update must leave alone.
-    const int live = warp_lane_ < kVectors ? kColumns - column - 4 * warp_lane_ : 4;
+    const int live =
+        warp_lane_ < kRowMessages ? (kColumns - column) * kWords - kMessageWords * warp_lane_ : kMessageWords;
     vector = {live > 0 ? vector.x : 0, live > 1 ? vector.y : 0, live > 2 ? vector.z : 0,
               live > 3 ? vector.w : 0};
     const auto* place =
-        reinterpret_cast<const Vec4<T>*>(&shared_.from_blocks[column % 2][blockIdx.x]) + warp_lane_;
+        reinterpret_cast<const float4*>(&shared_.from_blocks[column % 2][blockIdx.x]) + warp_lane_;
     device::st_async(warp_, place, vector, shared_.barriers[column % 2]);
   }
 
@@ -184,10 +193,10 @@ class Strip {
     for (int r = 0; r < kRowsEach; ++r) {
       positions_[r] = swapped(positions_[r], column, pivot_position);
       const bool below = positions_[r] > column;
-      const T multiplier = below ? values_[r][0] * inverse : 0;
+      const T multiplier = below ? values_[r][0] * inverse : T{};
       const T finished = below ? multiplier : values_[r][0];
 #pragma unroll
-      for (int k = 1; k < kColumns; ++k) values_[r][k - 1] = fma(-multiplier, u[k], values_[r][k]);
+      for (int k = 1; k < kColumns; ++k) values_[r][k - 1] = multiply_add(-multiplier, u[k], values_[r][k]);
       values_[r][kColumns - 1] = finished;
     }
   }
@@ -196,6 +205,8 @@ class Strip {
   Rows<T> rows_;
   int warp_ = static_cast<int>(threadIdx.x) / kWarpSize;
   int warp_lane_ = static_cast<int>(threadIdx.x) % kWarpSize;
+  /// A warp without rows only passes on its block's candidate. The first always follows the pivots.
+  bool is_idle_ = warp_ > 0 && (warp_ * gridDim.x + blockIdx.x) * kWarpSize >= rows_.rows;
   T values_[kRowsEach][kColumns] = {};
   int positions_[kRowsEach] = {};  ///< -1 past the last row.
 };

@@ -10,7 +10,6 @@ namespace headroom::linear::gpu {
 bool has_strip_kernels(int device);
 
 /// The blocks in the largest cluster that the queue can run, or 0.
-template <class T>
 int strip_cluster_blocks(const GpuQueue& queue);
 
 /// Eliminates the strip that starts at (first, first) of a panel. The row swaps reach the whole panel and

@@ -5,6 +5,7 @@
 #include <cuda_runtime.h>
 
 #include "linear/dense/blocking.hpp"
+#include "runtime/gpu_runtime.hpp"
 
 namespace headroom::linear::gpu {
 
@@ -22,12 +23,18 @@ void permute_order(cudaStream_t stream, int* order, const int* origins, Index wi
 template <class T>
 void swap_beside_tile(cudaStream_t stream, Rows<T> rows, int first, const int* pivots, int* origins);
 
-/// to(i, k) = from(order[i], k), and zero in the padding. A null order is the identity.
+/// to(i, k) = from(order[i], k), and zero in the padding. A null order is the identity. A complex entry
+/// takes two rows of `from`.
 template <class T>
-void gather_rows(cudaStream_t stream, View from, const int* order, MatrixView<T> to);
+void gather_rows(cudaStream_t stream, View from, const int* order, MatrixView<T> to, bool conjugates = false);
+
+/// Of rows without gaps. It waits for the queue.
+template <class T>
+Index leading_zero_rows(const GpuQueue& queue, Rows<T> rows);
 
 /// to(order[i], k) = from(i, k), apart from the padding.
 template <class T>
-void scatter_rows(cudaStream_t stream, MatrixView<T> from, const int* order, Block to);
+void scatter_rows(cudaStream_t stream, MatrixView<T> from, const int* order, Block to,
+                  bool conjugates = false);
 
 }  // namespace headroom::linear::gpu

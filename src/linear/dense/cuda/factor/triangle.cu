@@ -1,6 +1,7 @@
-// TRSM and TRTRI for one 128 x 128 tile, by forward substitution. The triangle sits in shared memory, and a
-// block takes 64 columns of the right-hand side. A warp owns eight of them and a warp lane four of their
-// rows, so a finished row reaches the others by a shuffle, with no barrier.
+// TRSM and TRTRI for one 128 x 128 tile, by forward substitution in groups of eight rows. The triangle sits
+// in shared memory, and a block takes one or two right-hand sides for each warp lane. Warp w owns groups w
+// and w
+// + 8. In each of 16 stages one warp solves a group and publishes it, and the others subtract it from theirs.
 #include "linear/dense/cuda/factor/triangle.hpp"
 
 #include "device/warp.cuh"
@@ -11,185 +12,261 @@ namespace headroom::linear::gpu {
 namespace {
 
 using device::kWarpSize;
-constexpr int kThreads = 256;
-constexpr int kRowsEach = kTile / kWarpSize;
-constexpr int kColumnsEach = 8;
-constexpr int kBlockColumns = kColumnsEach * kThreads / kWarpSize;
+using device::lane_id;
+using device::warp_id;
 
-// Zero on and above the diagonal. The spare column keeps the warp lanes' rows in different banks.
-template <class T>
-using Triangle = T[kTile][kTile + 1];
-template <class T>
-using Columns = T[kRowsEach][kColumnsEach];
+constexpr int kGroup = 8;
+constexpr int kGroups = kTile / kGroup;
+constexpr int kWarps = kGroups / 2;
+constexpr int kThreads = kWarps * kWarpSize;
+static_assert(kTriangleColumns == kWarpSize);
+
+/// How a triangle of the tile is read as a lower one.
+enum class Reading : std::uint8_t { kLower, kUpperBackwards, kUpperTransposed };
 
 template <class T>
-__device__ Triangle<T>& shared_triangle() {
-  extern __shared__ float memory[];
-  return *reinterpret_cast<Triangle<T>*>(memory);
+struct Shared {
+  /// The 8 x 8 squares on and below the diagonal, each by columns. So FP64 fits every card.
+  alignas(16) T squares[kGroups * (kGroups + 1) / 2][kGroup][kGroup];
+  T known[3][kGroup][2][kWarpSize];
+  T inverse_diagonal[kTile];
+
+  __device__ T (&square(int row_group, int column_group))
+      [kGroup][kGroup] { return squares[row_group * (row_group + 1) / 2 + column_group]; }
+};
+
+template <class T, int kEach>
+using Columns = T[2][kGroup][kEach];
+
+template <class T>
+__device__ Shared<T>& shared_memory() {
+  extern __shared__ float4 memory[];
+  return *reinterpret_cast<Shared<T>*>(memory);
 }
 
-__device__ int own_row(int r) { return r * kWarpSize + static_cast<int>(threadIdx.x) % kWarpSize; }
-__device__ Index own_column() {
-  return Index{blockIdx.x} * kBlockColumns + threadIdx.x / kWarpSize * kColumnsEach;
+__device__ int own_row(int half, int i) { return (half * kWarps + warp_id()) * kGroup + i; }
+template <int kEach>
+__device__ Index own_column(int c) {
+  return (Index{blockIdx.x} * kEach + c) * kTriangleColumns + lane_id();
+}
+__device__ int place_of(Reading reading, int i) {
+  return reading == Reading::kUpperBackwards ? kTile - 1 - i : i;
 }
 
-// All loads are issued before the first is used, since one after another they take longer than the solve.
-// `place` turns a row and column of the tile into those of the triangle.
-template <class T, class Place>
-__device__ void load_triangle(Rows<T> tile, Place place) {
-  constexpr int kRowsAtOnce = kThreads / kWarpSize;
-  const int top = static_cast<int>(threadIdx.x) / kWarpSize;
-  const int left = static_cast<int>(threadIdx.x) % kWarpSize * 4;
-  Vec4<T> vectors[kTile / kRowsAtOnce];
+// All loads are issued before the first is used, since one after another they take longer than the solve. A
+// warp takes 8 x 16 entries at a time.
+template <class T>
+__device__ void load_triangle(Rows<T> tile, Reading reading) {
+  constexpr int kSteps = kGroups / 2 + 1;
+  Shared<T>& shared = shared_memory<T>();
+  const bool is_lower = reading == Reading::kLower;
+  // Bands g and 15 - g have nine pairs of squares between them.
+  const auto corner_of = [&](int step) {
+    const int first_pairs = warp_id() / 2 + 1;
+    const int band = step < first_pairs ? warp_id() : kGroups - 1 - warp_id();
+    const int pair = step < first_pairs ? step : step - first_pairs;
+    const int2 corner{band * kGroup + lane_id() % kGroup, 2 * kGroup * pair + lane_id() / kGroup * 4};
+    return is_lower ? corner : int2{kTile - 1 - corner.x, kTile - 4 - corner.y};
+  };
+  Vec4<T> vectors[kSteps];
 #pragma unroll
-  for (int s = 0; s < kTile / kRowsAtOnce; ++s) {
-    vectors[s] = load_read_only(
-        reinterpret_cast<const Vec4<T>*>(tile.data + (top + s * kRowsAtOnce) * tile.row_stride + left));
+  for (int step = 0; step < kSteps; ++step) {
+    const int2 at = corner_of(step);
+    vectors[step] = load_vector(tile.data + at.x * tile.row_stride + at.y,
+                                [](const float4* from) { return __ldg(from); });
+  }
+  if (threadIdx.x < kTile) {
+    const int i = place_of(reading, static_cast<int>(threadIdx.x));
+    shared.inverse_diagonal[threadIdx.x] = reciprocal(tile(i, i));
   }
 #pragma unroll
-  for (int s = 0; s < kTile / kRowsAtOnce; ++s) {
-    const T entries[4] = {vectors[s].x, vectors[s].y, vectors[s].z, vectors[s].w};
+  for (int step = 0; step < kSteps; ++step) {
+    const T entries[4] = {vectors[step].x, vectors[step].y, vectors[step].z, vectors[step].w};
+    const int2 at = corner_of(step);
 #pragma unroll
     for (int e = 0; e < 4; ++e) {
-      const int2 to = place(top + s * kRowsAtOnce, left + e);
-      shared_triangle<T>()[to.x][to.y] = to.y < to.x ? entries[e] : 0;
+      const int i = reading == Reading::kUpperTransposed ? at.y + e : place_of(reading, at.x);
+      const int j = reading == Reading::kUpperTransposed ? at.x : place_of(reading, at.y + e);
+      if (j < i) shared.square(i / kGroup, j / kGroup)[j % kGroup][i % kGroup] = entries[e];
     }
   }
   __syncthreads();
 }
 
-template <class T>
-__device__ void substitute(Columns<T>& x) {
-  const Triangle<T>& lower = shared_triangle<T>();
+template <int kEach, class T>
+__device__ __forceinline__ void subtract_group(const T (&square)[kGroup][kGroup],
+                                               const T (*known)[2][kWarpSize], T (&x)[kGroup][kEach]) {
 #pragma unroll
-  for (int finished = 0; finished < kRowsEach; ++finished) {
-#pragma unroll 4
-    for (int owner = 0; owner < kWarpSize; ++owner) {
+  for (int k = 0; k < kGroup; ++k) {
 #pragma unroll
-      for (int c = 0; c < kColumnsEach; ++c) {
-        const T known = __shfl_sync(~0U, x[finished][c], owner);
+    for (int c = 0; c < kEach; ++c) {
+      const T factor = -known[k][c][lane_id()];
 #pragma unroll
-        for (int r = finished; r < kRowsEach; ++r)
-          x[r][c] = fma(-lower[own_row(r)][finished * kWarpSize + owner], known, x[r][c]);
-      }
+      for (int i = 0; i < kGroup; ++i) x[i][c] = multiply_add(square[k][i], factor, x[i][c]);
     }
   }
 }
 
-template <class T>
-__global__ void __launch_bounds__(kThreads, 2) solve_tile_kernel(Rows<T> tile, Rows<T> rows) {
-  alignas(sizeof(Vec4<T>)) Columns<T> x;
-  const auto in_memory = [&](int r) { return reinterpret_cast<Vec4<T>*>(&rows(own_row(r), own_column())); };
+template <int kEach, class T>
+__device__ __forceinline__ void solve_group(int group, bool is_unit, T (&x)[kGroup][kEach]) {
+  Shared<T>& shared = shared_memory<T>();
 #pragma unroll
-  for (int r = 0; r < kRowsEach; ++r) {
+  for (int k = 0; k < kGroup; ++k) {
 #pragma unroll
-    for (int q = 0; q < kColumnsEach / 4; ++q) reinterpret_cast<Vec4<T>*>(x[r])[q] = in_memory(r)[q];
+    for (int c = 0; c < kEach; ++c) {
+      if (!is_unit) x[k][c] = x[k][c] * shared.inverse_diagonal[group * kGroup + k];
+#pragma unroll
+      for (int i = k + 1; i < kGroup; ++i)
+        x[i][c] = multiply_add(-shared.square(group, group)[k][i], x[k][c], x[i][c]);
+    }
   }
-  load_triangle(tile, [](int i, int j) { return int2{i, j}; });
-  substitute(x);
 #pragma unroll
-  for (int r = 0; r < kRowsEach; ++r) {
+  for (int at = 0; at < kGroup * kEach; ++at)
+    shared.known[group % 3][at / kEach][at % kEach][lane_id()] = x[at / kEach][at % kEach];
+}
+
+// The next owner solves its group before it turns to its second, and so reads the last one a stage late.
+template <int kEach, class T>
+__device__ __forceinline__ void substitute(Columns<T, kEach>& x, bool is_unit) {
+  Shared<T>& shared = shared_memory<T>();
+  const auto subtract = [&](int half, int group) {
+    subtract_group(shared.square(half * kWarps + warp_id(), group), shared.known[group % 3], x[half]);
+  };
 #pragma unroll
-    for (int q = 0; q < kColumnsEach / 4; ++q) in_memory(r)[q] = reinterpret_cast<const Vec4<T>*>(x[r])[q];
+  for (int half = 0; half < 2; ++half) {
+#pragma unroll 1
+    for (int owner = 0; owner < kWarps; ++owner) {
+      const int group = half * kWarps + owner;
+      if (warp_id() == owner) solve_group(group, is_unit, x[half]);
+      __syncthreads();
+      if (warp_id() > owner) subtract(half, group);
+      if (half == 1) continue;
+      const int end = warp_id() == owner + 1 ? group : group + 1;
+#pragma unroll 1
+      for (int earlier = warp_id() == owner && owner > 0 ? group - 1 : group; earlier < end; ++earlier)
+        subtract(1, earlier);
+    }
   }
 }
 
-// x U = b is U' x' = b', and U' with each row divided by its diagonal is a unit lower triangle.
-template <class T>
-__global__ void __launch_bounds__(kThreads, 2) solve_from_right_kernel(Rows<T> tile, Rows<T> rows) {
-  Columns<T> x;
-  T inverses[kRowsEach];
+template <int kEach>
+__device__ void for_own_entries(auto visit) {
 #pragma unroll
-  for (int r = 0; r < kRowsEach; ++r) {
-    inverses[r] = tile(own_row(r), own_row(r));
-#pragma unroll
-    for (int c = 0; c < kColumnsEach; ++c) x[r][c] = rows(own_column() + c, own_row(r));
-  }
-  load_triangle(tile, [](int i, int j) { return int2{j, i}; });
-#pragma unroll
-  for (int r = 0; r < kRowsEach; ++r) {
-    inverses[r] = 1 / inverses[r];
-#pragma unroll
-    for (int c = 0; c < kColumnsEach; ++c) x[r][c] *= inverses[r];
-    for (int k = static_cast<int>(threadIdx.x) / kWarpSize; k < (r + 1) * kWarpSize;
-         k += kThreads / kWarpSize)
-      shared_triangle<T>()[own_row(r)][k] *= inverses[r];
-  }
-  __syncthreads();
-  substitute(x);
-#pragma unroll
-  for (int r = 0; r < kRowsEach; ++r) {
-#pragma unroll
-    for (int c = 0; c < kColumnsEach; ++c) rows(own_column() + c, own_row(r)) = x[r][c];
+  for (int at = 0; at < 2 * kGroup * kEach; ++at) {
+    const int half = at / kEach / kGroup;
+    const int i = at / kEach % kGroup;
+    visit(half, i, at % kEach, own_row(half, i), own_column<kEach>(at % kEach));
   }
 }
 
-// U, read backwards and with each row divided by its diagonal, is a unit lower triangle too.
+/// `rows` may have any strides. The mirror is optional.
+template <class T, int kEach>
+__global__ void __launch_bounds__(kThreads, 2)
+    solve_tile_kernel(Rows<T> tile, Reading reading, Rows<T> rows, Rows<T> mirror) {
+  Columns<T, kEach> x;
+  // Two columns of wide scalars leave no registers for the triangle's loads.
+  constexpr bool kLoadsLast = sizeof(x) > 128;
+  if (kLoadsLast) load_triangle(tile, reading);
+  for_own_entries<kEach>([&](int half, int i, int c, int row, Index column) {
+    x[half][i][c] = rows(place_of(reading, row), column);
+  });
+  if (!kLoadsLast) load_triangle(tile, reading);
+  substitute(x, reading == Reading::kLower);
+  for_own_entries<kEach>([&](int half, int i, int c, int row, Index column) {
+    rows(place_of(reading, row), column) = x[half][i][c];
+  });
+  if (mirror.data == nullptr) return;
+  for_own_entries<kEach>([&](int half, int i, int c, int row, Index column) {
+    if (i % 4 != 0) return;
+    const auto multiplier = [&](int next) {
+      return conjugate(x[half][(i + next) % kGroup][c]) *
+             T(real_part(shared_memory<T>().inverse_diagonal[row + next]));
+    };
+    *reinterpret_cast<Vec4<T>*>(mirror.data + column * mirror.row_stride + row) = {
+        multiplier(0), multiplier(1), multiplier(2), multiplier(3)};
+  });
+}
+
 template <class T>
-__global__ void __launch_bounds__(kThreads) invert_kernel(Rows<T> lu, T* inverses) {
+__global__ void __launch_bounds__(kThreads, 2) invert_kernel(Rows<T> lu, T* inverses, float* growth) {
   const bool upper = blockIdx.z == 1;
+  const Reading reading = upper ? Reading::kUpperBackwards : Reading::kLower;
   const Rows<T> tile = part(lu, Index{blockIdx.y} * kTile, Index{blockIdx.y} * kTile, kTile, kTile);
-  const auto place = [&](int i) { return upper ? kTile - 1 - i : i; };
-  const auto diagonal = [&](int i) { return upper ? tile(place(i), place(i)) : T{1}; };
-  load_triangle(tile, [&](int i, int j) { return int2{place(i), place(j)}; });
-  if (const int i = static_cast<int>(threadIdx.x); upper && i < kTile) {
-    const T pivot = diagonal(i);
-    for (int k = 0; k < i; ++k) shared_triangle<T>()[i][k] /= pivot;
-  }
-  __syncthreads();
-  Columns<T> x;
-#pragma unroll
-  for (int r = 0; r < kRowsEach; ++r) {
-#pragma unroll
-    for (int c = 0; c < kColumnsEach; ++c)
-      x[r][c] = own_row(r) == own_column() + c ? 1 / diagonal(own_row(r)) : 0;
-  }
-  substitute(x);
-  const Rows<T> inverse =
-      row_major(inverses + Index{blockIdx.z * gridDim.y + blockIdx.y} * kTile * kTile, kTile, kTile);
-#pragma unroll
-  for (int r = 0; r < kRowsEach; ++r) {
-#pragma unroll
-    for (int c = 0; c < kColumnsEach; ++c)
-      inverse(place(own_row(r)), place(static_cast<int>(own_column()) + c)) = x[r][c];
-  }
+  const int place = place_of(reading, static_cast<int>(own_column<1>(0)));
+  Columns<T, 1> x;
+  for_own_entries<1>(
+      [&](int half, int i, int c, int row, Index column) { x[half][i][c] = row == column ? T{1} : T{}; });
+  load_triangle(tile, reading);
+  substitute(x, !upper);
+  T* inverse = inverses + Index{blockIdx.z * gridDim.y + blockIdx.y} * kTile * kTile;
+  const T pivot = upper ? tile(place, place) : T{1};
+  unsigned largest = 0;
+  for_own_entries<1>([&](int half, int i, int c, int row, Index /*column*/) {
+    inverse[place_of(reading, row) * kTile + place] = x[half][i][c];
+    largest = max(largest, pivot_key(static_cast<float>(magnitude(x[half][i][c] * pivot))));
+  });
+  largest = __reduce_max_sync(~0U, largest);
+  if (lane_id() == 0) atomicMax(reinterpret_cast<unsigned*>(growth), largest);
+}
+
+// Two columns a thread halve the reads of the triangle, and one ends sooner.
+template <class T>
+void solve(cudaStream_t stream, Rows<T> tile, Reading reading, Rows<T> x, Rows<T> mirror = {}) {
+  constexpr Index kFewestPairedColumns = 4096;
+  const int each = x.columns >= kFewestPairedColumns && x.columns % (2 * kTriangleColumns) == 0 ? 2 : 1;
+  const auto kernel = each == 1 ? solve_tile_kernel<T, 1> : solve_tile_kernel<T, 2>;
+  kernel<<<x.columns / kTriangleColumns / each, kThreads, sizeof(Shared<T>), stream>>>(tile, reading, x,
+                                                                                       mirror);
+  cuda::check_launch("a triangular solve");
 }
 
 }  // namespace
 
 template <class T>
 void prepare_triangle_kernels() {
-  constexpr auto kShared = cudaFuncAttributeMaxDynamicSharedMemorySize;
-  const auto allow = [](auto* kernel) {
-    cuda::check(cudaFuncSetAttribute(kernel, kShared, sizeof(Triangle<T>)), "preparing the triangular solve");
-  };
-  allow(solve_tile_kernel<T>);
-  allow(solve_from_right_kernel<T>);
-  allow(invert_kernel<T>);
+  for (const auto kernel : {solve_tile_kernel<T, 1>, solve_tile_kernel<T, 2>})
+    cuda::allow_shared_bytes(reinterpret_cast<const void*>(kernel), sizeof(Shared<T>));
+  cuda::allow_shared_bytes(reinterpret_cast<const void*>(invert_kernel<T>), sizeof(Shared<T>));
 }
 
 template <class T>
-void solve_tile(cudaStream_t stream, Rows<T> tile, Rows<T> x) {
-  solve_tile_kernel<<<x.columns / kBlockColumns, kThreads, sizeof(Triangle<T>), stream>>>(tile, x);
-  cuda::check_launch("a triangular solve");
+void solve_tile(cudaStream_t stream, Rows<T> tile, Triangle triangle, Rows<T> x) {
+  solve(stream, tile, triangle == Triangle::kLower ? Reading::kLower : Reading::kUpperBackwards, x);
 }
 
+template <class T>
+void solve_tile_and_mirror(cudaStream_t stream, Rows<T> tile, Rows<T> x, Rows<T> lower) {
+  solve(stream, tile, Reading::kLower, x, lower);
+}
+
+// x U = b is U' x' = b'.
 template <class T>
 void solve_tile_from_right(cudaStream_t stream, Rows<T> tile, Rows<T> x) {
-  solve_from_right_kernel<<<x.rows / kBlockColumns, kThreads, sizeof(Triangle<T>), stream>>>(tile, x);
-  cuda::check_launch("a triangular solve");
+  solve(stream, tile, Reading::kUpperTransposed, transposed(x));
 }
 
 template <class T>
-void invert_diagonal_tiles(cudaStream_t stream, Rows<T> lu, T* inverses) {
-  invert_kernel<<<dim3(kTile / kBlockColumns, lu.rows / kTile, 2), kThreads, sizeof(Triangle<T>), stream>>>(
-      lu, inverses);
+void invert_diagonal_tiles(cudaStream_t stream, Rows<T> lu, T* inverses, float* growth) {
+  cuda::check(cudaMemsetAsync(growth, 0, sizeof(float), stream), "inverting the diagonal tiles");
+  invert_kernel<<<dim3(kTile / kTriangleColumns, lu.rows / kTile, 2), kThreads, sizeof(Shared<T>), stream>>>(
+      lu, inverses, growth);
   cuda::check_launch("inverting the diagonal tiles");
 }
 
 template void prepare_triangle_kernels<float>();
-template void solve_tile(cudaStream_t, Rows<float>, Rows<float>);
+template void solve_tile(cudaStream_t, Rows<float>, Triangle, Rows<float>);
+template void solve_tile_and_mirror(cudaStream_t, Rows<float>, Rows<float>, Rows<float>);
 template void solve_tile_from_right(cudaStream_t, Rows<float>, Rows<float>);
-template void invert_diagonal_tiles(cudaStream_t, Rows<float>, float*);
+template void invert_diagonal_tiles(cudaStream_t, Rows<float>, float*, float*);
+template void prepare_triangle_kernels<double>();
+template void solve_tile(cudaStream_t, Rows<double>, Triangle, Rows<double>);
+template void solve_tile_and_mirror(cudaStream_t, Rows<double>, Rows<double>, Rows<double>);
+template void solve_tile_from_right(cudaStream_t, Rows<double>, Rows<double>);
+template void invert_diagonal_tiles(cudaStream_t, Rows<double>, double*, float*);
+template void prepare_triangle_kernels<ComplexFloat>();
+template void solve_tile(cudaStream_t, Rows<ComplexFloat>, Triangle, Rows<ComplexFloat>);
+template void solve_tile_and_mirror(cudaStream_t, Rows<ComplexFloat>, Rows<ComplexFloat>, Rows<ComplexFloat>);
+template void solve_tile_from_right(cudaStream_t, Rows<ComplexFloat>, Rows<ComplexFloat>);
+template void invert_diagonal_tiles(cudaStream_t, Rows<ComplexFloat>, ComplexFloat*, float*);
 
 }  // namespace headroom::linear::gpu
