@@ -106,7 +106,7 @@ def lstsq(
         b: (m,) or (..., m, k), or a stack of vectors as in `solve`.
         return_info: Also return an `LstsqInfo`; for a stack, a list of them.
         ridge: Adds ridge * |x|^2 to what is minimised.
-        rcond: Singular values up to this share of the largest count as zero, as in NumPy.
+        rcond: Singular values up to this share of the largest count as zero, as in NumPy. Not with a ridge.
         device, lane, threads, progress: As in `solve`.
 
     Raises:
@@ -126,6 +126,8 @@ def lstsq(
         raise InputError(
             f"a has shape {shape_a}, which does not fit b's {shape_b}: b needs {shape_a[-2]} rows"
         )
+    if np.ndim(ridge) or np.ndim(rcond):
+        raise InputError("ridge and rcond are single numbers; for a ridge of each column, scale the columns")
     ridge, rcond = float(ridge or 0), None if rcond is None else float(rcond)
     if is_vector:
         b = (b if hasattr(b, "__dlpack__") else np.asanyarray(b))[..., None]

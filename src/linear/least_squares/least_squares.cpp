@@ -35,6 +35,8 @@ void require_valid(const AnyView& a, const AnyView& b, const AnyView& x, const L
     throw InputError(fmt::format("ridge must be finite and 0 or more, not {}", options.ridge));
   if (options.rcond && !(*options.rcond >= 0 && *options.rcond < 1))
     throw InputError(fmt::format("rcond must be at least 0 and below 1, not {}", *options.rcond));
+  if (options.rcond && options.ridge > 0)
+    throw InputError("give a ridge or rcond, not both: with a ridge no singular value is left to cut off");
 }
 
 /// `rcond` speaks of the caller's singular values, so with it all columns share a scale.

@@ -157,6 +157,8 @@ def test_stacks_empty_arrays_and_sparse_right_hand_sides(lstsq):
         ([1, 2], [1, 2], {}, "two axes"),
         ([[1], [2]], [1, 2], {"ridge": -1}, "ridge"),
         ([[1], [2]], [1, 2], {"rcond": np.nan}, "rcond"),
+        ([[1], [2]], [1, 2], {"rcond": 0.1, "ridge": 1}, "not both"),
+        ([[1], [2]], [1, 2], {"ridge": [1, 2]}, "single numbers"),
     ],
 )
 def test_bad_input_is_named(a, b, options, cause, lstsq):
