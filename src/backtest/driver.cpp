@@ -61,7 +61,7 @@ void start_tiles(const Feed& feed, const Plan& plan, Kernels& kernels, const aut
       [&](const Tile& tile, const Word* planes) { accounts.walk(tile, planes, kernels.signals->series()); });
 }
 
-Kernels make_cpu_kernels(const Feed& feed, int threads) {
+Kernels make_cpu_kernels(const Feed& feed, int threads, const Pool* pool = nullptr) {
   // The capacity does not depend on the number of threads, so neither does the last digit of a result.
   constexpr Capacity kCapacity{.batch_combinations = 1 << 16,
                                .batch_bytes = 512 << 20,
@@ -70,28 +70,37 @@ Kernels make_cpu_kernels(const Feed& feed, int threads) {
                                .run_multiple = 2 * kRunAlignment,
                                .walk_tasks = 128};
   return {kCapacity, nullptr, make_cpu_signals(feed.axes(), threads),
-          make_cpu_accounts(feed.market(), threads)};
+          make_cpu_accounts(feed.market(), threads, pool)};
 }
 
 }  // namespace
 
-void require_possible_on(const Job& job, bool on_gpu) {
-  if (!on_gpu || job.cpu_only_part().empty()) return;
-  throw OptionError({{fmt::format("a sweep with {} runs on the CPU only: pass ", job.cpu_only_part()),
-                      OptionName{"device", "cpu"}}});
+Execution plan_sweep(const Job& job, const SweepOptions& options, double runs) {
+  if (job.basket() != nullptr) runs *= static_cast<double>(job.basket()->members().size());
+  Work work = work_of(job);
+  for (double& term : work.terms) term *= runs;
+  return plan_execution(options, {.work = work});
 }
 
-Execution plan_sweep(const Job& job, const SweepOptions& options, double runs) {
-  require_possible_on(job, options.device.is_gpu() || options.lane);
-  if (job.cpu_only_part().empty()) {
-    Work work = work_of(job);
-    for (double& term : work.terms) term *= runs;
-    return plan_execution(options, {.work = work});
-  }
-  Execution execution = plan_execution(options, {});
-  if (!execution.reason.empty())
-    execution.reason = fmt::format("a sweep with {} runs on the CPU only", job.cpu_only_part());
-  return execution;
+int threads_for_jobs(const Execution& execution, const Job& job) {
+  if (!execution.device.is_gpu()) return execution.threads;
+  // A longer job fills the GPU by itself, and each may take a tenth of its memory.
+  constexpr int kMostStreams = 16;
+  constexpr double kMostCombinationBars = 2e9;
+  const double size = static_cast<double>(job.grid().size()) * job.market().bars;
+  return static_cast<int>(
+      std::clamp<double>(kMostCombinationBars / size, 1, std::min(execution.threads, kMostStreams)));
+}
+
+Execution one_thread_of(const Execution& execution, const Checkpoint& checkpoint) {
+  Execution own = execution;
+  own.threads = 1;
+  own.progress = [&checkpoint](double /*share*/) {
+    checkpoint();
+    return true;
+  };
+  if (own.device.is_gpu() && own.queue.stream == nullptr) own.queue.stream = gpu_runtime().thread_stream();
+  return own;
 }
 
 bool runs_apart(const Job& job, Device device) {
@@ -140,10 +149,10 @@ void run_plan(const Job& job, const Plan& plan, Kernels& kernels, const std::fun
   kernels.accounts->finish(rows);
 }
 
-Kernels make_kernels(const Feed& feed, const Execution& execution) {
+Kernels make_kernels(const Feed& feed, const Execution& execution, const Pool* pool) {
   if (execution.device.is_gpu())
-    return from_module<GpuKernelSource>().make(feed.market(), feed.axes(), execution.queue);
-  return make_cpu_kernels(feed, execution.threads);
+    return from_module<GpuKernelSource>().make(feed.market(), feed.axes(), execution.queue, pool);
+  return make_cpu_kernels(feed, execution.threads, pool);
 }
 
 void run_grid(const Job& job, Kernels kernels, const Execution& execution, RowSink& sink) {

@@ -11,7 +11,7 @@
 #include "backtest/rule_planes.hpp"
 #include "backtest/split/slice.hpp"
 #include "headroom/sweep.hpp"
-#include "runtime/execution.hpp"
+#include "runtime/share_tasks.hpp"
 
 namespace headroom::backtest {
 
@@ -25,12 +25,16 @@ class RowSink {
   virtual void take(std::span<const Metrics> filled) = 0;
 };
 
-/// Throws InputError if the job is sent to a GPU, and has a part that only the CPU runs.
-void require_possible_on(const Job& job, bool on_gpu);
 /// For `runs` sweeps like this one.
 Execution plan_sweep(const Job& job, const SweepOptions& options, double runs = 1);
 
-Kernels make_kernels(const Feed& feed, const Execution& execution);
+/// How many jobs like this one may run side by side. On a GPU one's planning then overlaps another's kernels.
+int threads_for_jobs(const Execution& execution, const Job& job);
+
+/// For one of those, on the thread that calls this. It gets a stream of its own, unless the caller chose one.
+Execution one_thread_of(const Execution& execution, const Checkpoint& checkpoint);
+
+Kernels make_kernels(const Feed& feed, const Execution& execution, const Pool* pool = nullptr);
 
 /// Runs one batch into `rows`. Between tiles, `report` gets the finished share.
 void run_plan(const Job& job, const Plan& plan, Kernels& kernels, const std::function<void(double)>& report,

@@ -131,13 +131,6 @@ Fill Job::fill() const {
   return market().fills_next_bar ? Fill::kNextOpen : Fill::kClose;
 }
 
-std::string_view Job::cpu_only_part() const {
-  if (basket_) return "a basket";
-  if (has_stake()) return "a size, a distance, funding, a swept fee, a session's end or a reentry";
-  if (!needs_.own.empty()) return "a column beside the prices, the clock, obv, vwap, sar or supertrend";
-  return needs_.takes_logarithms ? "a logarithm" : "";
-}
-
 int Job::first_bar_for(const std::string& start) const {
   if (start != kWarm) return static_cast<int>(first_bar_of(prices_, calendar_, start));
   const int first = first_defined_bar(*this);

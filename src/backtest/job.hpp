@@ -52,8 +52,6 @@ class Job {
   [[nodiscard]] Style style() const { return style_; }
   [[nodiscard]] bool has_stake() const { return terms_.has_stake(); }
   [[nodiscard]] SweepSetting setting() const;
-  /// What keeps the job from a GPU, in words. Empty if nothing does.
-  [[nodiscard]] std::string_view cpu_only_part() const;
 
   [[nodiscard]] std::vector<double> values(std::size_t row) const {
     return grid().values(grid().choice(row));

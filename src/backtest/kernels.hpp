@@ -24,6 +24,7 @@ struct Capacity {
   int run_multiple = kRunAlignment;
   bool plans_ahead = false;   ///< Whether the host is free to plan the next batch meanwhile.
   int walk_tasks = 1;         ///< With fewer combinations than this, tiles are cut into pieces of time.
+  int stop_tasks = 1;         ///< The same with stops, where cutting doubles the work.
   bool records_days = false;  ///< Whether the accounts give their daily returns, which takes a stake.
 };
 
@@ -42,7 +43,8 @@ class GpuKernelSource {
   virtual ~GpuKernelSource() = default;
 
   /// Uploads the prices.
-  [[nodiscard]] virtual Kernels make(Market market, std::vector<Axis> axes, const GpuQueue& queue) const = 0;
+  [[nodiscard]] virtual Kernels make(Market market, std::vector<Axis> axes, const GpuQueue& queue,
+                                     const Pool* pool) const = 0;
 };
 
 }  // namespace headroom::backtest

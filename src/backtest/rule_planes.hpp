@@ -41,7 +41,8 @@ struct GaugePlace {
   int first_defined = 0;
 
   /// NaN where it is undefined.
-  [[nodiscard]] double read(const double* values, const TileShape& shape, const Tile& tile, int bar) const {
+  [[nodiscard]] HEADROOM_HOST_DEVICE double read(const double* values, const TileShape& shape,
+                                                 const Tile& tile, int bar) const {
     return bar < first_defined ? NAN
                                : values[shape.run_start(series, 0) + shape.offset(bar - tile.first_bar(0))];
   }

@@ -51,12 +51,12 @@ Returns returns(const PricesView& prices, const Strategy& strategy,
               [&](std::size_t i, int /*thread*/, const Checkpoint& /*checkpoint*/) {
                 const backtest::Job job = single_job(prices, strategy, combinations[i], options);
                 require_one_combination(job);
-                backtest::run_for_returns(job, {}, [&](std::size_t /*row*/, std::span<const double> days) {
-                  result.columns[i].assign(days.begin(), days.end());
-                });
-                if (i == 0) result.bars = backtest::day_ends_of(job.market());
+                std::vector<std::size_t> day_ends = backtest::day_ends_of(job.market());
+                result.columns[i].resize(day_ends.size());
+                backtest::run_for_returns(job, {},
+                                          {static_cast<int>(day_ends.size()), result.columns[i].data()});
+                if (i == 0) result.bars = std::move(day_ends);
               });
-  for (std::vector<double>& column : result.columns) column.resize(result.bars.size());
   execution.report(1);
   return result;
 }

@@ -55,6 +55,9 @@ class GpuRuntime {
   /// Copies in any direction. A copy from or to pageable memory may wait for the queue.
   virtual void copy(const GpuQueue& queue, void* to, const void* from, std::size_t bytes) const = 0;
   virtual void synchronize(const GpuQueue& queue) const = 0;
+
+  /// Stands for another stream on each thread. All of them take turns with the null stream.
+  [[nodiscard]] virtual Stream thread_stream() const = 0;
 };
 
 inline const GpuRuntime& gpu_runtime() { return from_module<GpuRuntime>(); }

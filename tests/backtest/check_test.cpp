@@ -5,6 +5,7 @@
 #include "backtest/analysis/drift.hpp"
 #include "backtest/analysis/ranking.hpp"
 #include "backtest/fixtures.hpp"
+#include "backtest/reference/windows.hpp"
 #include "headroom/error.hpp"
 #include "headroom/trace.hpp"
 
@@ -105,6 +106,47 @@ TEST(SweepCheck, PassesOnNearlyFlatPricesAndStillFindsAWrongRatio) {
   std::vector<backtest::Row> planted{{3, result.rows[3]}};
   planted[0].metrics.sharpe += 0.01;
   EXPECT_FALSE(backtest::check_rows(job, planted, {}, {}).passed);
+}
+
+TEST(SweepCheck, EarlyReplaysPassRightRowsAndFailAWrongOne) {
+  const Prices prices = ticking_prices(3000, 1);
+  const Strategy strategy{.long_rule = "close > sma(n)"};
+  const std::vector params{Parameter::parse("n=2:41")};
+  std::vector<backtest::Row> rows;
+  const SweepResult result = sweep(prices, strategy, params, {.device = Device::cpu()});
+  for (const Metrics& metrics : result.rows) rows.push_back({rows.size(), metrics});
+  const backtest::Job job(prices, strategy, params, {});
+  const backtest::EarlyReplays early(job, 2);
+  EXPECT_TRUE(backtest::check_rows(job, rows, {}, {}, &early).passed);
+  rows.back().metrics.total_return += 1e-6;
+  EXPECT_FALSE(backtest::check_rows(job, rows, {}, {}, &early).passed);
+}
+
+template <backtest::Window kWindow>
+void expect_as_defined(int length) {
+  backtest::TwoBatches<kWindow> window(length);
+  std::vector<double> values;
+  for (int row = 0; row < 500; ++row) {
+    const double level = row < 200 ? 1e6 : 3;
+    values.push_back(row == 77 ? NAN : level + (row > 400 ? 0.1 : random_normal(length, row)));
+    const double found = window.with(values.back());
+    const double expected =
+        row + 1 < length ? NAN : backtest::summed_afresh(kWindow, &values[row + 1 - length], length);
+    EXPECT_THAT(found, testing::NanSensitiveDoubleNear(expected, 1e-13 * expected > 0 ? 1e-13 * expected : 0))
+        << length << ' ' << row;
+    window.close(values.back());
+  }
+}
+
+TEST(SweepCheck, WindowsInBatchesAreThoseOfTheDefinition) {
+  using enum backtest::Window;
+  for (const int length : {2, 3, 20, 64}) {
+    expect_as_defined<kMean>(length);
+    expect_as_defined<kWeightedMean>(length);
+    expect_as_defined<kVariance>(length);
+    expect_as_defined<kHighest>(length);
+    expect_as_defined<kLowest>(length);
+  }
 }
 
 TEST(SweepCheck, ALongReplayCanBeStopped) {

@@ -35,6 +35,19 @@ TEST_F(EachSymbol, IsSweptAsItWouldBeAlone) {
   }
 }
 
+TEST_F(EachSymbol, OfManyIsSweptAsAloneAndRefusedInOrder) {
+  for (int i = 0; i < 38; ++i) symbols_.push_back({std::to_string(i), ticking_prices(400 - 7 * i, i)});
+  options_.threads = 2;
+  sweep_all();
+  ASSERT_EQ(results_.size(), 40);
+  for (std::size_t i = 0; i < 40; ++i)
+    EXPECT_TRUE(same_rows(results_[i].rows, sweep(symbols_[i].prices, strategy_, grid_, options_).rows));
+  results_.clear();
+  options_.start = "bar:262";
+  EXPECT_ERROR(sweep_all(), OptionError, "20: --start bar:262 lies after the last bar");
+  EXPECT_EQ(results_.size(), 22);
+}
+
 TEST_F(EachSymbol, IsWalkedForwardAsItWouldBeAlone) {
   std::vector<Metrics> found;
   walk_forward_each(views_of(symbols_), strategy_, grid_, {.count = 2}, options_,

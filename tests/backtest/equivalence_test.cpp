@@ -26,6 +26,23 @@ std::vector<Parameter> awkward_grid() {
 class SweepEquivalence : public OnEveryDevice {};
 HEADROOM_ON_EVERY_DEVICE(SweepEquivalence);
 
+TEST_P(SweepEquivalence, ABandThatIsNeverStoredTradesAsOneThatIs) {
+  const Prices prices = ticking_prices(9001, 3);
+  const auto rows_of = [&](const std::string& width, const std::vector<Parameter>& params) {
+    const Strategy strategy{.long_rule = "close crosses_below bb_lower(n, " + width + ")",
+                            .exit_long = "high >= max(sma(n), bb_upper(n, " + width + "))"};
+    const SweepResult result = sweep(prices, strategy, params, {.check = Replay::kFull, .device = device()});
+    EXPECT_TRUE(result.check.passed) << result.check.mismatch;
+    return result.rows;
+  };
+  const Parameter lengths = Parameter::parse("n=2,3,20,300,9500");
+  const std::vector<Metrics> shared = rows_of("k", {Parameter::parse("k=0.5:2:0.5"), lengths});
+  const std::vector<Metrics> stored = rows_of("1", {lengths});
+  for (std::size_t i = 0; i < stored.size(); ++i)
+    EXPECT_EQ(shared[stored.size() + i].trades, stored[i].trades);
+  EXPECT_GT(stored[2].trades, 10);
+}
+
 TEST_P(SweepEquivalence, EveryLengthOfSeriesMatches) {
   for (const int bars : {1, 2, 63, 64, 65, 255, 256, 257, 2048, 2049, 9001}) {
     const Prices prices = ticking_prices(bars, bars);

@@ -4,7 +4,9 @@
 #include "backtest/random_strategy.hpp"
 #include "backtest/reference/ledger.hpp"
 #include "backtest/running.hpp"
+#include "backtest/signals/logarithm.hpp"
 #include "headroom/basket.hpp"
+#include "support/machine.hpp"
 #include "support/property.hpp"
 
 namespace headroom::test {
@@ -127,8 +129,11 @@ void change_from(std::int64_t from, Prices& prices) {
   }
 }
 
-TEST(SweepStrategies, RandomStakesMatchOnCalmAndRuinousMarkets) {
-  expect_property([] {
+class SweepStrategies : public OnEveryDevice {};
+HEADROOM_ON_EVERY_DEVICE(SweepStrategies);
+
+TEST_P(SweepStrategies, RandomStakesMatchOnCalmAndRuinousMarkets) {
+  expect_property([&] {
     const auto [strategy, grid] = random_staked_strategy();
     const int bars = draw(50, 4500);
     Prices prices = signalled_prices(bars, draw(0, 1000), *rc::gen::element(0.0003, 0.01, 0.06));
@@ -136,12 +141,36 @@ TEST(SweepStrategies, RandomStakesMatchOnCalmAndRuinousMarkets) {
     const backtest::Job job(prices, strategy, grid, random_options(bars));
     RC_PRE(job.grid().size() <= 32);
     log_terms(strategy);
-    require_as_the_reference(job, run_with(job, Device::cpu(), short_tiles(draw(1, 6), draw(1, 40))));
+    require_as_the_reference(job, run_with(job, device(), short_tiles(draw(1, 6), draw(1, 40))));
   });
 }
 
-TEST(SweepStrategies, RandomBasketsMatch) {
-  expect_property([] {
+TEST_P(SweepStrategies, StopsMatchInPiecesOfTime) {
+  expect_property([&] {
+    const auto [strategy, grid] = draw(0, 1) == 0 ? random_strategy() : random_staked_strategy();
+    const int bars = draw(4000, 12'000);
+    Prices prices = signalled_prices(bars, draw(0, 1000), *rc::gen::element(0.0003, 0.01, 0.06));
+    add_series(prices, "spy", random_other(bars).first);
+    const backtest::Job job(prices, strategy, grid, random_options(bars));
+    RC_PRE(job.grid().size() <= 16);
+    log_terms(strategy);
+    backtest::Capacity capacity = short_tiles(16, 1);
+    capacity.least_runs = 8 * draw(2, 5);
+    capacity.stop_tasks = 1000;
+    require_as_the_reference(job, run_with(job, device(), capacity));
+  });
+}
+
+TEST(SweepLogarithm, IsWithinThreeUnitsInTheLastPlace) {
+  for (int i = 0; i < 100'000; ++i) {
+    const double x = std::exp(random_normal(1, i) * std::pow(10, 2 - i % 12));
+    ASSERT_NEAR(backtest::logarithm(x), std::log(x), 3 * DBL_EPSILON * std::abs(std::log(x))) << x;
+  }
+  EXPECT_TRUE(std::isnan(backtest::logarithm(0)));
+}
+
+TEST_P(SweepStrategies, RandomBasketsMatch) {
+  expect_property([&] {
     const auto [strategy, grid] = draw(0, 1) == 0 ? random_rotation() : random_staked_strategy();
     const int bars = draw(0, 9) == 0 ? 6500 : draw(90, 900);
     Prices basket = basket_of(random_symbols(bars, *rc::gen::element(0.0003, 0.01, 0.06)));
@@ -151,6 +180,8 @@ TEST(SweepStrategies, RandomBasketsMatch) {
     options.end = backtest::bar_text(length - draw(0, 1) * draw(0, length / 3));
     RC_PRE(backtest::Job(basket, strategy, grid, options).grid().size() <= 24);
     log_terms(strategy);
+    options.device = device();
+    options.threads = draw(1, 2);
     const SweepResult result = sweep(basket, strategy, grid, options);
     if (!result.check.passed) RC_FAIL(result.check.mismatch);
   });

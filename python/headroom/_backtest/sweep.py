@@ -136,13 +136,13 @@ def require_pandas(function: str, as_frame: bool) -> None:
 
 class Table:
     def __init__(self, bars: Bars, setup: Setup, swept: Any, prefix: str = "") -> None:
-        rows, grid, self._places, facts, warnings, plateau = swept
-        self._metrics = rows.view(METRICS)
-        self._columns = {name: self._metrics[name] for name in _native.METRICS}
+        rows, grid, self.places, facts, warnings, plateau = swept
+        self.metrics = rows.view(METRICS)
+        self.columns = {name: self.metrics[name] for name in _native.METRICS}
         if plateau.size:
-            self._columns["plateau"] = plateau
-        self._levels = {name: labels(values) for name, values in grid.items()}
-        winner = {name: level.dtype.type(facts["best"][name]).item() for name, level in self._levels.items()}
+            self.columns["plateau"] = plateau
+        self.levels = {name: labels(values) for name, values in grid.items()}
+        winner = {name: level.dtype.type(facts["best"][name]).item() for name, level in self.levels.items()}
         self._facts = {"device_reason": "", **facts, "best": winner, "notes": [*bars.notes, *facts["notes"]]}
         self.source = Source(bars, setup, self._facts)
         for warning in warnings:
@@ -155,45 +155,67 @@ class Table:
         remember(rows, self.source)
         return rows
 
-    def frame(self, with_source: bool = True) -> "pd.DataFrame":
+    def frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        table = pd.DataFrame(self._columns)
-        if self._levels:
-            names = list(self._levels)
-            index = (
-                pd.MultiIndex.from_arrays(list(self._parameters().values()), names=names)
-                if self._places.size
-                else pd.MultiIndex.from_product(list[Any](self._levels.values()), names=names)
-            )
-            table.index = index if len(names) > 1 else index.get_level_values(0)
-        table.attrs.update(self._facts)
-        if with_source:
-            table.attrs["best"] = Winner(self._facts["best"], self.source)
+        table = pd.DataFrame(self.columns, copy=False)
+        if self.levels:
+            index = _index(self.levels, self.places if self.places.size else None)
+            table.index = index if len(self.levels) > 1 else index.get_level_values(0)
+        table.attrs.update(self.attrs(with_source=True))
         return table
 
+    def attrs(self, with_source: bool) -> dict[str, Any]:
+        return self._facts | ({"best": Winner(self._facts["best"], self.source)} if with_source else {})
+
+    def all_places(self) -> NDArray[np.intp]:
+        return self.places.astype(np.intp) if self.places.size else np.arange(self.metrics.size)
+
     def records(self) -> NDArray[np.void]:
-        columns = self._parameters() | self._columns
-        records = np.empty(self._metrics.size, [(name, column.dtype) for name, column in columns.items()])
+        columns = self._parameters() | self.columns
+        records = np.empty(self.metrics.size, [(name, column.dtype) for name, column in columns.items()])
         for name, column in columns.items():
             records[name] = column
         return records
 
     def _parameters(self) -> dict[str, Any]:
-        if not self._levels:
+        if not self.levels:
             return {}
-        places = self._places if self._places.size else np.arange(self._metrics.size)
-        choices = np.unravel_index(places, [level.size for level in self._levels.values()])
-        return {name: level[at] for (name, level), at in zip(self._levels.items(), choices, strict=True)}
+        choices = np.unravel_index(self.all_places(), [level.size for level in self.levels.values()])
+        return {name: level[at] for (name, level), at in zip(self.levels.items(), choices, strict=True)}
+
+
+def _index(levels: Mapping[Any, Any], places: NDArray[np.intp] | None) -> "pd.MultiIndex":
+    """Of the whole grid, or of those places in it."""
+    import pandas as pd
+
+    if places is None:
+        return pd.MultiIndex.from_product(list[Any](levels.values()), names=list(levels))
+    choices = np.unravel_index(places, [len(level) for level in levels.values()])
+    codes, values = zip(*(pd.factorize(level, sort=True) for level in levels.values()), strict=True)
+    codes = tuple(own[at] for own, at in zip(codes, choices, strict=True))
+    return pd.MultiIndex(values, codes, names=list(levels)).remove_unused_levels()
 
 
 def _joined(symbols: Mapping[Any, Bars], setup: Setup, swept: list[Any]) -> "pd.DataFrame":
     import pandas as pd
 
-    tables: dict[Any, pd.DataFrame] = {}
-    for symbol, bars in symbols.items():
-        table = Table(bars, setup, swept.pop(0), f"{symbol}: ")
-        tables[symbol] = table.frame(with_source=len(tables) < _native.CHARTED_SYMBOLS)
-    joined: pd.DataFrame = pd.concat(tables, names=["symbol"])
-    joined.attrs = {"symbols": {symbol: frame.attrs for symbol, frame in tables.items()}}
+    tables = [Table(bars, setup, swept.pop(0), f"{symbol}: ") for symbol, bars in symbols.items()]
+    columns = {name: np.concatenate([table.columns[name] for table in tables]) for name in tables[0].columns}
+    joined = pd.DataFrame(columns, copy=False)
+    places = (
+        np.concatenate([table.all_places() for table in tables])
+        if any(table.places.size for table in tables)
+        else None
+    )
+    own = _index(tables[0].levels or {None: np.zeros(1, np.int64)}, places)
+    counts = [table.metrics.size for table in tables]
+    joined.index = pd.MultiIndex(
+        [pd.Index(list(symbols), tupleize_cols=False), *own.levels],
+        [np.repeat(np.arange(len(tables)), counts), *(np.resize(codes, len(joined)) for codes in own.codes)],
+        names=["symbol", *own.names],
+        verify_integrity=False,
+    )
+    attrs = (table.attrs(i < _native.CHARTED_SYMBOLS) for i, table in enumerate(tables))
+    joined.attrs = {"symbols": dict(zip(symbols, attrs, strict=True))}
     return joined

@@ -103,17 +103,17 @@ class Account {
   }
 
   /// Makes a position that was just entered that share of equity. Returns the cash for each of its units.
-  double resize(double size) {
+  HEADROOM_HOST_DEVICE double resize(double size) {
     const double cash = (1 - size) / size * entry_price_ * (1 + market_.fee);
     units_ *= size;
     anchor_ += cash;
     return cash;
   }
 
-  void pay(double for_each_unit) { anchor_ -= for_each_unit; }
+  HEADROOM_HOST_DEVICE void pay(double for_each_unit) { anchor_ -= for_each_unit; }
 
   /// The growth in the day that ends at the last marked bar. `log_earlier` is that before this account began.
-  [[nodiscard]] double day_growth(double log_earlier) const {
+  [[nodiscard]] HEADROOM_HOST_DEVICE double day_growth(double log_earlier) const {
     return tally_.closes_day ? last_mark() / tally_.day_start : last_mark() * std::exp(log_earlier);
   }
 

@@ -23,17 +23,28 @@ class AccountKernels {
   virtual void finish(std::span<Metrics> rows) = 0;
 };
 
-/// Where the accounts of one symbol add their results to those of a basket's other symbols.
+/// What a combination's accounts on several symbols add up to.
+struct PoolTotals {
+  TradeTotals trades;
+  double open_profit = 0;
+  double exposed_bars = 0;  ///< Those of all symbols can outgrow the count in `trades`.
+};
+
+/// Where the accounts of one symbol add their results to those of a basket's other symbols. It points into
+/// the memory of the device that walks.
 struct Pool {
-  Stretch* totals = nullptr;  ///< For each combination, of which the trades and the open profit count.
-  double* returns = nullptr;  ///< [combination][day of the basket]
-  std::size_t day_count = 0;
+  PoolTotals* totals = nullptr;  ///< For each combination. Null where there is no pool.
+  double* returns = nullptr;     ///< For each combination and day of the basket.
+  std::size_t row_stride = 0;
+  std::size_t day_stride = 0;
   const int* days = nullptr;  ///< The basket's day for each of the symbol's own.
 };
 
-std::unique_ptr<AccountKernels> make_cpu_accounts(const Market& market, int threads,
-                                                  const Pool* pool = nullptr);
+/// The pool is read anew for each plan. With one, `finish` takes no rows.
+std::unique_ptr<AccountKernels> make_cpu_accounts(const Market& market, int threads, const Pool* pool);
+
 /// Only the CUDA module has it. The prices must be in GPU memory.
-std::unique_ptr<AccountKernels> make_gpu_accounts(const Market& market, const GpuQueue& queue);
+std::unique_ptr<AccountKernels> make_gpu_accounts(const Market& market, const GpuQueue& queue,
+                                                  const Pool* pool);
 
 }  // namespace headroom::backtest

@@ -33,7 +33,7 @@ struct Market {
   const Word* flat_bars = nullptr;     ///< Those of them where the exit cannot wait for the next open.
 };
 
-inline bool ends_a_day(const Market& market, int bar) {
+HEADROOM_HOST_DEVICE inline bool ends_a_day(const Market& market, int bar) {
   return has_bar(market.day_ends[bar / kWordBars], bar % kWordBars);
 }
 

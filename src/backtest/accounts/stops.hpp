@@ -1,6 +1,5 @@
-// The trade walk with stops or a time exit. What a stop does depends on the entry, so time cannot be cut into
-// pieces, and the positions are no longer a function of the bits alone. Quiet bars are still skipped, by a
-// table of their ranges.
+// The trade walk with stops or a time exit. What a stop does depends on the entry, so the positions are no
+// longer a function of the bits alone. Quiet bars are still skipped, by a table of their ranges.
 #pragma once
 
 #include <type_traits>
@@ -16,6 +15,8 @@ struct StopState {
   // After a stop, that side may not enter again until its entry rule has been false.
   bool long_blocked = false;
   bool short_blocked = false;
+
+  bool operator==(const StopState&) const = default;
 };
 
 /// Stands in for the Stake of stake.hpp where every entry takes all the equity and every stop is a fraction.
@@ -236,16 +237,5 @@ class StopWalk {
   Account& account_;
   Stake stake_;
 };
-
-HEADROOM_HOST_DEVICE inline void walk_with_stops(const TileWalk& walk, int combination,
-                                                 StopState* stop_states) {
-  const Terms terms = walk.terms_of(combination);
-  StopState state = stop_states[combination];
-  walk.walk_with(combination, 0,
-                 [&](const Signals& signals, const WordSpan& span, Holding& holding, Account& account) {
-                   StopWalk(walk, terms, span, holding, state, account, NoStake()).walk(signals);
-                 });
-  stop_states[combination] = state;
-}
 
 }  // namespace headroom::backtest

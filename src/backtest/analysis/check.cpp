@@ -8,15 +8,14 @@
 #include <limits>
 #include <set>
 
-#include "backtest/analysis/drift.hpp"
 #include "backtest/driver.hpp"
 #include "backtest/reference/ledger.hpp"
 #include "backtest/reference/metrics.hpp"
 #include "backtest/reference/naive.hpp"
 #include "backtest/reference/signals.hpp"
 #include "base/random.hpp"
+#include "runtime/memory/memory_limit.hpp"
 #include "runtime/nvtx/range.hpp"
-#include "runtime/share_tasks.hpp"
 
 namespace headroom::backtest {
 namespace {
@@ -59,13 +58,6 @@ Metrics rounding_of(const Market& market, const std::vector<double>& returns, co
                         : 0};
 }
 
-struct Replayed {
-  Metrics expected;
-  Metrics rounding;
-  bool borderline = false;
-  RowDrift drift;
-};
-
 Replayed replayed(const Job& job, const Ledger& ledger) {
   const std::vector<double> returns = daily_returns(job.market(), ledger);
   const Metrics expected = reference_metrics(job.market(), ledger, returns);
@@ -87,7 +79,10 @@ std::string describe_mismatch(const Job& job, const Row& found, const Replayed& 
 
 /// In FP32, and where rounding decides a tie, the kernels' signals may differ from the reference's. The row
 /// is then held to the reference's trading on those signals.
-Replayed replay(const Job& job, const Row& found, const Checkpoint& checkpoint) {
+Replayed replay(const Job& job, const Row& found, const EarlyReplays* early, const Checkpoint& checkpoint) {
+  if (const Replayed* known = early == nullptr ? nullptr : early->find(found.row, checkpoint)) {
+    if (metrics_error(found.metrics, known->expected, known->rounding) <= kMetricBound) return *known;
+  }
   const std::vector<Leg> legs{{0, job.values(found.row)}};
   const auto report = [&](double /*share*/) { checkpoint(); };
   const Ledger ledger = replay_ledger(job, legs, report);
@@ -124,13 +119,45 @@ std::vector<std::size_t> sample_rows(std::size_t row_count) {
   return {rows.begin(), rows.end()};
 }
 
+EarlyReplays::EarlyReplays(const Job& job, int threads) : rows_(sample_rows(job.grid().size())) {
+  const auto replay_all = [this, &job, threads] {
+    std::vector<Replayed> replays(rows_.size());
+    const Execution execution{.progress = [this](double /*share*/) { return !is_dropped_; }};
+    share_tasks(rows_.size(), threads_within_limit(threads), execution,
+                [&](std::size_t i, int /*thread*/, const Checkpoint& checkpoint) {
+                  replays[i] = replayed(job, replay_ledger(job, {{0, job.values(rows_[i])}},
+                                                           [&](double /*share*/) { checkpoint(); }));
+                });
+    return replays;
+  };
+  replays_ = std::async(std::launch::async, replay_all);
+}
+
+bool EarlyReplays::pay(const Job& job, int threads) {
+  constexpr int kFewestThreads = 4;
+  constexpr int kFewestBars = 20'000;  // Fewer take less time than starting the threads.
+  return threads >= kFewestThreads && job.precision() == Precision::kFp64 &&
+         (job.basket() != nullptr || job.market().bars >= kFewestBars) &&
+         reference_threads(job, {.threads = threads}) == threads;
+}
+
+const Replayed* EarlyReplays::find(std::size_t row, const Checkpoint& checkpoint) const {
+  const auto place = std::ranges::find(rows_, row);
+  if (place == rows_.end()) return nullptr;
+  while (replays_.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) checkpoint();
+  return &replays_.get()[place - rows_.begin()];
+}
+
 SweepCheck check_rows(const Job& job, std::span<const Row> rows, const Drift& gate,
-                      const Execution& execution) {
+                      const Execution& execution, const EarlyReplays* early,
+                      const std::function<void()>& beside) {
   const NvtxRange nvtx("sweep.check");
   std::vector<Replayed> replays(rows.size());
-  share_tasks(rows.size(), reference_threads(job, execution), execution,
+  const std::size_t others = beside ? 1 : 0;
+  share_tasks(others + rows.size(), reference_threads(job, execution), execution,
               [&](std::size_t i, int /*thread*/, const Checkpoint& checkpoint) {
-                replays[i] = replay(job, rows[i], checkpoint);
+                if (i < others) return beside();
+                replays[i - others] = replay(job, rows[i - others], early, checkpoint);
               });
   SweepCheck check{.rows = rows.size(), .bound = kMetricBound};
   RowDrift drift;

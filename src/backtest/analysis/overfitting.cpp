@@ -6,21 +6,14 @@
 
 #include "backtest/analysis/rank_and_check.hpp"
 #include "backtest/basket/run.hpp"
+#include "backtest/workspace.hpp"
 #include "runtime/memory/host_memory.hpp"
 #include "runtime/share_tasks.hpp"
 
 namespace headroom::backtest {
 namespace {
 
-constexpr std::size_t kBlocks = 16;
-constexpr unsigned kAllBlocks = (1U << kBlocks) - 1;
 constexpr std::size_t kRowsOfATable = 16;
-
-/// Of one row's returns in each block of days.
-struct BlockSums {
-  std::array<double, kBlocks> sums{};
-  std::array<double, kBlocks> squares{};
-};
 
 using Ratios = std::array<double, kRowsOfATable>;
 
@@ -42,22 +35,18 @@ class SubsetSums {
     }
   }
 
-  /// Numbers that rise with the Sharpe ratios over those blocks. A row that does not trade there gets 0.
   [[nodiscard]] Ratios ratios(unsigned blocks) const {
     const Entry& early = entries_[blocks % kSubsets];
     const Entry& late = entries_[kSubsets + blocks / kSubsets];
     Ratios found;
 #pragma omp simd
-    for (std::size_t i = 0; i < kRowsOfATable; ++i) {
-      const double sum = early.sums[i] + late.sums[i];
-      found[i] =
-          sum * std::abs(sum) / (early.squares[i] + late.squares[i] + kLeastDeviation * kLeastDeviation);
-    }
+    for (std::size_t i = 0; i < kRowsOfATable; ++i)
+      found[i] = ratio_of(early.sums[i] + late.sums[i], early.squares[i] + late.squares[i]);
     return found;
   }
 
  private:
-  static constexpr unsigned kSideBlocks = kBlocks / 2;
+  static constexpr unsigned kSideBlocks = kDayBlocks / 2;
   static constexpr unsigned kSubsets = 1U << kSideBlocks;
 
   struct Entry {
@@ -67,15 +56,6 @@ class SubsetSums {
 
   std::vector<Entry> entries_ = std::vector<Entry>(std::size_t{2} * kSubsets);
 };
-
-struct Winner {
-  double trained = std::numeric_limits<double>::lowest();
-  double tested = 0;
-  std::size_t row = 0;
-};
-
-/// Rows that make the same trades in a half differ there by rounding alone, which stays inside this.
-double tie_band(double ratio) { return 1e-10 * (std::abs(ratio) + 1e-3); }
 
 /// Calls visit(thread, first row, row count, table) for each group of rows.
 void for_each_table(std::span<const BlockSums> rows, const Execution& execution, const auto& visit) {
@@ -89,97 +69,122 @@ void for_each_table(std::span<const BlockSums> rows, const Execution& execution,
               });
 }
 
-/// Of equal rows the earliest wins.
-std::vector<Winner> winners_of(std::span<const BlockSums> rows, std::span<const unsigned> halves,
-                               const Execution& execution) {
-  std::vector<std::vector<Winner>> own(execution.threads, std::vector<Winner>(halves.size()));
-  for_each_table(rows, execution,
-                 [&](int thread, std::size_t first, std::size_t count, const SubsetSums& table) {
-                   for (std::size_t half = 0; half < halves.size(); ++half) {
-                     const Ratios trained = table.ratios(halves[half]);
-                     Winner& winner = own[thread][half];
-                     for (std::size_t i = 0; i < count; ++i) {
-                       if (trained[i] > winner.trained + tie_band(winner.trained))
-                         winner = {trained[i], table.ratios(kAllBlocks ^ halves[half])[i], first + i};
-                     }
-                   }
-                 });
-  for (const std::vector<Winner>& others : own) {
-    for (std::size_t half = 0; half < halves.size(); ++half) {
-      Winner& best = own[0][half];
-      const double lead = others[half].trained - best.trained;
-      const double band = tie_band(best.trained);
-      if (lead > band || (lead >= -band && others[half].row < best.row)) best = others[half];
+/// Compares the rows in every half, in shares whose results are listed one after another.
+class Halves {
+ public:
+  /// The rows are in the memory of the execution's device.
+  Halves(std::span<const BlockSums> rows, const Execution& execution) : rows_(rows), space_(execution) {
+    constexpr std::size_t kGpuShares = 16;
+    for (unsigned blocks = 0; blocks <= kAllBlocks; ++blocks) {
+      if (std::popcount(blocks) == kDayBlocks / 2) halves_.push_back(blocks);
     }
+    tasks_ = {rows.data(), rows.size(), space_.is_on_gpu() ? kGpuShares : execution.threads,
+              space_.reach(halves_), static_cast<int>(halves_.size())};
   }
-  return own[0];
-}
 
-/// A winner ranks below the median where more rows beat it than it beats.
-double share_below_median(std::span<const BlockSums> rows, std::span<const unsigned> halves,
-                          std::span<const Winner> winners, const Execution& execution) {
-  std::vector<std::vector<double>> leads(execution.threads, std::vector<double>(halves.size()));
-  for_each_table(rows, execution,
-                 [&](int thread, std::size_t /*first*/, std::size_t count, const SubsetSums& table) {
-                   for (std::size_t half = 0; half < halves.size(); ++half) {
-                     const Ratios tested = table.ratios(kAllBlocks ^ halves[half]);
-                     const double own = winners[half].tested;
-                     const double band = tie_band(own);
-                     double lead = 0;
-#pragma omp simd reduction(+ : lead)
-                     for (std::size_t i = 0; i < count; ++i)
-                       lead += (tested[i] < own - band ? 1.0 : 0.0) - (tested[i] > own + band ? 1.0 : 0.0);
-                     leads[thread][half] += lead;
-                   }
-                 });
-  double below = 0;
-  bool rows_differ = false;
-  for (std::size_t half = 0; half < halves.size(); ++half) {
-    double lead = 0;
-    for (const std::vector<double>& own : leads) lead += own[half];
-    below += lead < 0 ? 1 : 0;
-    rows_differ = rows_differ || lead != 0;
+  /// Of equal rows the earliest wins.
+  std::vector<Winner> winners(const Execution& execution) {
+    std::vector<Winner> all = own_winners(execution);
+    for (std::size_t i = halves_.size(); i < all.size(); ++i) {
+      Winner& best = all[i % halves_.size()];
+      const double lead = all[i].trained - best.trained;
+      const double band = tie_band(best.trained);
+      if (lead > band || (lead >= -band && all[i].row < best.row)) best = all[i];
+    }
+    all.resize(halves_.size());
+    return all;
   }
-  return rows_differ ? below / static_cast<double>(halves.size()) : NAN;
-}
+
+  /// A winner ranks below the median where more rows beat it than it beats.
+  double share_below_median(const std::vector<Winner>& winners, const Execution& execution) {
+    std::vector<double> leads = own_leads(winners, execution);
+    for (std::size_t i = halves_.size(); i < leads.size(); ++i) leads[i % halves_.size()] += leads[i];
+    leads.resize(halves_.size());
+    if (std::ranges::count(leads, 0) == std::ssize(leads)) return NAN;
+    return static_cast<double>(std::ranges::count_if(leads, [](double lead) { return lead < 0; })) /
+           static_cast<double>(leads.size());
+  }
+
+ private:
+  [[nodiscard]] std::size_t task_count() const { return tasks_.shares * halves_.size(); }
+
+  std::vector<Winner> own_winners(const Execution& execution) {
+    if (space_.is_on_gpu()) {
+      auto* found = space_.make<Winner>(task_count());
+      space_.loop(task_count(), FindWinners{tasks_, found});
+      return space_.fetch(found, task_count());
+    }
+    std::vector<Winner> found(task_count());
+    for_each_table(rows_, execution,
+                   [&](int thread, std::size_t first, std::size_t count, const SubsetSums& table) {
+                     for (std::size_t half = 0; half < halves_.size(); ++half) {
+                       const Ratios trained = table.ratios(halves_[half]);
+                       Winner& winner = found[thread * halves_.size() + half];
+                       for (std::size_t i = 0; i < count; ++i) {
+                         if (winner.loses_to(trained[i]))
+                           winner = {trained[i], table.ratios(kAllBlocks ^ halves_[half])[i], first + i};
+                       }
+                     }
+                   });
+    return found;
+  }
+
+  std::vector<double> own_leads(const std::vector<Winner>& winners, const Execution& execution) {
+    if (space_.is_on_gpu()) {
+      auto* leads = space_.make<double>(task_count());
+      space_.loop(task_count(), CountLeads{tasks_, space_.reach(winners), leads});
+      return space_.fetch(leads, task_count());
+    }
+    std::vector<double> leads(task_count());
+    for_each_table(rows_, execution,
+                   [&](int thread, std::size_t /*first*/, std::size_t count, const SubsetSums& table) {
+                     for (std::size_t half = 0; half < halves_.size(); ++half) {
+                       const Ratios tested = table.ratios(kAllBlocks ^ halves_[half]);
+                       const Winner winner = winners[half];
+                       double lead = 0;
+#pragma omp simd reduction(+ : lead)
+                       for (std::size_t i = 0; i < count; ++i) lead += winner.lead_over(tested[i]);
+                       leads[thread * halves_.size() + half] += lead;
+                     }
+                   });
+    return leads;
+  }
+
+  std::span<const BlockSums> rows_;
+  Workspace space_;
+  std::vector<unsigned> halves_;
+  HalfTasks tasks_{};
+};
 
 }  // namespace
 
 void require_splittable(const Job& job) {
   const std::size_t days = job.prices().time.empty() ? 0 : day_ends_of(job.market()).size();
-  if (job.grid().size() < 2 || days < 2 * kBlocks) {
+  if (job.grid().size() < 2 || days < 2 * kDayBlocks) {
     throw OptionError({{OptionName{"pbo"},
                         fmt::format(" needs at least 2 combinations and {} days, and there are {} and {}",
-                                    2 * kBlocks, job.grid().size(), days)}});
+                                    2 * kDayBlocks, job.grid().size(), days)}});
   }
   require_host_memory(static_cast<double>(job.grid().size() * (sizeof(BlockSums) + sizeof(Metrics))),
                       "the probability of overfitting");
 }
 
-double overfitting_probability(const Job& job, const Execution& execution) {
-  const std::size_t days = day_ends_of(job.market()).size();
-  const auto part = [&](double from, double to) {
-    return Execution{.threads = execution.threads, .progress = phase(execution.progress, from, to)};
-  };
-  std::vector<BlockSums> rows(job.grid().size());
-  run_for_returns(job, part(0, 0.8), [&](std::size_t row, std::span<const double> returns) {
-    for (std::size_t block = 0, day = 0; block < kBlocks; ++block) {
-      // The first blocks take a day more where the days do not divide evenly.
-      const std::size_t end =
-          std::min(returns.size(), day + days / kBlocks + (block < days % kBlocks ? 1 : 0));
-      for (; day < end; ++day) {
-        if (std::abs(returns[day]) < kLeastDeviation)
-          continue;  // The rounding of an account that stands still.
-        rows[row].sums[block] += returns[day];
-        rows[row].squares[block] += returns[day] * returns[day];
-      }
-    }
+double overfitting_probability(const Job& job, const SweepOptions& options, const Progress& progress) {
+  constexpr double kSweepsAsLong = 30;  // Of the CPU's time.
+  Execution execution = plan_sweep(job, options, kSweepsAsLong);
+  return run_or_fall_back(execution, [&] {
+    const auto part = [&](double from, double to) {
+      execution.progress = phase(progress, from, to);
+      return execution;
+    };
+    Workspace space(execution);
+    const std::span rows(space.make<BlockSums>(job.grid().size()), job.grid().size());
+    run_for_returns(job, part(0, 0.8),
+                    {.days = static_cast<int>(day_ends_of(job.market()).size()), .blocks = rows.data()});
+    Halves halves(rows, execution);
+    const std::vector<Winner> winners = halves.winners(part(0.8, 0.9));
+    return halves.share_below_median(winners, part(0.9, 1));
   });
-  std::vector<unsigned> halves;
-  for (unsigned blocks = 0; blocks <= kAllBlocks; ++blocks) {
-    if (std::popcount(blocks) == kBlocks / 2) halves.push_back(blocks);
-  }
-  return share_below_median(rows, halves, winners_of(rows, halves, part(0.8, 0.9)), part(0.9, 1));
 }
 
 }  // namespace headroom::backtest

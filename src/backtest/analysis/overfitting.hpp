@@ -10,7 +10,7 @@ namespace headroom::backtest {
 /// Throws InputError if there are too few rows or days for it.
 void require_splittable(const Job& job);
 
-/// It sweeps the grid again on the CPU, for its daily returns.
-double overfitting_probability(const Job& job, const Execution& execution);
+/// It sweeps the grid again, for its daily returns.
+double overfitting_probability(const Job& job, const SweepOptions& options, const Progress& progress);
 
 }  // namespace headroom::backtest

@@ -126,20 +126,13 @@ void test_by_permutations(const Job& job, const SweepOptions& options, const Pro
   const auto sweep_one = [&](std::size_t i, int /*thread*/, const Checkpoint& checkpoint) {
     const Prices prices = shuffled_prices(job, random_bits(options.seed, i));
     const Job shuffled(prices, job.strategy(), job.grid().parameters(), each);
-    Execution own = execution;
-    own.threads = 1;
-    own.progress = [&](double /*share*/) {
-      checkpoint();
-      return true;
-    };
     Collector collector(shuffled.grid(), each);
-    run_job(shuffled, own, collector);
+    run_job(shuffled, one_thread_of(execution, checkpoint), collector);
     luck.shuffled_bests[i] = collector.best_value();
   };
   naming("in a shuffled history", [&] {
     run_or_fall_back(execution, [&] {
-      share_tasks(luck.shuffled_bests.size(), execution.device.is_gpu() ? 1 : execution.threads, execution,
-                  sweep_one);
+      share_tasks(luck.shuffled_bests.size(), threads_for_jobs(execution, job), execution, sweep_one);
     });
   });
   // A rule that only holds earns the same in any order, up to rounding.

@@ -40,7 +40,8 @@ void require_no_luck(const SweepOptions& options, const char* reason) {
     throw OptionError({{OptionName{options.pbo ? "pbo" : "permutations"}, reason}});
 }
 
-SweepResult rank_and_check(const Job& job, const SweepOptions& options, const RowSource& source) {
+SweepResult rank_and_check(const Job& job, const SweepOptions& options, const RowSource& source,
+                           bool leaves_the_cpu_idle) {
   require_valid_analysis(options);
   Collector collector(job.grid(), options);
   if (options.pbo) require_splittable(job);
@@ -53,15 +54,19 @@ SweepResult rank_and_check(const Job& job, const SweepOptions& options, const Ro
                                                     .threads = options.threads,
                                                     .progress = phase(options.progress, share, step)},
                                             {});
+  std::optional<EarlyReplays> early;
+  if (leaves_the_cpu_idle && options.check == Replay::kSample && EarlyReplays::pay(job, checking.threads))
+    early.emplace(job, checking.threads - 2);  // The sweep plans and collects on two.
   const RunInfo info = source(collector, phase(options.progress, 0, share));
 
-  SweepCheck check = check_rows(job, collector.rows_to_replay(), options.gate, checking);
   std::optional<Guards> guards;
-  if (options.guards) guards = guards_for(job, collector.winner(), collector.trials());
+  SweepCheck check =
+      check_rows(job, collector.rows_to_replay(), options.gate, checking, early ? &*early : nullptr, [&] {
+        if (options.guards) guards = guards_for(job, collector.winner(), collector.trials());
+      });
   Luck luck{.best = collector.best_value()};
   if (check.passed && options.pbo)
-    luck.pbo = overfitting_probability(
-        job, {.threads = checking.threads, .progress = phase(options.progress, step, shuffling)});
+    luck.pbo = overfitting_probability(job, options, phase(options.progress, step, shuffling));
   if (check.passed && options.permutations > 0)
     test_by_permutations(job, options, phase(options.progress, shuffling, 1), luck);
   SweepResult result = std::move(collector).result();

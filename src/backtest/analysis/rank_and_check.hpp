@@ -22,7 +22,8 @@ Progress phase(const Progress& whole, double from, double to);
 /// Gives the sink every row of the grid.
 using RowSource = std::function<RunInfo(RowSink& sink, const Progress& progress)>;
 
-SweepResult rank_and_check(const Job& job, const SweepOptions& options, const RowSource& source);
+SweepResult rank_and_check(const Job& job, const SweepOptions& options, const RowSource& source,
+                           bool leaves_the_cpu_idle = false);
 
 /// Throws InputError for a bad ranking or gate, so that a caller can fail before it sweeps.
 void require_valid_analysis(const SweepOptions& options);

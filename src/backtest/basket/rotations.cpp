@@ -2,9 +2,8 @@
 #include <map>
 
 #include "backtest/analysis/rank_and_check.hpp"
-#include "backtest/basket/rotation_account.hpp"
+#include "backtest/basket/quotes.hpp"
 #include "backtest/basket/run.hpp"
-#include "backtest/cpu_tasks.hpp"
 #include "backtest/driver.hpp"
 #include "backtest/planning/planner.hpp"
 #include "runtime/share_tasks.hpp"
@@ -15,36 +14,36 @@ namespace {
 /// In place of trading on one symbol's signals, it notes the symbol's score at each decision.
 class ScoreReader final : public AccountKernels {
  public:
-  ScoreReader(const Quotes& quotes, std::size_t symbol, std::span<Rankings> rankings)
-      : quotes_(quotes), symbol_(symbol), rankings_(rankings) {}
+  ScoreReader(const Execution& execution, const Quotes& quotes, std::size_t symbol, Candidate* candidates)
+      : space_({.device = execution.device, .queue = execution.queue}),
+        note_{.decisions = quotes.decision_count,
+              .symbols = quotes.symbols,
+              .latest = quotes.latest + symbol,
+              .candidates = candidates + symbol} {}
 
-  void begin(const AccountPlan& plan) override { plan_ = &plan; }
+  void begin(const AccountPlan& plan) override {
+    count_ = plan.combinations.size();
+    note_.shape = plan.shape;
+    note_.style = plan.style;
+    note_.combinations = space_.reach(plan.combinations);
+    note_.sizings = space_.reach(plan.sizings);
+  }
 
   void walk(const Tile& tile, const Word* planes, const double* series) override {
-    for (std::size_t i = 0; i < plan_->combinations.size(); ++i) {
-      const SignalReader signals(planes, plan_->shape, plan_->combinations[i], plan_->style);
-      for (std::size_t decision = 0; decision < rankings_[i].size(); ++decision) {
-        const int bar = quotes_.latest[decision * quotes_.symbols + symbol_];
-        if (bar < tile.first_bar(0) || bar >= tile.first_bar(tile.runs)) continue;
-        const int step = bar % kWordBars;
-        if (!has_bar(signals.load((bar - tile.first_bar(0)) / kWordBars, bar - step).entries.longs, step))
-          continue;
-        rankings_[i][decision][symbol_] = {
-            plan_->sizings[i].gauges[kScoreGauge].read(series, plan_->shape, tile, bar),
-            static_cast<int>(symbol_)};
-      }
-    }
+    note_.tile = tile;
+    note_.planes = planes;
+    note_.series = series;
+    space_.loop(count_, note_);
   }
 
   void finish(std::span<Metrics> /*rows*/) override {
-    rankings_ = rankings_.subspan(plan_->combinations.size());
+    note_.candidates += count_ * note_.decisions * note_.symbols;
   }
 
  private:
-  const Quotes& quotes_;
-  std::size_t symbol_;
-  std::span<Rankings> rankings_;
-  const AccountPlan* plan_ = nullptr;
+  Workspace space_;
+  NoteScores note_;
+  std::size_t count_ = 0;
 };
 
 /// The rows, in groups that have the same scores.
@@ -62,66 +61,87 @@ std::vector<std::vector<std::size_t>> groups_of(const Job& job, Range range) {
   return groups;
 }
 
-/// The rankings of each of these rows.
-std::vector<Rankings> rank_symbols(const Job& job, const Quotes& quotes, std::span<const std::size_t> rows,
-                                   const Execution& execution) {
-  constexpr std::size_t kRowsOfAPlan = 4;  // Their tile stays in a core's cache.
-  std::vector<Rankings> rankings(rows.size(), Rankings(job.basket()->decisions().size(),
-                                                       std::vector<Candidate>(quotes.symbols, {NAN, 0})));
-  share_tasks(quotes.symbols, execution.threads, execution,
+/// `models` has a row of each.
+void note_scores(const Job& job, const Quotes& quotes, std::span<const std::size_t> models,
+                 Candidate* candidates, const Execution& execution) {
+  const std::size_t length = execution.device.is_gpu() ? 256 : 4;  // The CPU's tile stays in a core's cache.
+  share_tasks(quotes.symbols, threads_for_jobs(execution, job), execution,
               [&](std::size_t symbol, int /*thread*/, const Checkpoint& checkpoint) {
-                const Job& own = *job.basket()->members()[symbol].job;
-                Kernels kernels{kMemberCapacity, nullptr, make_cpu_signals(own.feed().axes(), 1),
-                                std::make_unique<ScoreReader>(quotes, symbol, rankings)};
-                for (std::size_t first = 0; first < rows.size(); first += kRowsOfAPlan) {
-                  const Plan plan = plan_rows(
-                      own, rows.subspan(first, std::min(kRowsOfAPlan, rows.size() - first)), kMemberCapacity);
-                  run_plan(own, plan, kernels, [&](double /*share*/) { checkpoint(); }, {});
+                const Job& member = *job.basket()->members()[symbol].job;
+                const Execution own = one_thread_of(execution, checkpoint);
+                Kernels kernels = make_member_kernels(member, own, nullptr);
+                kernels.accounts = std::make_unique<ScoreReader>(own, quotes, symbol, candidates);
+                for (std::size_t first = 0; first < models.size(); first += length) {
+                  const Plan plan =
+                      plan_rows(member, models.subspan(first, std::min(length, models.size() - first)),
+                                kernels.capacity);
+                  run_plan(member, plan, kernels, [&](double /*share*/) { checkpoint(); }, {});
                 }
               });
-  parallel_for(execution.threads, static_cast<int>(rows.size()), [&](int row) {
-    for (std::vector<Candidate>& ranking : rankings[row]) {
-      std::erase_if(ranking, [](const Candidate& candidate) { return !std::isfinite(candidate.score); });
-      std::ranges::sort(ranking, [](const Candidate& a, const Candidate& b) {
-        return a.score != b.score ? a.score > b.score : a.symbol < b.symbol;
-      });
+}
+
+/// Calls take(row, metrics) for each row of these groups.
+void rotate_groups(const Job& job, const Quotes& quotes, std::span<const std::vector<std::size_t>> groups,
+                   const DayRecords& records, const Execution& execution, const auto& take) {
+  std::vector<std::size_t> models;
+  std::vector<RotationRow> rows;
+  double most_places = 1;
+  for (const std::vector<std::size_t>& group : groups) {
+    for (const std::size_t row : group) {
+      rows.push_back({row, models.size(), job.terms().terms(job.values(row))});
+      most_places = std::max(most_places, rows.back().terms.hold);
     }
-  });
-  return rankings;
+    models.push_back(group.front());
+  }
+  Workspace space({.device = execution.device, .threads = execution.threads, .queue = execution.queue});
+  const std::size_t rankings = models.size() * quotes.decision_count;
+  auto* candidates = space.make<Candidate>(rankings * quotes.symbols, 0xFF);
+  auto* counts = space.make<int>(rankings);
+  Execution part = execution;
+  part.progress = phase(execution.progress, 0, 0.5);
+  note_scores(job, quotes, models, candidates, part);
+  space.loop(rankings, RankScores{candidates, counts, quotes.symbols,
+                                  static_cast<int>(std::min<double>(most_places, quotes.symbols))});
+
+  const std::size_t bytes = space.is_on_gpu() ? 512 << 20 : 16 << 20;
+  const std::size_t length =
+      std::min(rows.size(), execution.threads + bytes / (quotes.symbols * RotationRoom::kSymbolBytes));
+  const std::size_t seats = length * quotes.symbols;
+  const RotationRoom rooms{space.make<Seat>(seats), space.make<int>(seats), space.make<Order>(2 * seats)};
+  const auto share = [&](std::size_t done) {
+    return 0.5 + 0.5 * static_cast<double>(done) / static_cast<double>(rows.size());
+  };
+  for (std::size_t first = 0; first < rows.size(); first += length) {
+    const auto some = std::span(rows).subspan(first, std::min(length, rows.size() - first));
+    part.progress = phase(execution.progress, share(first), share(first + some.size()));
+    part.report(0);
+    Workspace batch(part);
+    auto* metrics = batch.make<Metrics>(some.size());
+    batch.loop(some.size(), Rotate{quotes, candidates, counts, batch.reach(some), rooms, records, metrics});
+    const std::vector<Metrics> found = batch.fetch(metrics, some.size());
+    for (std::size_t i = 0; i < some.size(); ++i) take(some[i].row, found[i]);
+  }
 }
 
 }  // namespace
 
 void run_rotations(const Job& job, const Execution& execution, Range range, std::span<Metrics> rows,
-                   const ReturnSink& sink) {
-  constexpr std::size_t kMostCandidates = 1 << 22;
-  const Quotes quotes(job);
+                   const DayRecords& records) {
+  const QuoteTables tables(job, execution.threads);
+  Workspace space(execution);
+  const Quotes quotes = tables.in(space);
   const auto groups = groups_of(job, range);
-  const std::size_t length = 1 + kMostCandidates / quotes.latest.size();
+  const std::size_t most_candidates = space.is_on_gpu() ? 1 << 25 : 1 << 22;
+  const std::size_t length = 1 + most_candidates / quotes.symbols / quotes.decision_count;
+  const auto share = [&](std::size_t done) {
+    return static_cast<double>(done) / static_cast<double>(groups.size());
+  };
+  Execution part = execution;
   for (std::size_t first = 0; first < groups.size(); first += length) {
-    const std::size_t end = std::min(groups.size(), first + length);
-    std::vector<std::size_t> models;
-    std::vector<std::pair<std::size_t, std::size_t>> tasks;
-    for (std::size_t group = first; group < end; ++group) {
-      models.push_back(groups[group].front());
-      for (const std::size_t row : groups[group]) tasks.emplace_back(group - first, row);
-    }
-    const auto share = [&](std::size_t halves) {
-      return static_cast<double>(halves) / static_cast<double>(2 * groups.size());
-    };
-    Execution part = execution;
-    part.progress = phase(execution.progress, share(2 * first), share(first + end));
-    const std::vector<Rankings> rankings = rank_symbols(job, quotes, models, part);
-    part.progress = phase(execution.progress, share(first + end), share(2 * end));
-    share_tasks(tasks.size(), part.threads, part,
-                [&](std::size_t task, int /*thread*/, const Checkpoint& /*checkpoint*/) {
-                  const auto [group, row] = tasks[task];
-                  std::vector<double> returns;
-                  rows[row - range.first] =
-                      rotate(job, quotes, rankings[group], job.terms().terms(job.values(row)),
-                             sink ? &returns : nullptr);
-                  if (sink) sink(row, returns);
-                });
+    const std::size_t count = std::min(length, groups.size() - first);
+    part.progress = phase(execution.progress, share(first), share(first + count));
+    rotate_groups(job, quotes, std::span(groups).subspan(first, count), records, part,
+                  [&](std::size_t row, const Metrics& metrics) { rows[row - range.first] = metrics; });
   }
 }
 

@@ -25,20 +25,31 @@ class Uploads {
     array = reinterpret_cast<const T*>(copy->second.data());
   }
 
+  void move_own_columns(Axis& axis) {
+    std::vector<const double*> columns(axis.own_columns, axis.own_columns + axis.own_count);
+    for (const double*& column : columns) move(column, axis.rows);
+    axis.own_columns = tables_.emplace_back(queue_, columns).data();
+  }
+
  private:
   GpuQueue queue_;
   std::map<const void*, DeviceBuffer<std::byte>> copies_;
+  std::vector<DeviceBuffer<const double*>> tables_;
 };
 
 class Source final : public GpuKernelSource {
  public:
-  [[nodiscard]] Kernels make(Market market, std::vector<Axis> axes, const GpuQueue& queue) const override {
+  [[nodiscard]] Kernels make(Market market, std::vector<Axis> axes, const GpuQueue& queue,
+                             const Pool* pool) const override {
     const auto uploads = std::make_shared<Uploads>(queue);
-    for (const double** prices : {&market.close, &market.fill_price, &market.open, &market.high, &market.low})
+    for (const double** prices :
+         {&market.close, &market.fill_price, &market.open, &market.high, &market.low, &market.funding})
       uploads->move(*prices, market.bars);
-    uploads->move(market.day_ends, ceil_div(market.bars, kWordBars));
+    for (const Word** bars : {&market.day_ends, &market.funding_bars, &market.closed_bars, &market.flat_bars})
+      uploads->move(*bars, ceil_div(market.bars, kWordBars));
     for (Axis& axis : axes) {
       for (const double*& column : axis.columns) uploads->move(column, axis.rows);
+      uploads->move_own_columns(axis);
       uploads->move(axis.candle_of_bar, market.bars);
     }
     const std::size_t bytes = std::min(std::size_t{2} << 30U, gpu_info(queue.device).memory_bytes / 10);
@@ -48,8 +59,9 @@ class Source final : public GpuKernelSource {
                             .least_runs = device::kWarpSize,
                             .run_multiple = device::kWarpSize,
                             .plans_ahead = true,
-                            .walk_tasks = kWalksOfAnSm * queue.sm_count};
-    return {capacity, uploads, make_gpu_signals(axes, queue), make_gpu_accounts(market, queue)};
+                            .walk_tasks = kWalksOfAnSm * queue.sm_count,
+                            .stop_tasks = kWalksOfAnSm / 4 * queue.sm_count};
+    return {capacity, uploads, make_gpu_signals(axes, queue), make_gpu_accounts(market, queue, pool)};
   }
 };
 

@@ -38,7 +38,8 @@ constexpr int live_column_slot(int frame, Column column) {
 struct Axis {
   int rows = 0;
   std::array<const double*, kPriceSlots> columns{};
-  const double* const* own_columns = nullptr;  ///< The slots after those. Only the CPU has them.
+  const double* const* own_columns = nullptr;  ///< The slots after those.
+  int own_count = 0;
   const int* candle_of_bar = nullptr;
 };
 

@@ -143,7 +143,10 @@ void Feed::add_own_columns(const PricesView& prices, const Calendar& calendar, c
     for (int bar = 0; bar < market_.bars; ++bar) closed[axes_[column.axis].candle_of_bar[bar]] = live[bar];
     own_columns_[column.axis][index] = closed.data();
   }
-  for (std::size_t axis = 0; axis < axes_.size(); ++axis) axes_[axis].own_columns = own_columns_[axis].data();
+  for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
+    axes_[axis].own_columns = own_columns_[axis].data();
+    axes_[axis].own_count = static_cast<int>(needs.own.size());
+  }
 }
 
 void Feed::add_funding(Column rates) {

@@ -28,7 +28,7 @@ int Comparisons::Side::member(int group, int place) const {
 
 int Comparisons::plane(int left, int upper, int right) {
   const int row = left_.rank(left);
-  if (has_edges_) upper_.rank(upper);
+  if (kind_ == Block::Kind::kEdges) upper_.rank(upper);
   const int column = right_.rank(right);
   const int index = block({row / kBlockSide, column / kBlockSide});
   return (index * kBlockPlanes) + ((row % kBlockSide) * kRowPlanes) + ((column % kBlockSide) * 2);
@@ -53,10 +53,10 @@ void Comparisons::append_to(std::vector<Block>& blocks) const {
     return std::tuple(block.first.first / kSquare, block.first.second / kSquare, block.second);
   });
   for (const auto& [groups, index] : order) {
-    Block& block = blocks.emplace_back(Block{.index = index, .has_edges = has_edges_});
+    Block& block = blocks.emplace_back(Block{.index = index, .kind = kind_});
     for (int place = 0; place < kBlockSide; ++place) {
       block.left[place] = left_.member(groups.first, place);
-      block.upper[place] = (has_edges_ ? upper_ : left_).member(groups.first, place);
+      block.upper[place] = (kind_ == Block::Kind::kEdges ? upper_ : left_).member(groups.first, place);
       block.right[place] = right_.member(groups.second, place);
     }
   }

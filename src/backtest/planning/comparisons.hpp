@@ -14,12 +14,12 @@ namespace headroom::backtest {
 class Comparisons {
  public:
   /// New blocks take their index from `block_count`, which all comparisons of a plan share.
-  Comparisons(int& block_count, bool has_edges) : block_count_(&block_count), has_edges_(has_edges) {}
+  Comparisons(int& block_count, Block::Kind kind) : block_count_(&block_count), kind_(kind) {}
 
   /// The plane on which `left` is above `right`; the next one says that it is below.
   int plane(int left, int upper, int right);
 
-  [[nodiscard]] bool has_edges() const { return has_edges_; }
+  [[nodiscard]] Block::Kind kind() const { return kind_; }
 
   /// Appends the blocks, in an order that keeps those with common series together.
   void append_to(std::vector<Block>& blocks) const;
@@ -41,7 +41,7 @@ class Comparisons {
   int block(Groups groups);
 
   int* block_count_;
-  bool has_edges_;
+  Block::Kind kind_;
   Side left_;
   Side upper_;
   Side right_;

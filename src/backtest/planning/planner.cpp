@@ -8,20 +8,22 @@
 #include "backtest/planning/axes.hpp"
 #include "backtest/planning/circuit.hpp"
 #include "backtest/planning/comparisons.hpp"
+#include "backtest/planning/memo.hpp"
 #include "backtest/rules/lowering.hpp"
 #include "runtime/nvtx/range.hpp"
 
 namespace headroom::backtest {
 namespace {
 
-/// One side of a comparison. It remembers its series for each choice of the parameters it depends on, so
-/// that a combination costs a table look-up.
+/// One side of a comparison.
 class Operand {
  public:
   struct Form {
     bool has_edges = false;
     /// Whether the close is subtracted first, so that FP32's digits go to the difference.
     bool centred = false;
+    std::vector<Band>* bands =
+        nullptr;            ///< If it is given, the operand goes there, and its place counts in it.
     bool is_gauge = false;  ///< The accounts read it, and no comparison.
   };
 
@@ -31,22 +33,11 @@ class Operand {
     int first_defined = 0;
   };
 
-  Operand(const Value& value, const Job& job, Form form) : value_(&value), job_(&job), form_(form) {
-    constexpr std::size_t kMostRemembered = 1 << 16;
-    std::size_t count = 1;
-    for (const std::size_t parameter : value.parameters) {
-      strides_.emplace_back(parameter, count);
-      count *= job.grid().parameters()[parameter].values.size();
-    }
-    if (count <= kMostRemembered) known_.resize(count);
-  }
+  Operand(const Value& value, const Job& job, Form form)
+      : value_(&value), job_(&job), form_(form), known_(job.grid(), value.parameters) {}
 
   Places places(const Choice& choice, Axes& axes) {
-    if (known_.empty()) return expand(choice, axes);
-    std::size_t at = 0;
-    for (const auto& [parameter, stride] : strides_) at += choice[parameter] * stride;
-    if (known_[at].low < 0) known_[at] = expand(choice, axes);
-    return known_[at];
+    return known_.get(choice, [&] { return expand(choice, axes); });
   }
 
  private:
@@ -58,6 +49,10 @@ class Operand {
       return {.low = bars.place(gauge), .first_defined = bars.first_defined(gauge)};
     }
     const Quantity x = lowering.lower(*value_);
+    if (form_.bands != nullptr) {
+      form_.bands->push_back(bars.place_terms(x.value));
+      return {.low = static_cast<int>(form_.bands->size()) - 1, .first_defined = bars.first_defined(x.value)};
+    }
     const bool fp32 = job_->precision() == Precision::kFp32;
     const auto place = [&](double band) {
       if (!form_.has_edges && !fp32) return bars.place(x.value);
@@ -70,8 +65,7 @@ class Operand {
   const Value* value_;
   const Job* job_;
   Form form_;
-  std::vector<std::pair<std::size_t, std::size_t>> strides_;
-  std::vector<Places> known_;
+  Memo<Places> known_;
 };
 
 /// One pair of the circuit, and where the current combination finds it.
@@ -92,18 +86,25 @@ class Planner {
         axes_(job.feed()),
         is_direct_(circuit_.is_direct()),
         has_stake_(job.has_stake() || capacity.records_days),
-        sweeps_terms_(!job.terms().parameters().empty()) {
+        sweeps_terms_(!job.terms().parameters().empty()),
+        terms_(job.grid(), job.terms().parameters()) {
     accounts_.style = job.style();
     accounts_.has_stops = job.terms().has_stops() || job.terms().has_time_exit() || has_stake_;
     signals_.fp32 = job.precision() == Precision::kFp32;
     accounts_.combinations.reserve(most);
+    accounts_.sizings.reserve(has_stake_ ? most : 0);
     if (!is_direct_) signals_.logic = circuit_.logic();
     signals_.logic.first_bar = job.market().first_bar;
     for (const auto& [left, right] : circuit_.pairs()) {
       const bool has_edges = signals_.fp32 || left.cancels;
       const bool centred = signals_.fp32 && left.near_price && right.near_price;
-      channels_.push_back(
-          {{left, job, {has_edges, centred}}, {right, job, {false, centred}}, {block_count_, has_edges}});
+      const bool has_bands = !has_edges && left.parameters.empty() && right.parameters.size() > 1;
+      const Block::Kind kind = has_bands   ? Block::Kind::kBands
+                               : has_edges ? Block::Kind::kEdges
+                                           : Block::Kind::kPlain;
+      channels_.push_back({{left, job, {has_edges, centred}},
+                           {right, job, {false, centred, has_bands ? &signals_.bands : nullptr}},
+                           {block_count_, kind}});
     }
     for (int gauge = 0; gauge < kGauges; ++gauge) {
       if (const auto& value = job.terms().gauges()[gauge])
@@ -118,8 +119,7 @@ class Planner {
       channel.plane = channel.comparisons.plane(left.low, left.high, right.low);
       channel.first_defined = std::max(left.first_defined, right.first_defined);
     }
-    if (sweeps_terms_ || accounts_.terms.empty())
-      accounts_.terms.push_back(job_.terms().terms(job_.grid().values(choice)));
+    if (sweeps_terms_ || accounts_.terms.empty()) accounts_.terms.push_back(terms_of(choice));
     if (has_stake_) add_sizing(choice);
     if (is_direct_) return accounts_.combinations.push_back({direct_condition(0), direct_condition(1)});
     for (const Channel& channel : channels_) {
@@ -134,10 +134,9 @@ class Planner {
   }
 
   Plan complete() && {
-    for (const bool has_edges : {false, true}) {
-      signals_.plain_blocks = signals_.blocks.size();
+    for (const Block::Kind kind : {Block::Kind::kPlain, Block::Kind::kEdges, Block::Kind::kBands}) {
       for (const Channel& channel : channels_) {
-        if (channel.comparisons.has_edges() == has_edges) channel.comparisons.append_to(signals_.blocks);
+        if (channel.comparisons.kind() == kind) channel.comparisons.append_to(signals_.blocks);
       }
     }
     const auto count = static_cast<int>(accounts_.combinations.size());
@@ -149,14 +148,26 @@ class Planner {
     signals_.axes = axes_.schedule(tile_runs());
     signals_.combinations = count;
     accounts_.shape = signals_.shape();
-    if (!accounts_.has_stops)
-      accounts_.shape.pieces = std::clamp(capacity_.walk_tasks / count, 1, accounts_.shape.runs);
+    accounts_.shape.pieces = pieces(count, accounts_.shape.runs);
     return {std::move(signals_), std::move(accounts_)};
   }
 
  private:
+  AllTerms terms_of(const Choice& choice) {
+    return terms_.get(choice, [&] { return job_.terms().terms(job_.grid().values(choice)); });
+  }
+
+  [[nodiscard]] int pieces(int count, int runs) const {
+    if (!accounts_.has_stops) return std::clamp(capacity_.walk_tasks / count, 1, runs);
+    // With stops a piece is walked twice, and must be long enough to see a fresh entry.
+    constexpr int kFewestPieces = 4;
+    constexpr int kFewestRuns = 4;
+    const int most = std::min(capacity_.stop_tasks / count, runs / kFewestRuns);
+    return most < kFewestPieces ? 1 : most;
+  }
+
   void add_sizing(const Choice& choice) {
-    Sizing& sizing = accounts_.sizings.emplace_back(job_.terms().terms(job_.grid().values(choice)));
+    Sizing& sizing = accounts_.sizings.emplace_back(terms_of(choice));
     for (auto& [gauge, operand] : gauges_) {
       const Operand::Places places = operand.places(choice, axes_);
       sizing.gauges.at(gauge) = {places.low, places.first_defined};
@@ -192,6 +203,7 @@ class Planner {
   bool is_direct_;
   bool has_stake_;
   bool sweeps_terms_;
+  Memo<AllTerms> terms_;
   int block_count_ = 0;
   std::vector<Channel> channels_;
   std::vector<std::pair<int, Operand>> gauges_;

@@ -1,6 +1,7 @@
 #include "backtest/planning/series_graph.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <tuple>
 
 #include "backtest/signals/series_tile.hpp"
@@ -22,8 +23,21 @@ bool looks_back(const Series& series) {
 
 }  // namespace
 
-bool SeriesGraph::InOrder::operator()(const Series& a, const Series& b) const {
-  return identity(a) < identity(b);
+std::size_t SeriesGraph::Identity::operator()(const Series& series) const {
+  std::size_t hash = 0;
+  const auto mix = [&](auto field) {
+    // Adding zero makes -0 a plain one, which it equals.
+    if constexpr (std::is_same_v<decltype(field), double>)
+      hash = hash * 1'000'003 + std::bit_cast<std::uint64_t>(field + 0.0);
+    else
+      hash = hash * 1'000'003 + static_cast<std::size_t>(field);
+  };
+  std::apply([&](auto... fields) { (mix(fields), ...); }, identity(series));
+  return hash;
+}
+
+bool SeriesGraph::Identity::operator()(const Series& a, const Series& b) const {
+  return identity(a) == identity(b);
 }
 
 Node SeriesGraph::column_at(int slot) { return define({.kind = Kind::kColumn, .from = slot}, 0); }
@@ -160,7 +174,7 @@ bool SeriesGraph::may_have_gaps(const Series& series) const {
 Node SeriesGraph::node_for(int definition, int first) {
   if (first >= rows_) first = kNever;
   const auto [entry, is_new] =
-      known_views_.try_emplace({definition, first}, static_cast<Node>(views_.size()));
+      known_views_.try_emplace(std::int64_t{first} << 32 | definition, static_cast<Node>(views_.size()));
   if (is_new) views_.push_back({definition, first});
   return entry->second;
 }
@@ -180,6 +194,13 @@ int SeriesGraph::place_definition(int definition) {
   placed_.push_back({series, stage});
   if (series.kind == Kind::kSmooth) keep_history(series.index, 1);
   return definitions_[definition].slot = series.index;
+}
+
+Band SeriesGraph::place_terms(Node x) {
+  const Series series = definitions_[view_of(x).definition].series;
+  if (series.kind != Kind::kBlend || series.term_count != 2) return {{{place(x), 0.5}, {place(x), 0.5}}};
+  const auto placed = [&](const Term& term) { return Term{place_definition(term.series), term.weight}; };
+  return {placed(series.terms[0]), placed(series.terms[1])};
 }
 
 void SeriesGraph::keep_history(int slot, int runs) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <map>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -51,6 +52,9 @@ class SeriesGraph final : public Calculus {
   /// Gives the series memory in the tile, and returns its index there.
   int place(Node x) { return place_definition(view_of(x).definition); }
 
+  /// Gives memory only to its two terms, if it is such a sum. Any other series becomes two halves of itself.
+  Band place_terms(Node x);
+
   [[nodiscard]] std::size_t placed_count() const { return placed_.size(); }
   [[nodiscard]] std::size_t weight_count() const { return weights_.size(); }
   [[nodiscard]] int halo() const { return round_up(history_runs_, kRunAlignment); }
@@ -76,7 +80,9 @@ class SeriesGraph final : public Calculus {
     int stage;
   };
 
-  struct InOrder {
+  /// Both a hash and an equality.
+  struct Identity {
+    std::size_t operator()(const Series& series) const;
     bool operator()(const Series& a, const Series& b) const;
   };
 
@@ -92,9 +98,9 @@ class SeriesGraph final : public Calculus {
   int rows_;
   int history_runs_ = 0;
   std::vector<View> views_;
-  std::map<std::pair<int, int>, Node> known_views_;
+  std::unordered_map<std::int64_t, Node> known_views_;
   std::vector<Definition> definitions_;
-  std::map<Series, int, InOrder> known_definitions_;
+  std::unordered_map<Series, int, Identity, Identity> known_definitions_;
   std::vector<Placed> placed_;
   std::vector<double> weights_;
   std::map<std::vector<double>, int> known_weights_;

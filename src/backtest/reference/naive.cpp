@@ -5,6 +5,7 @@
 
 #include "backtest/reference/ledger.hpp"
 #include "backtest/reference/metrics.hpp"
+#include "backtest/reference/signals.hpp"
 #include "runtime/share_tasks.hpp"
 
 namespace headroom::backtest {
@@ -14,7 +15,12 @@ int reference_threads(const Job& job, const Execution& execution) {
   return std::clamp(kBarsAtOnce / job.market().bars, 1, execution.threads);
 }
 
-Ledger naive_ledger(const Job& job, std::size_t row) { return replay_ledger(job, {{0, job.values(row)}}); }
+Ledger naive_ledger(const Job& job, std::size_t row) {
+  return reference_ledger(job, {{0, job.values(row)}},
+                          [](const Job& symbol, const std::vector<double>& values) {
+                            return reference_signals(symbol, values, {}, Summing::kAfresh);
+                          });
+}
 
 std::vector<Metrics> naive_rows(const Job& job, std::span<const std::size_t> rows,
                                 const Execution& execution) {

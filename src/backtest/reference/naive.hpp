@@ -1,5 +1,5 @@
 // The sweep as one would first write it: each combination on its own, every window summed afresh, every
-// bar walked. It is the reference of the check and the baseline of the benchmarks.
+// bar walked. It is the reference of the tests and the baseline of the benchmarks.
 #pragma once
 
 #include <cstddef>

@@ -2,36 +2,38 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <numeric>
 
 namespace headroom::backtest {
 namespace {
 
-// Means are of distances from the newest value, whose rounding is far smaller.
-double mean_of(const double* x, int n) {
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int i = 0; i < n; ++i) sum += x[i] - x[n - 1];
-  return x[n - 1] + sum / n;
-}
+/// Skips undefined values, and starts as their plain mean.
+class Smoothing {
+ public:
+  Smoothing(int length, double pace) : length_(length), pace_(pace) {}
 
-double weighted_mean_of(const double* x, int n) {
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int i = 0; i < n; ++i) sum += (i + 1) * (x[i] - x[n - 1]);
-  return x[n - 1] + sum / (n * (n + 1.0) / 2);
-}
+  void close(double /*value*/) { closed_ = latest_; }
 
-double window_of(Window window, const double* x, int n) {
-  if (window == Window::kWeightedMean) return weighted_mean_of(x, n);
-  const double mean = mean_of(x, n);
-  if (window == Window::kMean || std::isnan(mean)) return mean;
-  if (window == Window::kHighest) return *std::max_element(x, x + n);
-  if (window == Window::kLowest) return *std::min_element(x, x + n);
-  double squares = 0;
-  for (int i = 0; i < n; ++i) squares += (x[i] - mean) * (x[i] - mean);
-  return squares / n;
-}
+  double with(double value) {
+    latest_ = closed_;
+    if (!std::isnan(value)) {
+      latest_.count += 1;
+      latest_.average += (latest_.count <= length_ ? 1 / latest_.count : pace_) * (value - latest_.average);
+    }
+    return latest_.count < length_ ? kNoValue : latest_.average;
+  }
+
+ private:
+  struct State {
+    double count = 0;
+    double average = 0;
+  };
+
+  double length_;
+  double pace_;
+  State closed_;
+  State latest_;
+};
 
 double combination_of(Operation operation, double a, double b) {
   if (operation == Operation::kSnap) return std::abs(a) < kTieBand * std::abs(b) ? 0 : a;
@@ -59,28 +61,42 @@ double combination_of(Operation operation, double a, double b) {
 
 }  // namespace
 
-double ReferenceSeries::Step::ago(std::size_t rows) const {
-  return rows < values.size() ? values[values.size() - 1 - rows] : kNoValue;
-}
-
-const double* ReferenceSeries::Step::last(std::size_t count) const {
-  return count <= values.size() ? &values[values.size() - count] : nullptr;
-}
-
-ReferenceSeries::ReferenceSeries(const PricesView& prices, const Feed& feed, const std::vector<int>* starts)
-    : prices_(prices), feed_(&feed), starts_(starts) {
+ReferenceSeries::ReferenceSeries(const PricesView& prices, const Feed& feed, Summing summing,
+                                 const std::vector<int>* starts)
+    : prices_(prices), feed_(&feed), summing_(summing), starts_(starts) {
   for (int frame = 0; starts == nullptr && frame + 1 < std::ssize(feed.axes()); ++frame)
-    timeframes_.push_back(std::make_unique<ReferenceSeries>(prices, feed, &feed.candle_starts(frame)));
+    timeframes_.push_back(
+        std::make_unique<ReferenceSeries>(prices, feed, summing, &feed.candle_starts(frame)));
+}
+
+Node ReferenceSeries::add(std::int64_t first, auto value_at) {
+  Step& step = *steps_.emplace_back(std::make_unique<Step>());
+  step.first = first;
+  step.compute = [this, value_at](double* __restrict values) mutable {
+    for (int i = 0, count = count_; i < count; ++i) values[i] = value_at(i);
+  };
+  return static_cast<Node>(steps_.size() - 1);
+}
+
+Node ReferenceSeries::follow(Node x, std::int64_t delay, auto window) {
+  return add(first_of(x) + delay, [this, from = latest(x), window, value = 0.0](int i) mutable {
+    if (opens_row_[i] && rows_[i] > 0) window.close(value);
+    value = from[i];
+    return window.with(value);
+  });
 }
 
 Node ReferenceSeries::column(Column column) {
   if (is_own(column)) {
     return add(starts_ == nullptr ? feed_->first_defined(column) : 0,
-               [this, bars = feed_->own_values(column)] { return bars[bar_]; });
+               [this, bars = feed_->own_values(column)](int i) { return bars[first_bar_ + i]; });
   }
-  return add(0, [this, column, bars = column_of(prices_, column), candle = 0.0]() mutable {
-    const double next = bars[bar_];
-    if (opens_row_ || column == Column::kClose) return candle = next;
+  const double* bars = column_of(prices_, column).data();
+  if (starts_ == nullptr || column == Column::kClose)
+    return add(0, [this, bars](int i) { return bars[first_bar_ + i]; });
+  return add(0, [this, column, bars, candle = 0.0](int i) mutable {
+    const double next = bars[first_bar_ + i];
+    if (opens_row_[i]) return candle = next;
     if (column == Column::kHigh) candle = std::max(candle, next);
     if (column == Column::kLow) candle = std::min(candle, next);
     if (column == Column::kVolume) candle += next;
@@ -89,111 +105,94 @@ Node ReferenceSeries::column(Column column) {
 }
 
 Node ReferenceSeries::constant(double value) {
-  return add(0, [value] { return value; });
+  return add(0, [value](int /*i*/) { return value; });
 }
 
 Node ReferenceSeries::sum(const std::vector<Weighted>& terms) {
-  std::vector<std::pair<double, const Step*>> parts;
+  std::vector<std::pair<double, const double*>> parts;
   std::int64_t first = 0;
-  for (const auto& [weight, node] : terms)
-    first = std::max(first, parts.emplace_back(weight, source(node)).second->first);
-  return add(first, [parts] {
+  for (const auto& [weight, node] : terms) {
+    parts.emplace_back(weight, latest(node));
+    first = std::max(first, first_of(node));
+  }
+  return add(first, [parts](int i) {
     double total = 0;
-    for (const auto& [weight, step] : parts) total += weight * step->values.back();
+    for (const auto& [weight, values] : parts) total += weight * values[i];
     return total;
   });
 }
 
 Node ReferenceSeries::combine(Operation operation, Node a, Node b) {
-  const Step* left = source(a);
-  const Step* right = source(b);
-  return add(std::max(left->first, right->first),
-             [=] { return combination_of(operation, left->ago(0), right->ago(0)); });
+  return add(std::max(first_of(a), first_of(b)), [operation, left = latest(a), right = latest(b)](int i) {
+    return combination_of(operation, left[i], right[i]);
+  });
 }
 
 Node ReferenceSeries::window(Window window, Node x, int length) {
-  const Step* from = source(x, length);
-  return add(from->first + length - 1, [=] {
-    const double* values = from->last(length);
-    return values == nullptr ? kNoValue : window_of(window, values, length);
-  });
+  const auto with = [&](auto sums) { return follow(x, length - 1, std::move(sums)); };
+  if (summing_ == Summing::kAfresh || length == 1)
+    return with(
+        LastValues(length, [=](const double* values) { return summed_afresh(window, values, length); }));
+  switch (window) {
+    case Window::kMean:
+      return with(TwoBatches<Window::kMean>(length));
+    case Window::kWeightedMean:
+      return with(TwoBatches<Window::kWeightedMean>(length));
+    case Window::kHighest:
+      return with(TwoBatches<Window::kHighest>(length));
+    case Window::kLowest:
+      return with(TwoBatches<Window::kLowest>(length));
+    default:
+      return with(TwoBatches<Window::kVariance>(length));
+  }
 }
 
 Node ReferenceSeries::filter(Node x, const std::vector<double>& weights) {
-  const Step* from = source(x, weights.size());
-  return add(from->first + std::ssize(weights) - 1, [=] {
-    double total = 0;
-    for (std::size_t age = weights.size(); age-- > 0;) total += weights[age] * from->ago(age);
-    return total;
-  });
-}
-
-const ReferenceSeries::Step* ReferenceSeries::accumulate(const Step* from, const auto& next) {
-  const std::size_t self = steps_.size();
-  return source(add(0,
-                    [=, this] {
-                      const double before = row_ == 0 ? 0 : steps_[self]->ago(1);
-                      return std::isnan(from->ago(0)) ? before : next(before, from->ago(0));
-                    }),
-                2);
+  return follow(x, std::ssize(weights) - 1, LastValues(weights.size(), [weights](const double* values) {
+                  return std::inner_product(weights.rbegin(), weights.rend(), values, 0.0);
+                }));
 }
 
 Node ReferenceSeries::smooth(Node x, int length, double pace) {
-  const Step* from = source(x);
-  const Step* count = accumulate(from, [](double before, double /*value*/) { return before + 1; });
-  const Step* average = accumulate(from, [=](double before, double value) {
-    return before + (count->ago(0) <= length ? 1 / count->ago(0) : pace) * (value - before);
-  });
-  return add(from->first + length - 1, [=] { return count->ago(0) < length ? kNoValue : average->ago(0); });
+  return follow(x, length - 1, Smoothing(length, pace));
 }
 
 Node ReferenceSeries::lag(Node x, int bars) {
-  const Step* from = source(x, bars + 1);
-  return add(from->first + bars, [=] { return from->ago(bars); });
+  return follow(x, bars, LastValues(bars + 1, [](const double* values) { return values[0]; }));
 }
 
 Node ReferenceSeries::skip(Node x, int count) {
-  const Step* from = source(x);
-  return add(from->first + count, [=, this] { return row_ < from->first + count ? kNoValue : from->ago(0); });
+  const std::int64_t first = first_of(x) + count;
+  return add(first, [this, first, from = latest(x)](int i) { return rows_[i] < first ? kNoValue : from[i]; });
 }
 
 Node ReferenceSeries::from_zero(Node x) {
-  const Step* from = source(x);
-  return add(0, [=, this] { return row_ < from->first ? 0 : from->ago(0); });
+  return add(0,
+             [this, first = first_of(x), from = latest(x)](int i) { return rows_[i] < first ? 0 : from[i]; });
 }
 
 Node ReferenceSeries::from_timeframe(int frame, Node x, bool closed) {
   ReferenceSeries& candles = *timeframes_[frame];
-  const int age = closed ? 1 : 0;
-  const Step* from = candles.source(x, age + 1);
-  const std::int64_t candle = from->first + age;
+  const Node read = closed ? candles.lag(x, 1) : x;
+  const std::int64_t candle = candles.first_of(read);
   return add(candle < std::ssize(*candles.starts_) ? (*candles.starts_)[candle] : kNever,
-             [=] { return from->ago(age); });
+             [from = candles.latest(read)](int i) { return from[i]; });
 }
 
-void ReferenceSeries::advance() {
+int ReferenceSeries::advance() {
   for (const auto& candles : timeframes_) candles->advance();
-  ++bar_;
-  opens_row_ = starts_ == nullptr || (row_ + 1 < std::ssize(*starts_) && (*starts_)[row_ + 1] == bar_);
-  row_ += opens_row_ ? 1 : 0;
-  for (const auto& step : steps_) {
-    std::vector<double>& values = step->values;
-    if (values.size() > 2 * step->kept + 1000)
-      values.erase(values.begin(), values.end() - static_cast<std::ptrdiff_t>(step->kept));
-    if (opens_row_) values.emplace_back();
-    values.back() = step->compute();
+  first_bar_ += count_;
+  count_ = std::min(kBarsAtOnce, feed_->market().bars - first_bar_);
+  int row = last_row_;
+  for (int i = 0; i < count_; ++i) {
+    opens_row_[i] =
+        starts_ == nullptr || (row + 1 < std::ssize(*starts_) && (*starts_)[row + 1] == first_bar_ + i);
+    row += opens_row_[i] ? 1 : 0;
+    rows_[i] = row;
   }
-}
-
-Node ReferenceSeries::add(std::int64_t first, std::function<double()> compute) {
-  steps_.push_back(std::make_unique<Step>(Step{.compute = std::move(compute), .first = first}));
-  return static_cast<Node>(steps_.size() - 1);
-}
-
-const ReferenceSeries::Step* ReferenceSeries::source(Node x, std::size_t rows) {
-  Step& step = *steps_[static_cast<std::size_t>(x)];
-  step.kept = std::max(step.kept, rows);
-  return &step;
+  last_row_ = row;
+  for (const auto& step : steps_) step->compute(step->values.data());
+  return count_;
 }
 
 }  // namespace headroom::backtest

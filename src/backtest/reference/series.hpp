@@ -1,24 +1,25 @@
-// The series operations by their definitions: bar by bar, every window summed afresh, NaN where undefined.
-// On a higher timeframe each bar rewrites the unfinished candle and computes everything on it again.
+// The series operations by their definitions, bar by bar and NaN where undefined. On a higher timeframe each
+// bar rewrites the unfinished candle and computes everything on it again.
 #pragma once
 
+#include <array>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <vector>
 
 #include "backtest/market/feed.hpp"
+#include "backtest/reference/windows.hpp"
 #include "backtest/rules/calculus.hpp"
 
 namespace headroom::backtest {
 
-/// What the reference gives for a figure that is not defined.
-constexpr double kNoValue = std::numeric_limits<double>::quiet_NaN();
+enum class Summing : std::uint8_t { kInBatches, kAfresh };
 
 class ReferenceSeries final : public BarCalculus {
  public:
   /// `starts` is null for the bars. For a higher timeframe it holds the first bar of each candle.
-  ReferenceSeries(const PricesView& prices, const Feed& feed, const std::vector<int>* starts = nullptr);
+  ReferenceSeries(const PricesView& prices, const Feed& feed, Summing summing,
+                  const std::vector<int>* starts = nullptr);
 
   Node column(Column column) override;
   Node constant(double value) override;
@@ -33,37 +34,42 @@ class ReferenceSeries final : public BarCalculus {
   Calculus& timeframe(int frame) override { return *timeframes_[frame]; }
   Node from_timeframe(int frame, Node x, bool closed) override;
 
-  /// Takes in the next bar.
-  void advance();
+  static constexpr int kBarsAtOnce = 512;
 
-  [[nodiscard]] double latest(Node x) const { return steps_[static_cast<std::size_t>(x)]->ago(0); }
+  /// Takes in the next bars, and returns how many.
+  int advance();
+
+  /// The values on those bars.
+  [[nodiscard]] const double* latest(Node x) const {
+    return steps_[static_cast<std::size_t>(x)]->values.data();
+  }
 
  private:
   struct Step {
-    std::function<double()> compute;
+    std::function<void(double* values)> compute;
     std::int64_t first = 0;  ///< The row at which it starts.
-    std::size_t kept = 1;
-    std::vector<double> values;
-
-    [[nodiscard]] double ago(std::size_t rows) const;
-    /// The last `count` values, or null.
-    [[nodiscard]] const double* last(std::size_t count) const;
+    std::array<double, kBarsAtOnce> values;
   };
 
-  Node add(std::int64_t first, std::function<double()> compute);
-  /// Starts at 0, and becomes next(itself, value) at each defined value.
-  const Step* accumulate(const Step* from, const auto& next);
-  /// Returns the step of `x`, and makes it keep its last `rows` values.
-  const Step* source(Node x, std::size_t rows = 1);
+  [[nodiscard]] std::int64_t first_of(Node x) const { return steps_[static_cast<std::size_t>(x)]->first; }
+
+  /// Calls value_at(i) for each of the latest bars in turn.
+  Node add(std::int64_t first, auto value_at);
+
+  /// Feeds `x` to one of windows.hpp, or its like, which has no value for the first `delay` rows.
+  Node follow(Node x, std::int64_t delay, auto window);
 
   PricesView prices_;
   const Feed* feed_;
+  Summing summing_;
   const std::vector<int>* starts_;
   std::vector<std::unique_ptr<ReferenceSeries>> timeframes_;
   std::vector<std::unique_ptr<Step>> steps_;
-  int bar_ = -1;
-  int row_ = -1;
-  bool opens_row_ = false;
+  int first_bar_ = 0;
+  int count_ = 0;
+  int last_row_ = -1;
+  std::array<int, kBarsAtOnce> rows_{};
+  std::array<bool, kBarsAtOnce> opens_row_{};
 };
 
 }  // namespace headroom::backtest

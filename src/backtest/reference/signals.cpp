@@ -5,34 +5,18 @@
 #include <map>
 #include <string>
 
-#include "backtest/reference/series.hpp"
 #include "backtest/rules/lowering.hpp"
 
 namespace headroom::backtest {
 namespace {
 
-enum class Order : std::uint8_t { kUndefined, kBelow, kEqual, kAbove };
-
 /// Kleene's truth values, ordered so that `and` is the minimum and `or` the maximum.
-enum class Truth : std::int8_t { kFalse = -1, kUndefined = 0, kTrue = 1 };
+enum Truth : std::int8_t { kFalse = -1, kUndefined = 0, kTrue = 1 };
 
-struct Standing {
-  Order order = Order::kUndefined;
+struct Verdict {
+  Truth truth = kUndefined;
   bool borderline = false;
 };
-
-Standing standing_of(const ReferenceSeries& series, const Quantity& a, const Quantity& b) {
-  const double left = series.latest(a.value);
-  const double right = series.latest(b.value);
-  if (std::isnan(left) || std::isnan(right)) return {};
-  double size = std::max(std::abs(left), std::abs(right));
-  if (a.terms) size = std::max(size, std::abs(series.latest(*a.terms)));
-  if (b.terms) size = std::max(size, std::abs(series.latest(*b.terms)));
-  const double band = kTieBand * size;
-  const double gap = std::abs(left - right);
-  const Order apart = left > right ? Order::kAbove : Order::kBelow;
-  return {.order = gap <= band ? Order::kEqual : apart, .borderline = std::abs(gap - band) < band / 10};
-}
 
 /// A rule with its series, and what its comparisons said a bar ago.
 class Judge {
@@ -45,34 +29,56 @@ class Judge {
     }
   }
 
-  /// Call it exactly once for each bar.
-  Truth judge(const ReferenceSeries& series, bool& borderline) {
-    if (sides_.empty()) {
-      const Truth first = operands_[0].judge(series, borderline);
-      if (rule_->kind == Rule::Kind::kNot) return static_cast<Truth>(-static_cast<int>(first));
-      const Truth second = operands_[1].judge(series, borderline);
-      return rule_->kind == Rule::Kind::kAnd ? std::min(first, second) : std::max(first, second);
+  /// Call it exactly once for each advance of the series.
+  const Verdict* judge(const ReferenceSeries& series, int count) {
+    if (!sides_.empty()) return compare(series, count);
+    const Verdict* first = operands_[0].judge(series, count);
+    if (rule_->kind == Rule::Kind::kNot) {
+      for (int i = 0; i < count; ++i)
+        verdicts_[i] = {static_cast<Truth>(-first[i].truth), first[i].borderline};
+      return verdicts_.data();
     }
-    Standing standing = standing_of(series, sides_[0], sides_[1]);
-    if (rule_->a_bar_ago) std::swap(standing, earlier_);
-    if (standing.order == Order::kUndefined) return Truth::kUndefined;
-    borderline = borderline || standing.borderline;
-    const Order wanted = rule_->kind == Rule::Kind::kAbove ? Order::kAbove : Order::kBelow;
-    return standing.order == wanted ? Truth::kTrue : Truth::kFalse;
+    const Verdict* second = operands_[1].judge(series, count);
+    const bool is_and = rule_->kind == Rule::Kind::kAnd;
+    for (int i = 0; i < count; ++i) {
+      const auto [least, most] = std::minmax(first[i].truth, second[i].truth);
+      verdicts_[i] = {is_and ? least : most, first[i].borderline || second[i].borderline};
+    }
+    return verdicts_.data();
   }
 
  private:
+  const Verdict* compare(const ReferenceSeries& series, int count) {
+    const double* left = series.latest(sides_[0].value);
+    const double* right = series.latest(sides_[1].value);
+    const double* left_terms = series.latest(sides_[0].terms.value_or(sides_[0].value));
+    const double* right_terms = series.latest(sides_[1].terms.value_or(sides_[1].value));
+    const double direction = rule_->kind == Rule::Kind::kAbove ? 1 : -1;
+    verdicts_.front() = verdicts_.back();
+    for (int i = 0; i < count; ++i) {
+      const double band = kTieBand * std::max({std::abs(left[i]), std::abs(right[i]), std::abs(left_terms[i]),
+                                               std::abs(right_terms[i])});
+      const double gap = left[i] - right[i];
+      const bool holds = direction * left[i] > direction * right[i] && std::abs(gap) > band;
+      verdicts_[i + 1] = {std::isunordered(left[i], right[i])
+                              ? kUndefined
+                              : static_cast<Truth>(2 * static_cast<int>(holds) - 1),
+                          10 * std::abs(std::abs(gap) - band) < band};
+    }
+    return &verdicts_[rule_->a_bar_ago ? 0 : 1];
+  }
+
   const Rule* rule_;
   std::vector<Judge> operands_;
   std::vector<Quantity> sides_;
-  Standing earlier_;
+  std::array<Verdict, ReferenceSeries::kBarsAtOnce + 1> verdicts_{};
 };
 
 }  // namespace
 
 BarSignals reference_signals(const Job& job, const std::vector<double>& values,
-                             const std::function<void(double)>& report) {
-  ReferenceSeries series(job.prices(), job.feed());
+                             const std::function<void(double)>& report, Summing summing) {
+  ReferenceSeries series(job.prices(), job.feed(), summing);
   const Lowering lowering{series, values, job.rounding(), job.market().bars};
   std::map<std::string, Quantity> known;
   std::vector<std::pair<Signal, Judge>> judges;
@@ -81,29 +87,28 @@ BarSignals reference_signals(const Job& job, const std::vector<double>& values,
       judges.emplace_back(static_cast<Signal>(1 << i), Judge(*rule, lowering, known));
   }
   BarSignals signals(job.market().bars);
-  for (std::uint8_t& bar : signals) {
-    constexpr int kBarsBetweenReports = 1024;
-    if (const auto done = &bar - signals.data(); report && done % kBarsBetweenReports == 0)
-      report(static_cast<double>(done) / job.market().bars);
-    series.advance();
-    bool borderline = false;
+  for (int done = 0; done < job.market().bars;) {
+    if (report) report(static_cast<double>(done) / job.market().bars);
+    const int count = series.advance();
+    std::uint8_t* bars = &signals[done];
     for (auto& [signal, judge] : judges) {
-      if (judge.judge(series, borderline) == Truth::kTrue) bar |= signal;
+      const Verdict* verdicts = judge.judge(series, count);
+      for (int i = 0, flag = signal; i < count; ++i)
+        bars[i] |= static_cast<int>(verdicts[i].truth == kTrue) * flag +
+                   static_cast<int>(verdicts[i].borderline) * kBorderline;
     }
-    if (borderline) bar |= kBorderline;
+    done += count;
   }
   std::fill_n(signals.begin(), job.market().first_bar, 0);
   return signals;
 }
 
 std::vector<double> reference_gauge(const Job& job, const std::vector<double>& values, const Value& gauge) {
-  ReferenceSeries series(job.prices(), job.feed());
+  ReferenceSeries series(job.prices(), job.feed(), Summing::kInBatches);
   const Node node = Lowering{series, values, job.rounding(), job.market().bars}.lower_without_noise(gauge);
   std::vector<double> bars(job.market().bars);
-  for (double& bar : bars) {
-    series.advance();
-    bar = series.latest(node);
-  }
+  for (auto next = bars.begin(); next != bars.end();)
+    next = std::copy_n(series.latest(node), series.advance(), next);
   return bars;
 }
 

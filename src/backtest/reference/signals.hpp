@@ -5,13 +5,15 @@
 #include <functional>
 
 #include "backtest/job.hpp"
+#include "backtest/reference/series.hpp"
 #include "backtest/rule_planes.hpp"
 
 namespace headroom::backtest {
 
-/// With long windows this takes minutes, so `report` gets the finished share, and may throw to stop it.
+/// `report` gets the finished share, and may throw to stop it.
 BarSignals reference_signals(const Job& job, const std::vector<double>& values,
-                             const std::function<void(double)>& report = {});
+                             const std::function<void(double)>& report = {},
+                             Summing summing = Summing::kInBatches);
 
 /// A gauge's value at each bar.
 std::vector<double> reference_gauge(const Job& job, const std::vector<double>& values, const Value& gauge);

@@ -50,13 +50,14 @@ class Trader {
     if (!market_.fills_next_bar || is_set(market_.flat_bars, bar))
       move_to(wanted_, bar, market_.close[bar], terms, why_);
     const double mark = log_equity(market_.close[bar], 0);
-    if (side_ != 0) settle(bar, market_.close[bar], 0);
     ledger_.log_equity.push_back(mark);
     ledger_.sides.push_back(static_cast<std::int8_t>(mark == kLogOfZero ? 0 : side_));
     return mark != kLogOfZero;
   }
 
   Ledger ledger() && {
+    const std::size_t last = ledger_.first_bar + ledger_.sides.size() - 1;
+    if (side_ != 0) settle(last, market_.close[last], 0);
     const auto flat = std::ranges::count(ledger_.sides, 0);
     ledger_.exposure =
         static_cast<double>(std::ssize(ledger_.sides) - flat) / (market_.bars - market_.first_bar);
@@ -154,6 +155,7 @@ class Trader {
                                        : fixed_[kSizeGauge];
     ledger_.trades.push_back(
         {.side = side, .entry_bar = bar, .entry_price = best_, .size = std::min(size, terms.leverage)});
+    quantity_ = ledger_.trades.back().size / (best_ * (1 + entry_fee_));
   }
 
   void settle(std::size_t bar, double price, double exit_fee) {
@@ -169,9 +171,8 @@ class Trader {
     if (side_ == 0) return log_stake_;
     const double entry = ledger_.trades.back().entry_price;
     const double size = ledger_.trades.back().size;
-    const double quantity = size / (entry * (1 + entry_fee_));
     const double worth = side_ > 0 ? price : entry + (entry - price);
-    const double growth = (1 - size) + quantity * (worth - exit_fee * price - paid_);
+    const double growth = (1 - size) + quantity_ * (worth - exit_fee * price - paid_);
     return growth > 0 ? log_stake_ + std::log(growth) : kLogOfZero;
   }
 
@@ -181,7 +182,8 @@ class Trader {
   Ledger ledger_;
   std::array<double, kGauges> fixed_{};
   double entry_fee_ = 0;
-  double paid_ = 0;  ///< The funding of each unit of the position.
+  double quantity_ = 0;  ///< For each unit of equity before the entry.
+  double paid_ = 0;      ///< The funding of each unit of the position.
   int side_ = 0;
   int wanted_ = 0;
   int closes_left_ = 0;  ///< Counts down to the time exit. Without one it only falls below 0.

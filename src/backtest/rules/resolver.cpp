@@ -236,7 +236,6 @@ class Resolver {
       require(divides ? Argument::Kind::kDivisor : Argument::Kind::kNumber, operands[plain],
               node.operands[plain]);
     }
-    needs_.takes_logarithms |= function.kind == Kind::kLog && operands[0].is_series;
     return arithmetic(function, std::move(operands));
   }
 

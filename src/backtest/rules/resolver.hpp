@@ -22,7 +22,6 @@ struct Needs {
   std::array<std::set<Column>, 1 + kMostTimeframes> columns;
   std::set<std::size_t> parameters;
   std::map<OwnColumn, int> own;  ///< With each one's index.
-  bool takes_logarithms = false;
   std::optional<Column> funding;
   std::optional<int> flat_at;  ///< In minutes since midnight.
 

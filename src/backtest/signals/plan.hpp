@@ -60,11 +60,20 @@ struct SeriesPlan {
   }
 };
 
+/// A weighted sum of two series that is never stored, since only one comparison reads it. So the widths of a
+/// Bollinger band share their mean and their deviation.
+using Band = std::array<Term, 2>;
+
 /// Compares every left series with every right one, into the planes from `index * kBlockPlanes` on.
 struct Block {
+  enum class Kind : std::uint8_t {
+    kPlain,  ///< The tie band lies around `left`.
+    kEdges,  ///< `left` and `upper` are its two edges.
+    kBands,  ///< As kPlain, but only the first row is written, and `right` counts in the plan's bands.
+  };
+
   int index = 0;
-  /// Whether `left` and `upper` are the two edges of the tie band. Otherwise it lies around `left`.
-  bool has_edges = false;
+  Kind kind = Kind::kPlain;
   std::array<int, kBlockSide> left{};
   std::array<int, kBlockSide> upper{};
   std::array<int, kBlockSide> right{};
@@ -99,8 +108,8 @@ struct Logic {
 
 struct SignalPlan {
   std::vector<SeriesPlan> axes;  ///< The bars, then each timeframe.
-  std::vector<Block> blocks;
-  std::size_t plain_blocks = 0;  ///< Those without edges, which come first.
+  std::vector<Block> blocks;     ///< In the order of their kinds.
+  std::vector<Band> bands;
   Logic logic;
   int combinations = 0;
   bool fp32 = false;  ///< Whether the blocks read FP32.

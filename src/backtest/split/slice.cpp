@@ -12,7 +12,8 @@ Plan plan_slice(const Job& job, Range rows, const TileShape& batch) {
                      .batch_bytes = std::numeric_limits<std::size_t>::max(),
                      .tile_bytes = 0,
                      .least_runs = batch.runs,
-                     .walk_tasks = batch.pieces * static_cast<int>(rows.size())});
+                     .walk_tasks = batch.pieces * static_cast<int>(rows.size()),
+                     .stop_tasks = batch.pieces * static_cast<int>(rows.size())});
 }
 
 }  // namespace headroom::backtest

@@ -38,7 +38,6 @@ std::vector<Execution> workers_of(const Job& job, const SweepOptions& options, c
     if (request.device.kind == Device::Kind::kAuto || request.device.kind != requests[0].device.kind)
       throw InputError("the devices of a sweep must be all GPUs or all cpu");
   }
-  require_possible_on(job, requests[0].device.is_gpu());
   std::vector<Execution> workers;
   for (const Request& request : requests) {
     Execution& worker = workers.emplace_back(plan_execution(request, {}));
@@ -50,9 +49,9 @@ std::vector<Execution> workers_of(const Job& job, const SweepOptions& options, c
 /// A Lane cuts time into the same pieces as its whole GPU, so that using lanes changes no digit.
 Capacity whole_capacity(const Kernels& kernels, const Execution& worker) {
   Capacity capacity = kernels.capacity;
-  if (worker.device.is_gpu())
-    capacity.walk_tasks =
-        capacity.walk_tasks / worker.queue.sm_count * gpu_info(worker.device.index).sm_count;
+  if (!worker.device.is_gpu()) return capacity;
+  for (int* tasks : {&capacity.walk_tasks, &capacity.stop_tasks})
+    *tasks = *tasks / worker.queue.sm_count * gpu_info(worker.device.index).sm_count;
   return capacity;
 }
 
@@ -138,6 +137,7 @@ std::size_t WorkerPool::piece_rows(Range range) const {
     constexpr std::size_t kPartsOfAThread = 4;
     const std::size_t part = part_rows(job_.grid());
     if (!saves_ && workers_.size() == 1) return range.end;
+    if (device().is_gpu()) return fair_share;
     return std::min(round_up(fair_share, part), part * kPartsOfAThread * workers_.front().threads);
   }
   if (!saves_ || device().is_gpu()) return fair_share;

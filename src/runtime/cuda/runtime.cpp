@@ -169,6 +169,8 @@ class Runtime final : public GpuRuntime {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(queue)), "copying memory");
   }
 
+  [[nodiscard]] Stream thread_stream() const override { return cudaStreamPerThread; }
+
   void synchronize(const GpuQueue& queue) const override {
     const DeviceScope scope(queue.device);
     check(cudaStreamSynchronize(stream_of(queue)), "a kernel");

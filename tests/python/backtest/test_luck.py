@@ -94,6 +94,15 @@ def test_a_basket_is_shuffled_in_one_order_and_each_symbol_keeps_its_returns():
     assert np.allclose(held["shuffled_bests"], held["best_value"])
 
 
+@pytest.mark.parametrize(
+    ("prices", "job"), [(walk(4), PAIRS), (basket(), ROTATION), (basket(), TREND | {"pool": True})]
+)
+def test_a_gpu_finds_the_same_shuffled_bests(prices, job, gpu):
+    on_cpu, on_gpu = (headroom.sweep(prices, **job, permutations=40, device=own) for own in ("cpu", "gpu"))
+    assert on_gpu.attrs["shuffled_bests"] == pytest.approx(on_cpu.attrs["shuffled_bests"], rel=1e-9)
+    assert on_gpu.trades.equals(on_cpu.trades)
+
+
 def test_only_the_seed_changes_the_shuffles(tmp_path):
     def bests(**options):
         return headroom.sweep(basket(), **ROTATION, permutations=6, **options).attrs["shuffled_bests"]
@@ -111,8 +120,8 @@ def test_only_the_seed_changes_the_shuffles(tmp_path):
 @pytest.mark.parametrize(
     ("prices", "job"), [(walk(4), PAIRS), (basket(), ROTATION), (basket(), TREND | {"pool": True})]
 )
-def test_returns_and_the_overfitting_probability_match_numpy(prices, job):
-    table = headroom.sweep(prices, **job, pbo=True)
+def test_returns_and_the_overfitting_probability_match_numpy(prices, job, device):
+    table = headroom.sweep(prices, **job, pbo=True, device=device)
     returns = headroom.returns(table)
     best = table.total_return.sort_values(ascending=False, kind="stable")
     assert list(returns.columns) == list(best.index)

@@ -336,7 +336,6 @@ def test_walk_forward_and_shards_carry_columns_series_and_stakes(bars, tmp_path)
         ({"leverage": 0}, "above 0"),
         ({"funding": "remark"}, "names no column of numbers"),
         ({"flat_at": "noon"}, "no time of day"),
-        ({"size": 0.5, "device": "gpu"}, "runs on the CPU only"),
         (
             {"with_prices": {"old": pd.Series(1.0, pd.date_range("1999", periods=9))}},
             "old: it never overlaps",

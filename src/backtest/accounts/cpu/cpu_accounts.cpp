@@ -3,7 +3,7 @@
 
 #include "backtest/accounts/cpu/vector_walk.hpp"
 #include "backtest/accounts/kernels.hpp"
-#include "backtest/accounts/stake.hpp"
+#include "backtest/accounts/stop_tiles.hpp"
 #include "backtest/cpu_tasks.hpp"
 
 namespace headroom::backtest {
@@ -17,8 +17,8 @@ class CpuAccounts final : public AccountKernels {
   void begin(const AccountPlan& plan) override {
     plan_ = &plan;
     make_room(extremes_, table_count(plan.shape.runs, plan.has_stops) * kRunExtremes);
-    stop_states_.assign(plan.has_stops ? plan.combinations.size() : 0, {});
-    stakes_.assign(plan.sizings.size(), {});
+    seams_.assign(plan.has_stops ? plan.combinations.size() : 0, {});
+    piece_seams_.resize(plan.has_stops ? 2 * plan.piece_count() : 0);
     histories_.assign(plan.combinations.size(), Stretch::opening());
     pieces_.resize(plan.piece_count());
     transitions_.resize(plan.piece_count());
@@ -31,17 +31,8 @@ class CpuAccounts final : public AccountKernels {
                    histories_.data(), pieces_.data(), transitions_.data()});
     parallel_for(threads_, table_count(tile.runs, plan_->has_stops),
                  [&](int table) { tabulate(tile, table); });
-    if (!stakes_.empty()) {
-      const auto walk_one = [&](int combination) {
-        walk_with_stake(walk, combination, {plan_->sizings[combination], series, stakes_[combination], pool_},
-                        stop_states_[combination]);
-      };
-      return parallel_for(threads_, walk.combination_count, walk_one, kCombinationsOfATask);
-    }
-    if (plan_->has_stops) {
-      const auto walk_one = [&](int combination) { walk_with_stops(walk, combination, stop_states_.data()); };
-      return parallel_for(threads_, walk.combination_count, walk_one, kCombinationsOfATask);
-    }
+    if (!plan_->sizings.empty()) return walk_with_stops<true>(walk, series);
+    if (plan_->has_stops) return walk_with_stops<false>(walk, series);
     if (walk.is_split()) {
       for (int task = 0; task < walk.task_count(); ++task) walk.find_transition(task);
       for (int task = 0; task < walk.task_count(); ++task) walk.open_piece(task);
@@ -59,20 +50,35 @@ class CpuAccounts final : public AccountKernels {
   }
 
   void finish(std::span<Metrics> rows) override {
-    for (std::size_t i = 0; i < stakes_.size(); ++i) {
-      const StakeState& stake = stakes_[i];
-      if (stake.fault_bar >= 0) refuse_gauge(stake.fault, stake.fault_value, stake.fault_bar);
-      Stretch& whole = histories_[i];
-      if (whole.holding.side != 0 && !whole.ruined) whole.open_profit -= stake.funding;
-      if (pool_ == nullptr) continue;
-      pool_->totals[i].trades.join(whole.trades);
-      pool_->totals[i].open_profit += whole.open_profit;
+    for (int i = 0; i < std::ssize(plan_->sizings); ++i) {
+      require_no_fault(seams_[i].stake);
+      settle_stake(seams_[i].stake, pool(), i, histories_[i]);
     }
-    std::ranges::transform(histories_, rows.begin(),
-                           [&](const Stretch& whole) { return metrics_of(whole, market_); });
+    for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = metrics_of(histories_[i], market_);
   }
 
  private:
+  [[nodiscard]] Pool pool() const { return pool_ == nullptr ? Pool() : *pool_; }
+
+  template <bool kHasStake>
+  void walk_with_stops(const TileWalk& walk, const double* series) {
+    const StopBuffers buffers{plan_->sizings.data(),
+                              series,
+                              seams_.data(),
+                              piece_seams_.data(),
+                              piece_seams_.data() + plan_->piece_count(),
+                              pool()};
+    const StopTiles<kHasStake> tiles(walk, buffers);
+    const auto each = [&](int count, const auto& task) {
+      parallel_for(threads_, count, task, kCombinationsOfATask);
+    };
+    if (!walk.is_split())
+      return each(walk.combination_count, [&](int combination) { tiles.walk_whole(combination); });
+    each(walk.task_count(), [&](int task) { tiles.guess(task); });
+    each(walk.task_count(), [&](int task) { tiles.walk(task); });
+    each(walk.combination_count, [&](int combination) { tiles.join(combination); });
+  }
+
   void tabulate(const Tile& tile, int table) const {
     for (int level = 0; level < kExtremeLevels; ++level) {
       for (int step = 0; step < kRunBars; ++step)
@@ -88,8 +94,8 @@ class CpuAccounts final : public AccountKernels {
   std::vector<Stretch> histories_;
   std::vector<Stretch> pieces_;
   std::vector<Transition> transitions_;
-  std::vector<StopState> stop_states_;
-  std::vector<StakeState> stakes_;
+  std::vector<Seam> seams_;
+  std::vector<Seam> piece_seams_;
 };
 
 }  // namespace

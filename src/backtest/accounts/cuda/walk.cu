@@ -1,8 +1,9 @@
 // The event-driven trade walk of walk.hpp. A thread owns one account over one piece of a tile, some runs of
 // 256 bars. The warp lanes take neighbouring combinations, which trade on nearly the same bars, so a warp
 // seldom diverges and its loads fall in few cache lines. Thread blocks have up to 128 threads.
+#include "backtest/accounts/cuda/stops.hpp"
 #include "backtest/accounts/kernels.hpp"
-#include "backtest/accounts/stops.hpp"
+#include "backtest/accounts/stop_tiles.hpp"
 #include "backtest/cuda/each.cuh"
 #include "runtime/memory/gpu_buffer.hpp"
 
@@ -45,13 +46,6 @@ struct Walk {
   }
 };
 
-struct WalkWithStops {
-  static constexpr int kResidentBlocks = 4;
-  TileWalk walk;
-  StopState* stop_states;
-  __device__ void operator()(int combination) const { walk_with_stops(walk, combination, stop_states); }
-};
-
 struct JoinGroup {
   static constexpr int kResidentBlocks = 1;
   TileWalk walk;
@@ -62,6 +56,18 @@ struct Join {
   static constexpr int kResidentBlocks = 1;
   TileWalk walk;
   __device__ void operator()(int combination) const { walk.join(combination); }
+};
+
+struct Settle {
+  static constexpr int kResidentBlocks = 4;
+  const Seam* seams;
+  Pool pool;
+  Stretch* histories;
+  unsigned* first_fault;
+  __device__ void operator()(int combination) const {
+    if (seams[combination].stake.has_fault) atomicMin(first_fault, static_cast<unsigned>(combination));
+    settle_stake(seams[combination].stake, pool, combination, histories[combination]);
+  }
 };
 
 struct Summarize {
@@ -81,12 +87,15 @@ struct Batch {
   DeviceBuffer<Stretch> histories;
   DeviceBuffer<Stretch> pieces;
   DeviceBuffer<Transition> transitions;
-  DeviceBuffer<StopState> stop_states;
+  DeviceBuffer<Sizing> sizings;
+  DeviceBuffer<Seam> seams;
+  DeviceBuffer<Seam> piece_seams;
 };
 
 class GpuAccounts final : public AccountKernels {
  public:
-  GpuAccounts(const Market& market, const GpuQueue& queue) : queue_(queue), market_(market) {}
+  GpuAccounts(const Market& market, const GpuQueue& queue, const Pool* pool)
+      : queue_(queue), market_(market), pool_(pool) {}
 
   void begin(const AccountPlan& plan) override {
     const cuda::DeviceScope scope(queue_.device);
@@ -100,12 +109,14 @@ class GpuAccounts final : public AccountKernels {
               .histories{queue_, rows},
               .pieces{queue_, plan.piece_count()},
               .transitions{queue_, plan.piece_count()},
-              .stop_states{queue_, plan.has_stops ? rows : 0}};
-    if (plan.has_stops) batch_.stop_states.fill_bytes(0);
+              .sizings{queue_, std::span(plan.sizings)},
+              .seams{queue_, plan.has_stops ? rows : 0},
+              .piece_seams{queue_, plan.has_stops ? 2 * plan.piece_count() : 0}};
+    if (plan.has_stops) batch_.seams.fill_bytes(0);
     launch_each(queue_, rows, OpenHistory{batch_.histories.data()});
   }
 
-  void walk(const Tile& tile, const Word* planes, const double* /*series*/) override {
+  void walk(const Tile& tile, const Word* planes, const double* series) override {
     const cuda::DeviceScope scope(queue_.device);
     const TileWalk walk =
         plan_walk(*plan_, market_, tile,
@@ -114,8 +125,12 @@ class GpuAccounts final : public AccountKernels {
     const int tables = table_count(tile.runs, plan_->has_stops);
     tabulate_runs<<<tables, kRunBars, 0, cuda::stream_of(queue_)>>>(market_, tile, batch_.extremes.data());
     cuda::check_launch("tabulating extremes");
-    if (plan_->has_stops)
-      return launch_each(queue_, walk.combination_count, WalkWithStops{walk, batch_.stop_states.data()});
+    if (plan_->has_stops) {
+      return walk_with_stops(
+          queue_, walk,
+          {plan_->sizings.empty() ? nullptr : batch_.sizings.data(), series, batch_.seams.data(),
+           batch_.piece_seams.data(), batch_.piece_seams.data() + plan_->piece_count(), pool()});
+    }
     if (!walk.is_split()) return launch_each(queue_, walk.task_count(), Walk{walk});
     launch_each(queue_, walk.task_count(), FindTransition{walk});
     launch_each(queue_, walk.task_count(), OpenPiece{walk});
@@ -128,14 +143,27 @@ class GpuAccounts final : public AccountKernels {
 
   void finish(std::span<Metrics> rows) override {
     const cuda::DeviceScope scope(queue_.device);
+    if (!plan_->sizings.empty()) settle_stakes();
     const DeviceBuffer<Metrics> metrics(queue_, rows.size());
-    launch_each(queue_, batch_.histories.size(), Summarize{batch_.histories.data(), market_, metrics.data()});
+    launch_each(queue_, rows.size(), Summarize{batch_.histories.data(), market_, metrics.data()});
     metrics.download(rows);
   }
 
  private:
+  [[nodiscard]] Pool pool() const { return pool_ == nullptr ? Pool() : *pool_; }
+
+  void settle_stakes() const {
+    const DeviceBuffer<unsigned> first_fault(queue_, 1);
+    first_fault.fill_bytes(0xFF);
+    launch_each(queue_, batch_.seams.size(),
+                Settle{batch_.seams.data(), pool(), batch_.histories.data(), first_fault.data()});
+    if (const unsigned row = first_fault.download().front(); row < batch_.seams.size())
+      require_no_fault(batch_.seams.download()[row].stake);
+  }
+
   GpuQueue queue_;
   Market market_;
+  const Pool* pool_;
   const AccountPlan* plan_ = nullptr;
   Batch batch_;
 };
@@ -143,8 +171,9 @@ class GpuAccounts final : public AccountKernels {
 }  // namespace
 }  // namespace gpu
 
-std::unique_ptr<AccountKernels> make_gpu_accounts(const Market& market, const GpuQueue& queue) {
-  return std::make_unique<gpu::GpuAccounts>(market, queue);
+std::unique_ptr<AccountKernels> make_gpu_accounts(const Market& market, const GpuQueue& queue,
+                                                  const Pool* pool) {
+  return std::make_unique<gpu::GpuAccounts>(market, queue, pool);
 }
 
 }  // namespace headroom::backtest

@@ -44,8 +44,8 @@ class CpuSignals final : public SignalKernels {
     const int groups = ceil_div(static_cast<int>(blocks.size()), kNeighbourBlocks);
     parallel_for(threads_, groups * ceil_div(tile.runs, kRunAlignment), [&](int task) {
       const auto rest = blocks.subspan(static_cast<std::size_t>(task % groups) * kNeighbourBlocks);
-      cpu::compare_runs(rest.first(std::min<std::size_t>(kNeighbourBlocks, rest.size())), plan_->shape(),
-                        task / groups * kRunAlignment, values_[0].data(), planes_.data());
+      cpu::compare_runs(rest.first(std::min<std::size_t>(kNeighbourBlocks, rest.size())), plan_->bands.data(),
+                        plan_->shape(), task / groups * kRunAlignment, values_[0].data(), planes_.data());
     });
     const auto run_gates = [&](int combination) {
       for (int run = 0; run < tile.runs; ++run) logic.evaluate(combination, run);

@@ -39,17 +39,17 @@ HWY_INLINE void store_words(WordVector words, Word* plane) {
     plane[lane * kRunWords * kRowPlanes] = lanes[lane];
 }
 
-HWY_INLINE void compare_pair(DoubleVector low, DoubleVector high, const double* right, WordVector bit,
+HWY_INLINE void compare_pair(DoubleVector low, DoubleVector high, DoubleVector value, WordVector bit,
                              WordVector& above, WordVector& below) {
-  const DoubleVector value = hn::LoadU(Doubles(), right);
   above = with_bit_where_less(above, bit, value, low);
   below = with_bit_where_less(below, bit, high, value);
 }
 
-/// One left series against four right ones, over one word. Vectors cannot form arrays on every target.
+/// One left series against four right(index, offset), over one word. Vectors cannot form arrays on every
+/// target.
 template <bool kHasEdges>
-void compare_row(const double* left, const double* upper, const std::array<const double*, kBlockSide>& right,
-                 std::ptrdiff_t pitch, Word* planes) {
+void compare_row(const double* left, const double* upper, const auto& right, std::ptrdiff_t pitch,
+                 Word* planes) {
   static_assert(kBlockSide == 4);
   const Doubles d;
   WordVector bit = hn::Set(Words(), 1);
@@ -66,10 +66,10 @@ void compare_row(const double* left, const double* upper, const std::array<const
     const DoubleVector band = hn::Mul(hn::Abs(value), hn::Set(d, kTieBand));
     const DoubleVector low = kHasEdges ? value : hn::Sub(value, band);
     const DoubleVector high = kHasEdges ? hn::LoadU(d, upper + at) : hn::Add(value, band);
-    compare_pair(low, high, right[0] + at, bit, above0, below0);
-    compare_pair(low, high, right[1] + at, bit, above1, below1);
-    compare_pair(low, high, right[2] + at, bit, above2, below2);
-    compare_pair(low, high, right[3] + at, bit, above3, below3);
+    compare_pair(low, high, right(0, at), bit, above0, below0);
+    compare_pair(low, high, right(1, at), bit, above1, below1);
+    compare_pair(low, high, right(2, at), bit, above2, below2);
+    compare_pair(low, high, right(3, at), bit, above3, below3);
     bit = hn::Add(bit, bit);
   }
   store_words(above0, planes);
@@ -82,27 +82,46 @@ void compare_row(const double* left, const double* upper, const std::array<const
   store_words(below3, planes + 7);
 }
 
-void compare_vector(const Block& block, const TileShape& shape, int run, int word, const double* values,
-                    Word* planes) {
+void compare_vector(const Block& block, const Band* bands, const TileShape& shape, int run, int word,
+                    const double* values, Word* planes) {
   const double* first_step = values + shape.offset(word * kWordBars);
+  const auto start = [&](int series) { return first_step + shape.run_start(series, run); };
+  const auto row_of = [&](int row) {
+    return planes + shape.row_start(block.index, row, run * kRunWords + word);
+  };
   std::array<const double*, kBlockSide> right{};
-  for (int i = 0; i < kBlockSide; ++i) right[i] = first_step + shape.run_start(block.right[i], run);
-  const auto compare = block.has_edges ? compare_row<true> : compare_row<false>;
+  const auto stored = [&](int i, std::ptrdiff_t at) { return hn::LoadU(Doubles(), right[i] + at); };
+  if (block.kind == Block::Kind::kBands) {
+    std::array<const double*, kBlockSide> second{};
+    for (int i = 0; i < kBlockSide; ++i) {
+      right[i] = start(bands[block.right[i]][0].series);
+      second[i] = start(bands[block.right[i]][1].series);
+    }
+    const auto summed = [&](int i, std::ptrdiff_t at) {
+      const Band& band = bands[block.right[i]];
+      return hn::Add(hn::Mul(hn::Set(Doubles(), band[0].weight), stored(i, at)),
+                     hn::Mul(hn::Set(Doubles(), band[1].weight), hn::LoadU(Doubles(), second[i] + at)));
+    };
+    return compare_row<false>(start(block.left[0]), start(block.left[0]), summed, shape.pitch(), row_of(0));
+  }
+  for (int i = 0; i < kBlockSide; ++i) right[i] = start(block.right[i]);
   for (int row = 0; row < kBlockSide; ++row) {
-    compare(first_step + shape.run_start(block.left[row], run),
-            first_step + shape.run_start(block.upper[row], run), right, shape.pitch(),
-            planes + shape.row_start(block.index, row, run * kRunWords + word));
+    if (block.kind == Block::Kind::kEdges) {
+      compare_row<true>(start(block.left[row]), start(block.upper[row]), stored, shape.pitch(), row_of(row));
+    } else {
+      compare_row<false>(start(block.left[row]), start(block.upper[row]), stored, shape.pitch(), row_of(row));
+    }
   }
 }
 
 int simd_lanes() { return static_cast<int>(hn::Lanes(Doubles())); }
 
-void compare_runs(std::span<const Block> blocks, const TileShape& shape, int first_run, const double* values,
-                  Word* planes) {
+void compare_runs(std::span<const Block> blocks, const Band* bands, const TileShape& shape, int first_run,
+                  const double* values, Word* planes) {
   for (int word = 0; word < kRunWords; ++word) {
     for (const Block& block : blocks) {
       for (int run = first_run; run < first_run + kRunAlignment; run += simd_lanes()) {
-        compare_vector(block, shape, run, word, values, planes);
+        compare_vector(block, bands, shape, run, word, values, planes);
       }
     }
   }
@@ -117,9 +136,9 @@ namespace headroom::backtest::cpu {
 
 HWY_EXPORT(compare_runs);
 
-void compare_runs(std::span<const Block> blocks, const TileShape& shape, int first_run, const double* values,
-                  Word* planes) {
-  HWY_DYNAMIC_DISPATCH(compare_runs)(blocks, shape, first_run, values, planes);
+void compare_runs(std::span<const Block> blocks, const Band* bands, const TileShape& shape, int first_run,
+                  const double* values, Word* planes) {
+  HWY_DYNAMIC_DISPATCH(compare_runs)(blocks, bands, shape, first_run, values, planes);
 }
 
 }  // namespace headroom::backtest::cpu

@@ -11,7 +11,7 @@ namespace headroom::backtest::cpu {
 void compute_runs(const Series& series, const SeriesTile& tile);
 
 /// Compares some blocks over kRunAlignment runs from `first_run` on.
-void compare_runs(std::span<const Block> blocks, const TileShape& shape, int first_run, const double* values,
-                  Word* planes);
+void compare_runs(std::span<const Block> blocks, const Band* bands, const TileShape& shape, int first_run,
+                  const double* values, Word* planes);
 
 }  // namespace headroom::backtest::cpu

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "backtest/signals/cpu/vector_kernels.hpp"
+#include "backtest/signals/logarithm.hpp"
 
 // The vectors of these targets have no fixed size, so they cannot be members of a class.
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
@@ -35,7 +36,7 @@ Vector simd_lane_ids() { return hn::Iota(Doubles(), 0); }
 Vector log_of(Vector value) {
   std::array<double, kSimdLanes> lanes{};
   store(value, lanes.data());
-  for (double& lane : lanes) lane = lane > 0 ? std::log(lane) : NAN;
+  for (double& lane : lanes) lane = logarithm(lane);
   return load(lanes.data());
 }
 

@@ -4,6 +4,8 @@
 // series through L1.
 #include <cstdint>
 
+#include <algorithm>
+
 #include "backtest/signals/cuda/launchers.hpp"
 #include "device/warp.hpp"
 #include "runtime/cuda/calls.hpp"
@@ -12,6 +14,9 @@ namespace headroom::backtest::gpu {
 namespace {
 
 constexpr int kHalfBars = kWordBars / 2;
+
+template <Block::Kind kKind>
+constexpr int kRows = kKind == Block::Kind::kBands ? 1 : kBlockSide;
 
 /// Half a word of each plane of a block, since a register has 32 bits.
 struct HalfWords {
@@ -33,29 +38,37 @@ __device__ void set_bit_if_less(std::uint32_t& word, std::uint32_t bit, float a,
 }
 
 /// `first` is the offset of the first bar within a series.
-template <class Real, bool kHasEdges>
-__device__ HalfWords compare_half(const Block& block, const TileValues& from, int first) {
+template <class Real, Block::Kind kKind>
+__device__ HalfWords compare_half(const Block& block, const Band* bands, const TileValues& from, int first) {
   const auto start = [&](int series) {
     return reinterpret_cast<const Real*>(from.values + series * from.shape.series_size()) + first;
   };
   const Real* left[kBlockSide];
   const Real* upper[kBlockSide];
   const Real* right[kBlockSide];
+  Band own[kBlockSide];
   for (int i = 0; i < kBlockSide; ++i) {
     left[i] = start(block.left[i]);
-    upper[i] = start(block.upper[i]);
-    right[i] = start(block.right[i]);
+    if constexpr (kKind == Block::Kind::kBands) own[i] = bands[block.right[i]];
+    upper[i] = start(kKind == Block::Kind::kBands ? own[i][1].series : block.upper[i]);
+    right[i] = start(kKind == Block::Kind::kBands ? own[i][0].series : block.right[i]);
   }
   HalfWords bits;
 #pragma unroll 2
   for (int bar = 0; bar < kHalfBars; ++bar) {
     const int at = bar * from.shape.pitch();
     Real others[kBlockSide];
-    for (int j = 0; j < kBlockSide; ++j) others[j] = __ldg(right[j] + at);
-    for (int i = 0; i < kBlockSide; ++i) {
+    for (int j = 0; j < kBlockSide; ++j) {
+      others[j] = __ldg(right[j] + at);
+      // Unfused, as a stored series would be.
+      if constexpr (kKind == Block::Kind::kBands)
+        others[j] =
+            __dmul_rn(own[j][0].weight, others[j]) + __dmul_rn(own[j][1].weight, __ldg(upper[j] + at));
+    }
+    for (int i = 0; i < kRows<kKind>; ++i) {
       Real low = __ldg(left[i] + at);
       Real high = 0;
-      if constexpr (kHasEdges) {
+      if constexpr (kKind == Block::Kind::kEdges) {
         high = __ldg(upper[i] + at);
       } else {
         const double band = __dmul_rn(fabs(low), kTieBand);
@@ -71,10 +84,10 @@ __device__ HalfWords compare_half(const Block& block, const TileValues& from, in
   return bits;
 }
 
-template <class Real, bool kHasEdges>
+template <class Real, Block::Kind kKind>
 __global__ void __launch_bounds__(device::kWarpSize* kNeighbourBlocks, 1)
-    compare_words(const Block* blocks, int block_count, const __grid_constant__ TileValues from,
-                  Word* planes) {
+    compare_words(const Block* blocks, int block_count, const Band* bands,
+                  const __grid_constant__ TileValues from, Word* planes) {
   const int index = static_cast<int>(blockIdx.x * kNeighbourBlocks + threadIdx.y);
   const int run = static_cast<int>(blockIdx.z * device::kWarpSize + threadIdx.x);
   const int word = static_cast<int>(blockIdx.y);
@@ -82,9 +95,9 @@ __global__ void __launch_bounds__(device::kWarpSize* kNeighbourBlocks, 1)
   const Block& block = blocks[index];
   const TileShape& shape = from.shape;
   const int first = shape.halo + run + shape.offset(word * kWordBars);
-  const HalfWords early = compare_half<Real, kHasEdges>(block, from, first);
-  const HalfWords late = compare_half<Real, kHasEdges>(block, from, first + shape.offset(kHalfBars));
-  for (int i = 0; i < kBlockSide; ++i) {
+  const HalfWords early = compare_half<Real, kKind>(block, bands, from, first);
+  const HalfWords late = compare_half<Real, kKind>(block, bands, from, first + shape.offset(kHalfBars));
+  for (int i = 0; i < kRows<kKind>; ++i) {
     auto* pairs = reinterpret_cast<uint4*>(planes + shape.row_start(block.index, i, run * kRunWords + word));
     for (int j = 0; j < kBlockSide; ++j) {
       pairs[j] = make_uint4(early.above[i][j], late.above[i][j], early.below[i][j], late.below[i][j]);
@@ -92,24 +105,27 @@ __global__ void __launch_bounds__(device::kWarpSize* kNeighbourBlocks, 1)
   }
 }
 
-template <class Real, bool kHasEdges>
-void launch(const GpuQueue& queue, std::span<const Block> blocks, const TileValues& from, Word* planes) {
-  if (blocks.empty()) return;
-  const int count = static_cast<int>(blocks.size());
+template <class Real, Block::Kind kKind>
+void launch(const GpuQueue& queue, const SignalPlan& plan, const Block* blocks, const Band* bands,
+            const TileValues& from, Word* planes) {
+  const auto own = std::ranges::equal_range(plan.blocks, kKind, {}, &Block::kind);
+  if (own.empty()) return;
+  const int count = static_cast<int>(own.size());
   const dim3 grid(ceil_div(count, kNeighbourBlocks), kRunWords, ceil_div(from.tile.runs, device::kWarpSize));
   const dim3 threads(device::kWarpSize, kNeighbourBlocks);
-  compare_words<Real, kHasEdges>
-      <<<grid, threads, 0, cuda::stream_of(queue)>>>(blocks.data(), count, from, planes);
+  compare_words<Real, kKind><<<grid, threads, 0, cuda::stream_of(queue)>>>(
+      blocks + (own.begin() - plan.blocks.begin()), count, bands, from, planes);
   cuda::check_launch("comparing series");
 }
 
 }  // namespace
 
-void compare_blocks(const GpuQueue& queue, const SignalPlan& plan, std::span<const Block> blocks,
+void compare_blocks(const GpuQueue& queue, const SignalPlan& plan, const Block* blocks, const Band* bands,
                     const TileValues& from, Word* planes) {
-  if (plan.fp32) return launch<float, true>(queue, blocks, from, planes);
-  launch<double, false>(queue, blocks.first(plan.plain_blocks), from, planes);
-  launch<double, true>(queue, blocks.subspan(plan.plain_blocks), from, planes);
+  if (plan.fp32) return launch<float, Block::Kind::kEdges>(queue, plan, blocks, bands, from, planes);
+  launch<double, Block::Kind::kPlain>(queue, plan, blocks, bands, from, planes);
+  launch<double, Block::Kind::kEdges>(queue, plan, blocks, bands, from, planes);
+  launch<double, Block::Kind::kBands>(queue, plan, blocks, bands, from, planes);
 }
 
 }  // namespace headroom::backtest::gpu

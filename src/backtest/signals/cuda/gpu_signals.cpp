@@ -22,6 +22,7 @@ struct AxisBuffers {
 
 struct Batch {
   DeviceBuffer<Block> blocks;
+  DeviceBuffer<Band> bands;
   DeviceBuffer<Gate> gates;
   DeviceBuffer<int> wiring;
   DeviceBuffer<Word> planes;
@@ -37,6 +38,7 @@ class GpuSignals final : public SignalKernels {
     plan_ = &plan;
     batch_ = {};  // First, so that the new batch can take its memory.
     batch_ = {.blocks{queue_, std::span(plan.blocks)},
+              .bands{queue_, std::span(plan.bands)},
               .gates{queue_, std::span(plan.logic.gates)},
               .wiring{queue_, std::span(plan.logic.wiring)},
               .planes{queue_, plan.word_count()}};
@@ -71,7 +73,8 @@ class GpuSignals final : public SignalKernels {
     const TileLogic logic =
         plan_logic(*plan_, tile, batch_.gates.data(), batch_.wiring.data(), batch_.planes.data());
     if (plan_->logic.reads_earlier) carry_planes(queue_, logic);
-    compare_blocks(queue_, *plan_, span_of(batch_.blocks), tiles_.bars(), batch_.planes.data());
+    compare_blocks(queue_, *plan_, batch_.blocks.data(), batch_.bands.data(), tiles_.bars(),
+                   batch_.planes.data());
     if (!plan_->logic.gates.empty()) run_gates(queue_, logic, plan_->combinations);
     return batch_.planes.data();
   }

@@ -15,7 +15,7 @@ void load_inputs(const GpuQueue& queue, std::span<const Series> series, const Se
 void compute_stage(const GpuQueue& queue, std::span<const Series> series, bool has_smoothing,
                    const SeriesTile& to);
 
-void compare_blocks(const GpuQueue& queue, const SignalPlan& plan, std::span<const Block> blocks,
+void compare_blocks(const GpuQueue& queue, const SignalPlan& plan, const Block* blocks, const Band* bands,
                     const TileValues& from, Word* planes);
 
 void carry_planes(const GpuQueue& queue, const TileLogic& logic);

@@ -5,6 +5,7 @@
 
 #include "backtest/cuda/each.cuh"
 #include "backtest/signals/cuda/launchers.hpp"
+#include "backtest/signals/logarithm.hpp"
 #include "device/warp.hpp"
 
 namespace headroom::backtest::gpu {
@@ -19,8 +20,7 @@ HEADROOM_HOST_DEVICE void store(double value, double* to) { *to = value; }
 HEADROOM_HOST_DEVICE double where(bool mask, double yes, double no) { return mask ? yes : no; }
 HEADROOM_HOST_DEVICE double abs_of(double value) { return fabs(value); }
 HEADROOM_HOST_DEVICE double sqrt_of(double value) { return sqrt(value); }
-// A job with a logarithm stays on the CPU, since the two devices' would differ in their last bits.
-HEADROOM_HOST_DEVICE double log_of(double /*value*/) { return NAN; }
+HEADROOM_HOST_DEVICE double log_of(double value) { return logarithm(value); }
 HEADROOM_HOST_DEVICE double simd_lane_ids() { return 0; }
 
 HEADROOM_HOST_DEVICE double gather(const double* from, const double* offset) {
