@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 include(cmake/missing.cmake)
 headroom_need_compiler()
-project(headroom VERSION 0.1.0 LANGUAGES C CXX)
+project(headroom VERSION 0.2.0 LANGUAGES C CXX)
 
 set(HEADROOM_CUDA AUTO CACHE STRING "Build the CUDA modules: ON, OFF, or AUTO (wherever nvcc is)")
 set(HEADROOM_MPI AUTO CACHE STRING "Build headroom-mpi: ON, OFF, or AUTO (wherever MPI and ScaLAPACK are)")

@@ -1,7 +1,7 @@
 set(library_needs ${LAPACKE_LIBRARY} LAPACK::LAPACK BLAS::BLAS OpenMP::OpenMP_CXX hwy::hwy fmt::fmt
   nlohmann_json::nlohmann_json absl::time ${Iconv_LIBRARIES} ZLIB::ZLIB ${CMAKE_DL_LIBS})
 add_library(headroom SHARED)
-headroom_sources(remaining base runtime linear backtest attention ceilings io cluster results report tools)
+headroom_sources(remaining base runtime linear backtest attention full_rate ceilings io cluster results report tools)
 
 # headroom_part(TARGET REGEX [OPTION...]): compiles the remaining sources that match, with options of their own.
 function(headroom_part part pattern)
@@ -87,6 +87,7 @@ target_include_directories(headroom_mumps SYSTEM PRIVATE ${MUMPS_INCLUDE_DIR} ${
 
 if(HEADROOM_HAS_CUDA)
   set_source_files_properties(backtest/signals/cuda/series.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
-  headroom_module(cuda PARTS runtime linear/small backtest attention ceilings/cuda tools)
-  headroom_module(cublas PARTS linear/dense linear/least_squares ceilings/products LINKS CUDA::cublas CUDA::cublasLt CUDA::cusolver)
+  headroom_module(cuda PARTS runtime linear/small backtest attention full_rate/passes ceilings/cuda tools)
+  headroom_module(cublas PARTS linear/dense linear/least_squares full_rate/products ceilings/products
+    LINKS CUDA::cublas CUDA::cublasLt CUDA::cusolver)
 endif()

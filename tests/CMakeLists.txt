@@ -1,6 +1,6 @@
 include(GoogleTest)
 
-headroom_sources(tests support base runtime linear backtest attention ceilings io tools report cli bench)
+headroom_sources(tests support base runtime linear backtest attention full_rate ceilings io tools report cli bench)
 add_executable(headroom-tests ${tests})
 target_include_directories(headroom-tests PRIVATE . ../bench)
 target_compile_definitions(headroom-tests PRIVATE HEADROOM_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

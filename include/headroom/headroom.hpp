@@ -8,6 +8,7 @@
 #include "headroom/device.hpp"
 #include "headroom/each.hpp"
 #include "headroom/error.hpp"
+#include "headroom/full_rate.hpp"
 #include "headroom/io.hpp"
 #include "headroom/lane.hpp"
 #include "headroom/lstsq.hpp"

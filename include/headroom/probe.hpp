@@ -81,6 +81,11 @@ struct GpuProbe {
   // As the driver states them. A file of release 0.1 has neither.
   int fp64_ratio = 0;  ///< How many times faster FP32 is than FP64.
   int memory_bus_bits = 0;
+
+  // full_rate_linear on the BF16 product's matrices. The errors are against FP64, in the 2-norm of a sample.
+  double full_rate_flops = 0;
+  double full_rate_error = 0;
+  double bf16_error = 0;  ///< Of the plain product.
 };
 
 struct Probe {

@@ -17,6 +17,7 @@ void bind_probe(nb::module_& module);
 void bind_sweep(nb::module_& module);
 void bind_attend(nb::module_& module);
 void bind_decode(nb::module_& module);
+void bind_full_rate(nb::module_& module);
 void bind_payoff(nb::module_& module);
 
 }  // namespace headroom::python

@@ -53,6 +53,7 @@ void bind(nb::module_& module) {
   bind_sweep(module);
   bind_attend(module);
   bind_decode(module);
+  bind_full_rate(module);
   bind_payoff(module);
 }
 

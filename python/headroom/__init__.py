@@ -23,6 +23,7 @@ from headroom._backtest.shards import merge, sweep_shard
 from headroom._backtest.sweep import sweep
 from headroom._backtest.trace import Trace, WalkForward, trace, walk_forward
 from headroom._errors import Error, InputError, MachineError, NoAnswerError, SingularError
+from headroom._full_rate.linear import full_rate_linear
 from headroom._lanes import Lane, split_lanes
 from headroom._linear.determinant import LogDeterminant
 from headroom._linear.factorization import Factorization, factorize
@@ -69,6 +70,7 @@ __all__ = [
     "flash_attn_varlen_kvpacked_func",
     "flash_attn_varlen_qkvpacked_func",
     "flash_attn_with_kvcache",
+    "full_rate_linear",
     "gpu_count",
     "lstsq",
     "merge",

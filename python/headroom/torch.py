@@ -1,4 +1,4 @@
-"""Registers `torch.ops.headroom.attend`, `attend_heads_first` and `attend_backward`.
+"""Registers `torch.ops.headroom.attend`, `attend_heads_first`, `attend_backward` and `full_rate_linear`.
 
 `headroom.attend` imports this module when it first meets a tensor. Import it yourself before loading an
 exported program that holds them. Such programs name the ops' arguments by position, so new ones go last.
@@ -32,6 +32,7 @@ from headroom._attention.tensors import (
     silent_request,
 )
 from headroom._errors import InputError
+from headroom._full_rate import tensors as _full_rate  # noqa: F401
 from headroom._native import Request
 from headroom._request import Place, Progress, requesting
 

@@ -104,8 +104,8 @@ GpuProbe measure_gpu(int device, std::span<const ProductType> types, const Progr
                .memory_bus_bits = info.memory_bus_bits};
   double finished_steps = 0;
   const auto step = [&](std::string_view name, const auto& work) {
-    constexpr std::size_t kStepsBeforeProducts = 5;
-    execution.report(finished_steps++ / static_cast<double>(kStepsBeforeProducts + types.size()));
+    constexpr std::size_t kOtherSteps = 6;
+    execution.report(finished_steps++ / static_cast<double>(kOtherSteps + types.size()));
     try {
       work();
     } catch (const MachineError& error) {
@@ -128,6 +128,9 @@ GpuProbe measure_gpu(int device, std::span<const ProductType> types, const Progr
                                 sensors);
     });
   }
+  const auto plain = std::ranges::find(gpu.products, ProductType::kBf16, &ProbeProduct::type);
+  if (plain != gpu.products.end() && plain->flops > 0)
+    step("full rate", [&] { measure_full_rate(queue, plain->order, gpu); });
   return gpu;
 }
 

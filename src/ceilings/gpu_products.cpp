@@ -2,7 +2,10 @@
 
 #include <cstdlib>
 
+#include "base/element.hpp"
 #include "ceilings/kernels.hpp"
+#include "headroom/error.hpp"
+#include "headroom/full_rate.hpp"
 #include "runtime/memory/gpu_buffer.hpp"
 
 namespace headroom::ceilings {
@@ -29,6 +32,33 @@ DeviceBuffer<std::byte> random_matrix(const GpuQueue& queue, Format format, std:
   DeviceBuffer<std::byte> matrix(queue, entries * bytes_of(format));
   from_module<Meters>().fill_random(queue, format, matrix.data(), entries, seed);
   return matrix;
+}
+
+/// Of the first corner of c = a b', relative in the 2-norm.
+double bf16_error(const DeviceBuffer<std::byte>& a, const DeviceBuffer<std::byte>& b,
+                  const DeviceBuffer<std::byte>& c, int order) {
+  constexpr std::int64_t kSide = 48;
+  const auto first_rows = [&](const DeviceBuffer<std::byte>& matrix) {
+    std::vector<std::byte> rows(kSide * order * bytes_of(Format::kBf16));
+    matrix.download(rows);
+    return [order, held = std::move(rows)](std::int64_t row, int column) -> double {
+      return load_element(ElementType::kBFloat16, held.data(), row * order + column);
+    };
+  };
+  const auto left = first_rows(a);
+  const auto right = first_rows(b);
+  const auto found = first_rows(c);
+  double errors = 0;
+  double squares = 0;
+  for (int row = 0; row < kSide; ++row) {
+    for (int column = 0; column < kSide; ++column) {
+      double exact = 0;
+      for (int i = 0; i < order; ++i) exact += left(row, i) * right(column, i);
+      errors += std::pow(found(row, column) - exact, 2);
+      squares += exact * exact;
+    }
+  }
+  return std::sqrt(errors / squares);
 }
 
 }  // namespace
@@ -87,6 +117,34 @@ ProbeProduct measure_product(const GpuQueue& queue, ProductType type, int order,
   product.flops = product.passed ? matrices.operations() / timing.seconds.median : 0;
   product.reason = product.passed ? "" : kWrongAnswer;
   return product;
+}
+
+void measure_full_rate(const GpuQueue& queue, int order, GpuProbe& gpu) {
+  const std::size_t entries = static_cast<std::size_t>(order) * order;
+  const DeviceBuffer<std::byte> a = random_matrix(queue, Format::kBf16, entries, 1);
+  const DeviceBuffer<std::byte> b = random_matrix(queue, Format::kBf16, entries, 2);
+  const DeviceBuffer<std::byte> c(queue, a.size());
+  const DeviceBuffer<std::byte> workspace(
+      queue, std::max(kWorkspaceBytes, full_rate_workspace_bytes(order, order, order)));
+  const std::span room(workspace.data(), workspace.size());
+  const Matrices matrices{ProductType::kBf16, order, a.data(), b.data(), c.data()};
+  from_module<Multiplier>().prepare(queue, matrices, room.first(kWorkspaceBytes))();
+  const double plain_error = bf16_error(a, b, c, order);
+  c.fill_bytes(0);
+  const LinearLayer layer{.rows = order,
+                          .inputs = order,
+                          .outputs = order,
+                          .x = a.data(),
+                          .weight = b.data(),
+                          .out = c.data(),
+                          .device = Device::gpu(queue.device)};
+  const Timing timing =
+      time_launches(queue, kGpuPace, [&] { full_rate_linear(layer, {queue.stream, room}); });
+  const double error = bf16_error(a, b, c, order);
+  if (!(error <= 2 * plain_error)) throw MachineError(kWrongAnswer);
+  gpu.full_rate_flops = matrices.operations() / timing.seconds.median;
+  gpu.full_rate_error = error;
+  gpu.bf16_error = plain_error;
 }
 
 }  // namespace headroom::ceilings

@@ -19,4 +19,7 @@ std::string overriding_of(ProductType type);
 
 ProbeProduct measure_product(const GpuQueue& queue, ProductType type, int order, const Sensors& sensors);
 
+/// Throws MachineError if its error is more than twice the plain product's.
+void measure_full_rate(const GpuQueue& queue, int order, GpuProbe& gpu);
+
 }  // namespace headroom::ceilings

@@ -24,6 +24,9 @@ struct Slowdown {
   double at_most = 1;  ///< Reached only by a job that does nothing but products.
 };
 
+inline constexpr const char* kFullRateAdvice =
+    "headroom.accelerate(full_rate=True) takes a model's linear layers around the cap, with no kernel module";
+
 /// Empty unless the rates are capped.
 std::vector<Slowdown> slowed_by_cap(const IssueRates& rates);
 

@@ -82,7 +82,15 @@ void add_rate_cap(Rows& rows, const GpuProbe& gpu) {
       rows.push_back({"slows", fmt::format("{} by at most {}", engine, fmt::join(types, ", "))});
   }
   if (gpu.rate_cap == RateCap::kCapped) rows.push_back({"spares", "sweep, and solve in fp32 and fp64"});
+  if (gpu.rate_cap == RateCap::kCapped) rows.push_back({"remedy", kFullRateAdvice});
   if (gpu.rate_cap == RateCap::kFull) rows.push_back({"slows", "nothing"});
+  const auto plain = std::ranges::find(gpu.products, ProductType::kBf16, &ProbeProduct::type);
+  if (gpu.full_rate_flops == 0 || plain == gpu.products.end()) return;
+  rows.push_back(
+      {"full rate",
+       fmt::format("bf16 with FP16 sums makes {} at an error of {:.1e}, and plain bf16 {} at {:.1e}",
+                   show_rate("bf16", gpu.full_rate_flops), gpu.full_rate_error,
+                   show_rate("bf16", plain->flops), gpu.bf16_error)});
 }
 
 std::string format_gpu(const GpuProbe& gpu) {

@@ -50,7 +50,7 @@ void each_field(Is<GpuProbe> auto& part, const auto& visit) {
 
 // A file may lack these, and they are written only where they are known.
 void each_optional_field(Is<GpuProbe> auto& part, const auto& visit) {
-  HEADROOM_FIELDS(fp64_ratio, memory_bus_bits)
+  HEADROOM_FIELDS(fp64_ratio, memory_bus_bits, full_rate_flops, full_rate_error, bf16_error)
 }
 
 void each_field(Is<Probe> auto& part, const auto& visit) {
@@ -98,7 +98,7 @@ struct ProbeWriter {
     if constexpr (requires { part.products; })
       add_ridge_points(object["products"], part.products, part.memory_bandwidth);
     if constexpr (std::same_as<Part, GpuProbe>) {
-      each_optional_field(part, [&](const char* name, int field) {
+      each_optional_field(part, [&](const char* name, auto field) {
         if (field > 0) object[name] = field;
       });
       object["rate_cap_ratio"] = write(ceilings::issue_ratio(part.issue_rates));
@@ -182,7 +182,7 @@ struct ProbeReader {
   void read(Part& part) const {
     each_field(part, [&](const char* name, auto& field) { at(name).read(field); });
     if constexpr (std::same_as<Part, GpuProbe>) {
-      each_optional_field(part, [&](const char* name, int& field) {
+      each_optional_field(part, [&](const char* name, auto& field) {
         if (json->contains(name)) at(name).read(field);
       });
     }

@@ -1,22 +1,18 @@
 """Decides who runs a call of PyTorch's attention."""
 
-from collections.abc import Callable
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend
 
-from headroom import _native
-from headroom._accelerate import block
+from headroom._accelerate.judging import count, has_gpu, while_compiling, why_not_in_training
 from headroom._arrays.tracers import is_intercepted, needs_gradients
 from headroom._attention.heads_first import autocast_type, is_causal_bias, lowered
 from headroom._errors import InputError, MachineError
 from headroom.torch import _attend_heads_first
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _LARGEST_HEAD = 256
 _TOO_SMALL = "the call is too small to gain"
@@ -29,29 +25,13 @@ fused_multi_head = torch._native_multi_head_attention
 fused_encoder_layer = torch._transformer_encoder_layer_fwd
 
 
-def _while_compiling(function: _Function) -> _Function:
-    """`torch.compile` calls it as it traces, and keeps only the result."""
-    torch.compiler.assume_constant_result(function)  # type: ignore[no-untyped-call, unused-ignore]
-    return function
-
-
-@_while_compiling
-def _count(reason: str | None) -> None:
-    block.count(reason)
-
-
-@_while_compiling
-def _has_gpu() -> bool:
-    return _native.gpu_count() > 0
-
-
-@_while_compiling
+@while_compiling
 def _is_hopper(gpu: int) -> bool:
     return bool(torch.cuda.get_device_capability(gpu) == (9, 0))
 
 
 def count_fused() -> None:
-    _count("the layer takes its fused path, unless torch.backends.mha.set_fastpath_enabled(False)")
+    count("the layer takes its fused path, unless torch.backends.mha.set_fastpath_enabled(False)")
 
 
 def _why_slower_on_gpu(q: Tensor, k: Tensor, mask: Tensor | None) -> str | None:
@@ -107,22 +87,6 @@ def _why_slower(
     return None
 
 
-@_while_compiling
-def _may_be_repeated(trains: bool) -> bool:
-    core: Any = torch._C
-    hooks = core._autograd._top_saved_tensors_default_hooks(True)
-    return bool(core._current_graph_task_id() != -1 or (trains and hooks))
-
-
-def _why_not_in_training(trains: bool, dropout_p: float) -> str | None:
-    """Activation checkpointing repeats a call during the backward pass, where no mode sees it."""
-    if _may_be_repeated(trains):
-        return "activation checkpointing may repeat the call outside the block"
-    if dropout_p and not trains:
-        return "dropout without gradients may be repeated by activation checkpointing"
-    return None
-
-
 def _why_not(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_p: float, causal: bool, scale: float | None
 ) -> str | None:
@@ -139,9 +103,9 @@ def _why_not(
         if type(tensor) not in _PLAIN or tensor.layout != torch.strided:
             return "a tensor is sparse or of a subclass"
     trains = needs_gradients(torch, *tensors)
-    if reason := _why_not_in_training(trains, dropout_p):
+    if reason := why_not_in_training(trains, dropout_p):
         return reason
-    if not (q.is_cpu or (q.is_cuda and _has_gpu())):
+    if not (q.is_cpu or (q.is_cuda and has_gpu())):
         return f"Headroom cannot use the device {q.device.type}"
     dtype = q.dtype if q.dtype is torch.float64 else autocast_type(q) or q.dtype
     if dtype not in (torch.bfloat16, torch.float16) and not (dtype is torch.float32 and q.is_cpu):
@@ -184,15 +148,15 @@ def _in_pytorchs_layout(
     return out  # The other kernels follow the query, as Headroom does.
 
 
-def scaled_dot_product_attention(
+def attend_if_faster(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    **options: Any,
-) -> Tensor:
+    attn_mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    options: dict[str, Any],
+) -> Tensor | None:
     scale = options.get("scale")
     reason = _why_not(query, key, value, attn_mask, dropout_p, is_causal, scale)
     if reason is None and (unknown := options.keys() - {"scale", "enable_gqa"}):
@@ -204,9 +168,24 @@ def scaled_dot_product_attention(
         except (InputError, MachineError) as error:  # If the call is wrong, PyTorch says so in its own way.
             reason = str(error)
         else:
-            _count(None)
-            return _in_pytorchs_layout(out, query, key, value, attn_mask, dropout_p, is_causal, options)
-    _count(reason)
+            count(None)
+            return out
+    count(reason)
+    return None
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Tensor:
+    out = attend_if_faster(query, key, value, attn_mask, dropout_p, is_causal, options)
+    if out is not None:
+        return _in_pytorchs_layout(out, query, key, value, attn_mask, dropout_p, is_causal, options)
     return pytorch_attention(query, key, value, attn_mask, dropout_p, is_causal, **options)
 
 
@@ -232,9 +211,9 @@ _routed_multi_head = FunctionType(
 
 def multi_head_attention_forward(*arguments: Any, **options: Any) -> Any:
     if options.get("need_weights", True):
-        _count("MultiheadAttention returns its weights, unless need_weights=False")
+        count("MultiheadAttention returns its weights, unless need_weights=False")
     elif any(isinstance(x, Tensor) and type(x) not in _PLAIN for x in arguments):
-        _count("a tensor is sparse or of a subclass")
+        count("a tensor is sparse or of a subclass")
     else:
         return _routed_multi_head(*arguments, **options)
     return pytorch_multi_head(*arguments, **options)

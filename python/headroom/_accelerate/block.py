@@ -2,10 +2,29 @@
 
 import threading
 from collections import Counter
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from headroom._arrays.tracers import eagerly
+from headroom._errors import InputError
 from headroom._extras import require
+
+FullRate = bool | Literal["force"]
+
+
+class LayerClass(NamedTuple):
+    """Linear layers that are timed as one: those with at least these rows, and fewer than the next class."""
+
+    rows: int
+    inputs: int
+    outputs: int
+    dtype: str
+    gpu: int
+
+
+class Choice(NamedTuple):
+    full_rate: bool
+    gain: float
+    """The plain product's time over the full-rate one's; 0 if that could not run."""
 
 
 class _Thread(threading.local):
@@ -24,11 +43,16 @@ class Acceleration:
     Attributes:
         routed: How many calls Headroom ran.
         left: How many calls were left to PyTorch, for each reason.
+        choices: For each class of linear layer that was timed, whether it runs at full rate, and the gain.
     """
 
     __module__ = "headroom"
 
-    def __init__(self) -> None:
+    def __init__(self, full_rate: FullRate = False, attention: bool = True) -> None:
+        if full_rate not in (False, True, "force"):
+            raise InputError(f"full_rate is False, True or 'force', not {full_rate!r}")
+        self._full_rate, self._attention = full_rate, attention
+        self.choices: dict[LayerClass, Choice] = {}
         self.routed = 0
         self.left: Counter[str] = Counter()
 
@@ -43,20 +67,39 @@ class Acceleration:
             keep_fused_paths(_thread.mode)
             _thread.mode.__enter__()
         _thread.blocks.append(self)
+        self._set_routes()
         return self
 
     @eagerly
     def __exit__(self, *exception: object) -> None:
         _thread.blocks.remove(self)
+        self._set_routes()
         if not _thread.blocks:
             from headroom._accelerate.layers import restore
 
             _thread.mode.__exit__(*exception)
             restore(_thread.mode)
 
+    @staticmethod
+    def _set_routes() -> None:
+        blocks = _thread.blocks[::-1]
+        _thread.mode.full_rate = next((block._full_rate for block in blocks if block._full_rate), False)
+        _thread.mode.routes_attention = any(block._attention for block in blocks)
+
     def __repr__(self) -> str:
         lines = [f"Calls through Headroom: {self.routed}. Left to PyTorch: {self.left.total()}."]
-        return "\n".join(lines + [f"{calls:8}  {reason}" for reason, calls in self.left.most_common()])
+        lines += [f"{calls:8}  {reason}" for reason, calls in self.left.most_common()]
+        for (rows, inputs, outputs, dtype, gpu), (is_taken, gain) in sorted(self.choices.items()):
+            lines.append(
+                f"{inputs} -> {outputs} in {dtype} on gpu:{gpu}, from {rows} rows: "
+                f"full rate is {gain:.2f}x, so {'it runs' if is_taken else 'the plain product runs'}"
+            )
+        return "\n".join(lines)
+
+
+def note_choice(layer: LayerClass, choice: Choice) -> None:
+    for block in _thread.blocks:
+        block.choices[layer] = choice
 
 
 def count(reason: str | None) -> None:
@@ -69,11 +112,15 @@ def count(reason: str | None) -> None:
                 block.left[reason] += 1
 
 
-def accelerate() -> Acceleration:
+def accelerate(*, full_rate: FullRate = False) -> Acceleration:
     """Inside `with accelerate():`, this thread's calls of PyTorch's attention run through Headroom.
 
     That is `torch.nn.functional.scaled_dot_product_attention` under any name, and `nn.MultiheadAttention`
     outside its fused path. What Headroom cannot take, or would run slower, is left to PyTorch. Print the
     result to see how many calls went each way, and why.
+
+    Args:
+        full_rate: Also run `torch.nn.functional.linear` through `full_rate_linear`, for the classes of shape where
+            timing both on this GPU shows a gain. "force" skips the timing, for tests.
     """
-    return Acceleration()
+    return Acceleration(full_rate)

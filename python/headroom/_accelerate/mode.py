@@ -4,14 +4,22 @@ from typing import Any
 
 from torch.overrides import TorchFunctionMode
 
-from headroom._accelerate import attention
+from headroom._accelerate import attention, linear
 
 
 class Routing(TorchFunctionMode):
     """A route takes its function's arguments, and calls the function itself where it declines."""
 
+    full_rate: bool | str = False
+    routes_attention = True
+
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
-        if function is attention.pytorch_attention:
+        if function is linear.pytorch_linear:
+            if self.full_rate and "out" not in (options or {}):
+                return linear.linear(self.full_rate == "force", *arguments, **(options or {}))
+        elif not self.routes_attention:
+            pass
+        elif function is attention.pytorch_attention:
             function = attention.scaled_dot_product_attention
         elif function is attention.pytorch_multi_head:
             function = attention.multi_head_attention_forward

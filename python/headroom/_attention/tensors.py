@@ -23,10 +23,10 @@ def _public_current_stream(index: int) -> int:
 
 
 # What Inductor and Triton call. The public way builds a Stream object, which costs as much as the launch.
-_current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_current_stream)
+current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_current_stream)
 
 
-def _export_heads(tensor: Tensor) -> Any:
+def export_rows(tensor: Tensor) -> Any:
     if tensor.is_neg() or tensor._is_zerotensor():
         tensor = resolved(torch, tensor)
     return _to_dlpack(tensor if tensor.is_contiguous() or tensor.stride(-1) == 1 else tensor.contiguous())
@@ -51,7 +51,7 @@ def _export_mask(mask: Tensor) -> Any:
 
 
 def _export_factors(factors: Tensor) -> Any:
-    return _export_heads(factors.float().contiguous())
+    return export_rows(factors.float().contiguous())
 
 
 def _new_offsets(sequences: int, length: int, gpu: int, _stream: int = 0) -> Tensor:
@@ -70,7 +70,7 @@ def fresh_offsets(sequences: int, length: int, gpu: int) -> object:
 def reused_offsets(sequences: int, length: int, gpu: int) -> object:
     if torch.cuda.is_current_stream_capturing():
         return fresh_offsets(sequences, length, gpu)
-    return _to_dlpack(_kept_offsets(sequences, length, gpu, _current_stream(gpu)))
+    return _to_dlpack(_kept_offsets(sequences, length, gpu, current_stream(gpu)))
 
 
 EvenOffsets = Callable[[int, int, int], object]
@@ -88,7 +88,7 @@ def allocate_lse(q: Tensor, heads_first: bool = False) -> Tensor:
 
 def silent_request(q: Tensor, device: str, threads: int) -> _native.Request:
     if q.is_cuda:
-        return make_request(device, threads, _current_stream(q.get_device()), None)
+        return make_request(device, threads, current_stream(q.get_device()), None)
     place = Place.for_host_input(device)
     return make_request(place.device, threads, place.stream, None)
 
@@ -101,9 +101,9 @@ def _export_batch(batch: Batch) -> tuple[Any, ...]:
         cu_seqlens_k = None  # The extension then takes the queries', which saves an export.
     try:
         return (
-            _export_heads(q),
-            _export_heads(k),
-            _export_heads(v),
+            export_rows(q),
+            export_rows(k),
+            export_rows(v),
             None if cu_seqlens_q is None else _export_indices(cu_seqlens_q, q),
             None if cu_seqlens_k is None else _export_indices(cu_seqlens_k, q),
             None if seqlens_q is None else _export_indices(seqlens_q, q),
@@ -165,10 +165,10 @@ def launch_backward(
         heads_first,
         even_offsets,
         _export_batch(batch),
-        _export_heads(out),
+        export_rows(out),
         _export_factors(lse),
         # The gradient of a sum has strides of 0, which would take the portable kernel.
-        _export_heads(d_out.contiguous() if 0 in d_out.stride() else d_out),
+        export_rows(d_out.contiguous() if 0 in d_out.stride() else d_out),
         None if d_lse is None else _export_factors(d_lse),
         *exported,
     )

@@ -85,7 +85,10 @@ class Driver {
         // Under a large ridge zero is backward stable already, yet one step gives x its own digits.
         const bool has_stalled =
             !(latest[k] < errors[k] / 4) && step > (is_shifted && latest[k] > allowed_error() ? 4 : 1);
-        is_settled[k] = is_settled[k] || (step > 0 && latest[k] <= aim) || has_stalled;
+        // A step's rounding grows with the residual before it, so a shifted fit ends with one from a small
+        // residual.
+        const bool is_at_aim = step > 0 && latest[k] <= aim && (!is_shifted || errors[k] <= aim);
+        is_settled[k] = is_settled[k] || is_at_aim || has_stalled;
         errors[k] = latest[k];
       }
       triangle_->solve(Side::kTransposed, g.view());

@@ -82,7 +82,9 @@ Known& known() {
 }  // namespace
 
 CalibrationKey calibration_key(std::string_view engine, int threads) {
-  return {std::string(engine), threads, std::string(version()), device_name(Device::cpu()), nvidia_cards()};
+  // The release that defined the cost terms, so that a calibration lasts as long as they do.
+  constexpr const char* kTermsVersion = "0.1.0";
+  return {std::string(engine), threads, kTermsVersion, device_name(Device::cpu()), nvidia_cards()};
 }
 
 fs::path calibration_path(const CalibrationKey& key) {

@@ -1,33 +1,16 @@
-// cuBLASLt is column-major, so it is asked for c' = b a' with its first operand transposed. Both operands
-// then have their depth along memory, the one layout that every type's fastest kernels take.
+// The probe's products, by cuBLASLt.
 #include <cublasLt.h>
 
 #include <array>
 
 #include "ceilings/kernels.hpp"
-#include "runtime/cuda/calls.hpp"
+#include "runtime/cuda/cublas_lt.hpp"
 #include "runtime/cuda/exports.hpp"
 
 namespace headroom::ceilings {
 namespace {
 
-using Handle = cuda::Owned<cublasLtHandle_t, cublasLtDestroy>;
-using Layout = cuda::Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
-using Matmul = cuda::Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
-using Preference = cuda::Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
-
-void check(cublasStatus_t status, const char* operation) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  cudaGetLastError();
-  throw MachineError(std::string(operation) + " failed in cuBLASLt: " + cublasLtGetStatusString(status));
-}
-
-template <class Owner>
-Owner create(auto function, auto... arguments) {
-  typename Owner::pointer made = nullptr;
-  check(function(&made, arguments...), "setting up a product");
-  return Owner(made);
-}
+using namespace cuda::lt;
 
 Layout square_layout(Format format, int order) {
   constexpr std::array kTypes{CUDA_R_64F,     CUDA_R_32F, CUDA_R_16F, CUDA_R_16BF,
@@ -66,22 +49,15 @@ class Product {
         workspace_(workspace),
         arithmetic_(arithmetic_of(matrices.type)),
         handle_(create<Handle>(cublasLtCreate)),
-        matmul_(create<Matmul>(cublasLtMatmulDescCreate, arithmetic_.compute, arithmetic_.scale)),
+        matmul_(product_of_rows(arithmetic_.compute, arithmetic_.scale)),
         operand_(square_layout(traits_of(matrices.type).operands, matrices.order)),
-        answer_(square_layout(traits_of(matrices.type).answer, matrices.order)) {
-    const std::int32_t transposed = CUBLAS_OP_T;
-    check(cublasLtMatmulDescSetAttribute(matmul_.get(), CUBLASLT_MATMUL_DESC_TRANSA, &transposed,
-                                         sizeof(transposed)),
-          "setting up a product");
-  }
+        answer_(square_layout(traits_of(matrices.type).answer, matrices.order)) {}
 
   // Takes cuBLASLt's first choice. The fastest by trial could differ between runs, and change the bits.
   bool choose_kernel() {
     const auto preference = create<Preference>(cublasLtMatmulPreferenceCreate);
-    const std::uint64_t bytes = workspace_.size();
-    check(cublasLtMatmulPreferenceSetAttribute(preference.get(), CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-                                               &bytes, sizeof(bytes)),
-          "setting up a product");
+    set(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+        std::uint64_t{workspace_.size()});
     int found = 0;
     const cublasStatus_t status =
         cublasLtMatmulAlgoGetHeuristic(handle_.get(), matmul_.get(), operand_.get(), operand_.get(),
