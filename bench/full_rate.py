@@ -84,7 +84,7 @@ def main() -> None:
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     model = transformers.AutoModel.from_pretrained(parser.parse_args().model).cuda().bfloat16()
     with torch.no_grad():
-        for sequences in 8, 512:  # First, since the profiler slows later launches.
+        for sequences in 8, 512, 2048:  # First, since the profiler slows later launches.
             time_model(model, sequences)
         source, target = torch.randn(2, 2**26, device="cuda")
         copy_rate = 2 * source.nbytes / kernel_seconds(lambda: target.copy_(source)).total()

@@ -34,7 +34,9 @@ HEADROOM_HOST_DEVICE inline RowScale scale_of(float squares, int exponent, float
   return {squares > 0 ? std::ldexp(1.0F, -exponent) : squares, std::sqrt(small_entries) * 0x1p-24F};
 }
 
-/// What two rows lost may be a sixteenth of any scaled sum below this.
-HEADROOM_HOST_DEVICE inline float least_trusted_sum(float lost) { return 16 * kLargestNorm * lost; }
+/// A scaled sum below this is subnormal, or what the two rows lost may be a sixteenth of it.
+HEADROOM_HOST_DEVICE inline float least_trusted_sum(float lost) {
+  return 0x1p-14F + 16 * kLargestNorm * lost;
+}
 
 }  // namespace headroom::full_rate

@@ -207,6 +207,7 @@ TEST_F(ProbeComparing, TheTextGivesTheVerdictItsEvidenceAndItsCost) {
                     ContainsRegex("bf16 +8192 +87.5 TFLOP/s +0.4% +99.4 op/byte +2040 MHz"),
                     HasSubstr("no fp8: needs compute capability 8.9")));
   EXPECT_THAT(format_probe(after), ContainsRegex("slows +nothing"));
+  EXPECT_THAT(format_probe(before), ContainsRegex("remedy +headroom.accelerate"));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace {
 TEST(FullRate, APlanCoversItsLayerInShortStretches) {
   for (int seed = 0; seed < 2000; ++seed) {
     const auto size = [&](int which) {
-      return static_cast<std::int64_t>(std::exp(14 * random_uniform(seed, which)));
+      return static_cast<std::int64_t>(std::exp(14 * std::abs(random_uniform(seed, which))));
     };
     const full_rate::Plan plan(size(0), size(1), size(2));
     ASSERT_LE(plan.stretch, full_rate::kLongestStretch);

@@ -31,6 +31,7 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.blocks: list[Acceleration] = []
         self.mode: Any = None
+        self.declined: dict[object, str] = {}
 
 
 _thread = _Thread()
@@ -83,6 +84,7 @@ class Acceleration:
     @staticmethod
     def _set_routes() -> None:
         blocks = _thread.blocks[::-1]
+        _thread.declined.clear()
         _thread.mode.full_rate = next((block._full_rate for block in blocks if block._full_rate), False)
         _thread.mode.routes_attention = any(block._attention for block in blocks)
 
@@ -95,6 +97,11 @@ class Acceleration:
                 f"full rate is {gain:.2f}x, so {'it runs' if is_taken else 'the plain product runs'}"
             )
         return "\n".join(lines)
+
+
+def declined() -> dict[object, str]:
+    """The reasons for calls that the open blocks have left to PyTorch by their shapes, which saves judging again."""
+    return _thread.declined
 
 
 def note_choice(layer: LayerClass, choice: Choice) -> None:

@@ -21,6 +21,8 @@ _FEWEST_ROWS = 128
 _MOST_ROWS = 16384
 _FEWEST_PRODUCTS = 2**30  # A GeForce card is done with fewer before the host has launched ours.
 _LEAST_GAIN = 1.05
+_TOO_SMALL = "the linear layer is too small to gain"
+_AS_FAST = "the plain product is as fast on this GPU"
 _gains: dict[block.LayerClass, float] = {}
 
 
@@ -64,18 +66,17 @@ def _why_slower(rows: int, inputs: int, outputs: int, is_half: bool, gpu: int) -
             _gains[layer] = 0
     gain = _gains[layer]
     block.note_choice(layer, block.Choice(gain >= _LEAST_GAIN, gain))
-    return None if gain >= _LEAST_GAIN else "the plain product is as fast on this GPU"
+    return None if gain >= _LEAST_GAIN else _AS_FAST
 
 
 def _why_not(x: Tensor, weight: Tensor, bias: Tensor | None, is_forced: bool) -> str | None:
-    """The most common reasons come first, since each layer of a model pays for the tests."""
     if not tensors.is_plain(x, weight, bias) or x.is_nested or weight.ndim != 2:
         return "a linear layer has a nested tensor, a subclass or no matrix"
     if not (x.is_cuda and has_gpu()):
         return f"a linear layer is on the device {x.device.type}"
     outputs, inputs = weight.shape
     if not is_forced and (x.numel() * outputs < _FEWEST_PRODUCTS or x.numel() < _FEWEST_ROWS * inputs):
-        return "the linear layer is too small to gain"
+        return _TOO_SMALL
     if (dtype := autocast_type(x) or x.dtype) not in tensors.TYPES:
         return f"a linear layer's type is {dtype}"
     if needs_gradients(torch, x, weight, bias):
@@ -94,7 +95,15 @@ def _why_not(x: Tensor, weight: Tensor, bias: Tensor | None, is_forced: bool) ->
 
 
 def linear(is_forced: bool, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    call = None
+    if not (is_forced or torch.compiler.is_compiling() or input.is_nested or type(input) is not Tensor):
+        call = (input.numel(), weight.shape, input.dtype, input.get_device())
+        if reason := block.declined().get(call):
+            block.count(reason)
+            return pytorch_linear(input, weight, bias)
     reason = _why_not(input, weight, bias, is_forced)
+    if call is not None and reason in (_TOO_SMALL, _AS_FAST):
+        block.declined()[call] = str(reason)
     if reason is None:
         input, weight, bias = tensors.under_autocast(input, weight, bias)
         reason = tensors.why_unfit(input, weight, bias)

@@ -43,6 +43,8 @@ class Columns:
 
     def fetch(self, index: int) -> _Fetched:
         values, name = self._values[index], self.names[index]
+        if hasattr(values, "to_numpy") and getattr(values, "dtype", None) == np.float64:
+            values = values.to_numpy()  # Asking pandas for an attribute that it lacks is slow.
         if np.ma.is_masked(values):
             raise InputError(f"column {name!r} has masked entries")
         if hasattr(values, "dt"):  # A pandas Series of times or periods.

@@ -22,7 +22,7 @@ Collector::Collector(const Grid& grid, const SweepOptions& options)
   constexpr double kWorthAsking = 1e8;  // Checking the free memory reads several files.
   const auto bytes = static_cast<double>(grid.size() * sizeof(Metrics));
   if (bytes > kWorthAsking) require_host_memory(bytes, "the table of results");
-  result_.rows.reserve(grid.size());
+  reserve_on_huge_pages(result_.rows, grid.size());
 }
 
 std::span<Metrics> Collector::room(std::size_t count) {

@@ -10,6 +10,7 @@
 #include "backtest/planning/comparisons.hpp"
 #include "backtest/planning/memo.hpp"
 #include "backtest/rules/lowering.hpp"
+#include "runtime/memory/host_memory.hpp"
 #include "runtime/nvtx/range.hpp"
 
 namespace headroom::backtest {
@@ -91,9 +92,10 @@ class Planner {
     accounts_.style = job.style();
     accounts_.has_stops = job.terms().has_stops() || job.terms().has_time_exit() || has_stake_;
     signals_.fp32 = job.precision() == Precision::kFp32;
-    accounts_.combinations.reserve(most);
-    accounts_.sizings.reserve(has_stake_ ? most : 0);
+    reserve_on_huge_pages(accounts_.combinations, most);
+    reserve_on_huge_pages(accounts_.sizings, has_stake_ ? most : 0);
     if (!is_direct_) signals_.logic = circuit_.logic();
+    reserve_on_huge_pages(signals_.logic.wiring, is_direct_ ? 0 : 2 * circuit_.pairs().size() * most);
     signals_.logic.first_bar = job.market().first_bar;
     for (const auto& [left, right] : circuit_.pairs()) {
       const bool has_edges = signals_.fp32 || left.cancels;
@@ -215,7 +217,10 @@ class Planner {
 
 Plan plan_batch(const Job& job, std::size_t first_row, const Capacity& capacity) {
   const NvtxRange nvtx("sweep.plan");
-  const std::size_t most = std::min(capacity.batch_combinations, job.grid().size() - first_row);
+  std::size_t most = std::min(capacity.batch_combinations, job.grid().size() - first_row);
+  // A device that the host plans ahead of waits only for the first plan and the last rows, so both are short.
+  if (capacity.plans_ahead && first_row == 0 && job.grid().size() >= 2 * most)
+    most = ceil_div(most, std::size_t{2});
   Planner planner(job, capacity, most);
   Choice choice = job.grid().choice(first_row);
   planner.add(choice);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 namespace headroom::backtest {
 namespace {
@@ -72,8 +73,10 @@ ReferenceSeries::ReferenceSeries(const PricesView& prices, const Feed& feed, Sum
 Node ReferenceSeries::add(std::int64_t first, auto value_at) {
   Step& step = *steps_.emplace_back(std::make_unique<Step>());
   step.first = first;
-  step.compute = [this, value_at](double* __restrict values) mutable {
-    for (int i = 0, count = count_; i < count; ++i) values[i] = value_at(i);
+  step.compute = [this, kept = std::optional(std::move(value_at))](double* values) mutable {
+    auto own = *std::move(kept);  // Here its state can stay in registers.
+    for (int i = 0, count = count_; i < count; ++i) values[i] = own(i);
+    kept.emplace(std::move(own));
   };
   return static_cast<Node>(steps_.size() - 1);
 }
@@ -115,7 +118,7 @@ Node ReferenceSeries::sum(const std::vector<Weighted>& terms) {
     parts.emplace_back(weight, latest(node));
     first = std::max(first, first_of(node));
   }
-  return add(first, [parts](int i) {
+  return add(first, [parts = std::move(parts)](int i) {
     double total = 0;
     for (const auto& [weight, values] : parts) total += weight * values[i];
     return total;
@@ -148,8 +151,8 @@ Node ReferenceSeries::window(Window window, Node x, int length) {
 }
 
 Node ReferenceSeries::filter(Node x, const std::vector<double>& weights) {
-  return follow(x, std::ssize(weights) - 1, LastValues(weights.size(), [weights](const double* values) {
-                  return std::inner_product(weights.rbegin(), weights.rend(), values, 0.0);
+  return follow(x, std::ssize(weights) - 1, LastValues(weights.size(), [own = weights](const double* values) {
+                  return std::inner_product(own.rbegin(), own.rend(), values, 0.0);
                 }));
 }
 

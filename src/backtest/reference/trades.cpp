@@ -7,6 +7,7 @@
 
 #include "backtest/reference/signals.hpp"
 #include "backtest/rule_planes.hpp"
+#include "runtime/memory/host_memory.hpp"
 
 namespace headroom::backtest {
 namespace {
@@ -30,7 +31,7 @@ class Trader {
   Trader(const Market& market, Style style, Gauges gauges)
       : market_(market), style_(style), gauges_(std::move(gauges)) {
     ledger_.first_bar = market.first_bar;
-    ledger_.log_equity.reserve(market_.bars);
+    reserve_on_huge_pages(ledger_.log_equity, market_.bars);
     ledger_.sides.reserve(market_.bars);
   }
 

@@ -50,8 +50,10 @@ std::string format_duration(double nanos) {
 /// A market that never closes has a seventh of its daily bars on Saturdays.
 bool rests_on_weekends(const PricesView& prices) {
   const TimeZone zone(prices.clock);
+  TimeZone::Period period = zone.period_at(prices.time.front());
   const auto saturdays = std::ranges::count_if(prices.time, [&](std::int64_t time) {
-    const std::chrono::nanoseconds local(time + zone.period_at(time).offset);
+    if (time >= period.end) period = zone.period_at(time);
+    const std::chrono::nanoseconds local(time + period.offset);
     return std::chrono::weekday(std::chrono::sys_days(std::chrono::floor<std::chrono::days>(local))) ==
            std::chrono::Saturday;
   });
@@ -60,6 +62,7 @@ bool rests_on_weekends(const PricesView& prices) {
 
 /// The ratio of a usual split that lies within a night's ordinary move of `factor`, which is over 1.
 std::optional<double> split_near(double factor) {
+  if (factor < 1.4) return std::nullopt;
   for (const double ratio : {1.5, 2., 3., 4., 5., 6., 7., 8., 10., 12., 15., 20., 25., 30., 40., 50., 100.}) {
     if (std::abs((factor / ratio) - 1) < (ratio < 2 ? 0.02 : 0.06)) return ratio;
   }

@@ -65,6 +65,12 @@ void require_host_memory(double bytes, std::string_view purpose) {
   if (!fits) throw_out_of_memory(bytes, purpose);
 }
 
+void prefer_huge_pages(void* memory, std::size_t bytes) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+  if (std::align(kHugePage, kHugePage, memory, bytes) != nullptr)
+    madvise(memory, bytes - bytes % kHugePage, MADV_HUGEPAGE);
+}
+
 std::shared_ptr<void> allocate_on_host(std::size_t bytes, std::string_view purpose) {
   if (bytes < kLargeBlockBytes) {
     return {std::memset(operator new(bytes, kVectorAlignment), 0, bytes),

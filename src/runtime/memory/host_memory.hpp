@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace headroom {
 
@@ -12,6 +13,16 @@ double available_host_bytes();
 
 /// Throws MachineError, with the bytes needed and available, unless `bytes` more fit in host memory.
 void require_host_memory(double bytes, std::string_view purpose);
+
+/// Asks for huge pages under the untouched part of a large block, since faulting in small ones can take
+/// longer than filling them.
+void prefer_huge_pages(void* memory, std::size_t bytes);
+
+template <class T>
+void reserve_on_huge_pages(std::vector<T>& values, std::size_t count) {
+  values.reserve(count);
+  prefer_huge_pages(values.data(), count * sizeof(T));
+}
 
 /// Zeroed and aligned for any vector. Large blocks come untouched from the kernel, on huge pages.
 std::shared_ptr<void> allocate_on_host(std::size_t bytes, std::string_view purpose);

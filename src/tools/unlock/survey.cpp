@@ -142,11 +142,7 @@ UnlockSurvey survey_unlock(const std::filesystem::path& root) {
     survey.risks.assign(kRisks.begin(), kRisks.end());
   }
   if (std::filesystem::equivalent(root, "/")) std::ranges::for_each(survey.cards, measure_rate_cap);
-  const auto is_capped = [](const SurveyedCard& card) {
-    return card.rate_cap == RateCap::kCapped ||
-           (card.rate_cap == RateCap::kUnknown && card.chip.can_be_unlocked());
-  };
-  if (std::ranges::any_of(survey.cards, is_capped))
+  if (std::ranges::count(survey.cards, RateCap::kCapped, &SurveyedCard::rate_cap) > 0)
     survey.findings.push_back(fmt::format("{}.", ceilings::kFullRateAdvice));
   survey.seconds = stopwatch.seconds();
   return survey;

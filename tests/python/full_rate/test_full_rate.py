@@ -177,7 +177,7 @@ def test_a_pretrained_model_stays_as_near_to_fp32(gpu):
     tokens = transformers.AutoTokenizer.from_pretrained(name)(
         sentences, padding=True, truncation=True, return_tensors="pt"
     ).to("cuda")
-    model, is_real = transformers.AutoModel.from_pretrained(name).cuda(), tokens.attention_mask.bool()
+    model, is_real = transformers.AutoModel.from_pretrained(name).float().cuda(), tokens.attention_mask.bool()
     exact = model(**tokens).last_hidden_state[is_real]
     plain = model.bfloat16()(**tokens).last_hidden_state[is_real]
     with headroom.accelerate(full_rate="force") as block:

@@ -1,7 +1,7 @@
 // The passes before and after the FP16 products. Both move 16 bytes a thread at a time.
 //
 // Scaling: a team of 32 to 512 threads owns a row. It reads the row for its norm, and again from the cache to
-// write it. Summing: a warp owns 4 rows of 256 outputs, and the 8 warps of a block share their columns'
+// write it. Summing: a warp owns 4 rows of 256 outputs, and the 4 warps of a block share their columns'
 // scales.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -47,6 +47,11 @@ __device__ Vector<T> load_some(const T* from, int count) {
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) values.at[i] = i < count ? from[i] : T(0.0F);
   return values;
+}
+
+template <class T>
+__device__ Vector<T> load(const T* from, int count) {
+  return count >= kWidth && is_aligned(from) ? load_whole(from) : load_some(from, count);
 }
 
 template <int kTeam>
@@ -125,7 +130,7 @@ __global__ void __launch_bounds__(kTeam* kTeams<kTeam>) scale_rows(const __grid_
 }
 
 constexpr int kWarpRows = 4;
-constexpr int kSumWarps = 8;
+constexpr int kSumWarps = 4;
 
 /// The whole warp takes one output from the layer's own operands, in FP32.
 template <class T>
@@ -133,62 +138,81 @@ __device__ void sum_plainly(const LinearLayer& layer, std::int64_t row, std::int
   const T* x = static_cast<const T*>(layer.x) + row * layer.x_stride;
   const T* weight = static_cast<const T*>(layer.weight) + column * layer.weight_stride;
   float sum = 0;
-#pragma unroll 8
-  for (int i = device::lane_id(); i < layer.inputs; i += kWarpSize)
-    sum += static_cast<float>(x[i]) * static_cast<float>(weight[i]);
+#pragma unroll 2
+  for (int first = device::lane_id() * kWidth; first < layer.inputs; first += kWarpSize * kWidth) {
+    const Vector<T> left = load(x + first, static_cast<int>(layer.inputs) - first);
+    const Vector<T> right = load(weight + first, static_cast<int>(layer.inputs) - first);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) sum += static_cast<float>(left.at[i]) * static_cast<float>(right.at[i]);
+  }
   sum = device::warp_sum(sum);
   if (layer.bias != nullptr) sum += static_cast<float>(static_cast<const T*>(layer.bias)[column]);
   if (device::lane_id() == 0) static_cast<T*>(layer.out)[row * layer.out_stride + column] = T(sum);
 }
 
-/// Returns a bit for each of the thread's outputs that cannot be trusted: one that is near overflow or
-/// beyond, and one that rests on entries too small for FP16.
+/// Writes a thread's outputs, and returns a bit for each that cannot be trusted: one that is near overflow or
+/// beyond, and one whose stretches are all too small for FP16.
 template <class T>
 __device__ unsigned sum_patch(const Summing& job, int first_row, int column) {
   constexpr float kNearOverflow = kIsHalf<T> ? 0x1p15F : 0x1p127F;
   const LinearLayer& layer = job.band;
   const int rows = static_cast<int>(layer.rows);
   const int count = min(static_cast<int>(layer.outputs) - column, kWidth);
-  float sums[kWarpRows][kWidth] = {};
   const __half* from = static_cast<const __half*>(job.sums) + column;
-  for (int stretch = 0; stretch < job.stretches; ++stretch, from += rows * job.columns) {
+  const auto load_stretch = [&](Vector<__half>(&parts)[kWarpRows]) {
 #pragma unroll
-    for (int r = 0; r < kWarpRows; ++r) {
-      const Vector<__half> part = load_whole(from + min(first_row + r, rows - 1) * job.columns);
+    for (int r = 0; r < kWarpRows; ++r)
+      parts[r] = load_whole(from + min(first_row + r, rows - 1) * job.columns);
+    from += rows * job.columns;
+  };
+  // Everything is asked for before anything is used, so that the loads wait together.
+  Vector<__half> next[kWarpRows];
+  load_stretch(next);
+  RowScale scales[kWarpRows];
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) sums[r][i] += static_cast<float>(part.at[i]);
-    }
-  }
-  float factors[kWidth];
+  for (int r = 0; r < kWarpRows; ++r) scales[r] = job.x_scales[min(first_row + r, rows - 1)];
+  float4 pairs[kWidth / 2];
+#pragma unroll
+  for (int i = 0; i < kWidth / 2; ++i)
+    pairs[i] = __ldg(reinterpret_cast<const float4*>(job.weight_scales + column) + i);
+  const Vector<T> bias = load(static_cast<const T*>(layer.bias) + column, layer.bias == nullptr ? 0 : count);
   float lost = 0;
 #pragma unroll
-  for (int i = 0; i < kWidth; i += 2) {
-    const float4 two = __ldg(reinterpret_cast<const float4*>(job.weight_scales + column + i));
-    factors[i] = two.x;
-    factors[i + 1] = two.z;
-    lost = fmaxf(lost, fmaxf(two.y, two.w));
+  for (const float4& pair : pairs) lost = fmaxf(lost, fmaxf(pair.y, pair.w));
+
+  float sums[kWarpRows][kWidth] = {};
+  __half2 largest[kWarpRows][kWidth / 2] = {};
+  for (int left = static_cast<int>(job.stretches); left-- > 0;) {
+#pragma unroll
+    for (int r = 0; r < kWarpRows; ++r) {
+#pragma unroll
+      for (int i = 0; i < kWidth; i += 2) {
+        const __half2 two = __halves2half2(next[r].at[i], next[r].at[i + 1]);
+        sums[r][i] += __low2float(two);
+        sums[r][i + 1] += __high2float(two);
+        largest[r][i / 2] = __hmax2(largest[r][i / 2], __habs2(two));
+      }
+    }
+    if (left > 0) load_stretch(next);
   }
-  const T* own_bias = static_cast<const T*>(layer.bias) + column;
-  const int biases = layer.bias == nullptr ? 0 : count;
-  const Vector<T> bias =
-      biases == kWidth && is_aligned(own_bias) ? load_whole(own_bias) : load_some(own_bias, biases);
 
   unsigned doubted = 0;
 #pragma unroll
   for (int r = 0; r < kWarpRows; ++r) {
     if (first_row + r >= rows) break;
-    const RowScale scale = job.x_scales[first_row + r];
-    const float least = least_trusted_sum(scale.lost + lost);
+    const float least = least_trusted_sum(scales[r].lost + lost);
     Vector<T> out;
     unsigned own = 0;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
-      const float factor = scale.factor * factors[i];
+      const float factor = scales[r].factor * (i % 2 == 0 ? pairs[i / 2].x : pairs[i / 2].z);
       const float value = sums[r][i] * factor + static_cast<float>(bias.at[i]);
+      const float size = i % 2 == 0 ? __low2float(largest[r][i / 2]) : __high2float(largest[r][i / 2]);
       out.at[i] = T(value);
       // A NaN among the operands has already made the right answer.
-      if ((!(fabsf(value) < kNearOverflow) && factor >= 0) || (fabsf(sums[r][i]) < least && factor > 0))
-        own |= 1U << i;
+      own |= static_cast<unsigned>((!(fabsf(value) < kNearOverflow) & (factor >= 0)) |
+                                   ((size < least) & (factor > 0)))
+             << i;
     }
     doubted |= (own & ((1U << count) - 1)) << (r * kWidth);
     T* to = static_cast<T*>(layer.out) + (first_row + r) * layer.out_stride + column;
@@ -205,7 +229,7 @@ __device__ unsigned sum_patch(const Summing& job, int first_row, int column) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kSumWarps* kWarpSize, 3)
+__global__ void __launch_bounds__(kSumWarps* kWarpSize, 5)
     sum_stretches(const __grid_constant__ Summing job) {
   const int first_row = (static_cast<int>(blockIdx.y) * kSumWarps + device::warp_id()) * kWarpRows;
   if (first_row >= job.band.rows) return;
@@ -235,7 +259,8 @@ class GpuPasses final : public Passes {
   void scale(const GpuQueue& queue, ElementType type, const Scaling& job) const override {
     const cuda::DeviceScope scope(queue.device);
     if (job.depth <= 1536) return launch_scaling<kWarpSize>(queue, type, job);
-    if (job.depth <= 6144) return launch_scaling<128>(queue, type, job);
+    if (job.depth <= 4096) return launch_scaling<128>(queue, type, job);
+    if (job.depth <= 8192) return launch_scaling<256>(queue, type, job);
     launch_scaling<512>(queue, type, job);
   }
 
