@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 #include <limits>
 #include <numbers>
 #include <numeric>
@@ -49,6 +50,21 @@ std::vector<double> net_of_market(std::vector<double> returns, std::span<const d
   return returns;
 }
 
+struct Held {
+  Guards guards;
+  std::vector<double> returns;  ///< On the same days as the winner's, which may start earlier.
+};
+
+Held hold_from(const Job& job, const std::vector<double>& values, int bar) {
+  const Market& market = job.market();
+  Ledger ledger = buy_and_hold(market, bar, job.terms().terms(values));
+  const Guards guards{.buy_and_hold = reference_metrics(market, ledger),
+                      .held_from = static_cast<std::size_t>(bar)};
+  ledger.log_equity.insert(ledger.log_equity.begin(), bar - market.first_bar, 0.0);
+  ledger.first_bar = market.first_bar;
+  return {guards, daily_returns(market, ledger)};
+}
+
 }  // namespace
 
 void Trials::add(double sharpe) {
@@ -80,33 +96,31 @@ double deflated_sharpe(std::span<const double> returns, double trials, double de
   return normal_tail((deviation * expected_best(trials) - sharpe) / error);
 }
 
-Guards guards_for(const Job& job, std::size_t winner, const Trials& trials) {
+Guards guards_for(const Job& job, std::size_t winner, const Trials& trials, int threads) {
+  constexpr int kBarsWorthAThread = 100'000;
   const Market& market = job.market();
   const std::vector<double> values = job.values(winner);
+  const auto within_account = [&](int bar) {
+    return bar == kNever ? market.first_bar : std::max(bar, market.first_bar);
+  };
+  const int defined = first_defined_bar(job, values);
+  auto usual =
+      std::async(threads > 1 && market.bars >= kBarsWorthAThread ? std::launch::async : std::launch::deferred,
+                 [&] { return hold_from(job, values, within_account(defined)); });
   const Ledger ledger =
       reference_ledger(job, {{0, values}}, [&](const Job& symbol, const std::vector<double>& /*values*/) {
         return kernel_signals(symbol, winner);
       });
-  // A winner may enter before all its rules are defined, and the market's rise from there is no skill either.
-  int held_from = first_defined_bar(job, values);
-  if (!ledger.trades.empty()) {
-    const int signal = static_cast<int>(ledger.trades[0].entry_bar) - (job.fill() == Fill::kNextOpen ? 1 : 0);
-    held_from = std::min(held_from, signal);
-  }
-  held_from = held_from == kNever ? market.first_bar : std::max(held_from, market.first_bar);
-  Ledger held = buy_and_hold(market, held_from, job.terms().terms(values));
-  Guards guards{.buy_and_hold = reference_metrics(market, held),
-                .held_from = static_cast<std::size_t>(held_from)};
-
   const std::vector<double> returns = daily_returns(market, ledger);
-  // The same days as the winner's, which may start earlier and end in ruin.
-  held.log_equity.insert(held.log_equity.begin(), held_from - market.first_bar, 0.0);
-  held.first_bar = market.first_bar;
-  std::vector<double> market_returns = daily_returns(market, held);
-  market_returns.resize(returns.size());
-  guards.deflated_sharpe = deflated_sharpe(net_of_market(returns, market_returns), trials.count,
-                                           trials.deviation() / std::sqrt(market.periods_per_year));
-  return guards;
+  // A winner may enter before all its rules are defined, and the market's rise from there is no skill either.
+  const int signal = ledger.trades.empty() ? kNever
+                                           : static_cast<int>(ledger.trades[0].entry_bar) -
+                                                 (job.fill() == Fill::kNextOpen ? 1 : 0);
+  Held held = signal < defined ? hold_from(job, values, within_account(signal)) : usual.get();
+  held.returns.resize(returns.size());  // The winner's may end in ruin.
+  held.guards.deflated_sharpe = deflated_sharpe(net_of_market(returns, held.returns), trials.count,
+                                                trials.deviation() / std::sqrt(market.periods_per_year));
+  return held.guards;
 }
 
 }  // namespace headroom::backtest

@@ -22,6 +22,6 @@ struct Trials {
 /// returns. NaN where the returns have no Sharpe ratio.
 double deflated_sharpe(std::span<const double> returns, double trials, double deviation);
 
-Guards guards_for(const Job& job, std::size_t winner, const Trials& trials);
+Guards guards_for(const Job& job, std::size_t winner, const Trials& trials, int threads);
 
 }  // namespace headroom::backtest

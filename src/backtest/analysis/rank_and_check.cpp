@@ -62,7 +62,8 @@ SweepResult rank_and_check(const Job& job, const SweepOptions& options, const Ro
   std::optional<Guards> guards;
   SweepCheck check =
       check_rows(job, collector.rows_to_replay(), options.gate, checking, early ? &*early : nullptr, [&] {
-        if (options.guards) guards = guards_for(job, collector.winner(), collector.trials());
+        if (options.guards)
+          guards = guards_for(job, collector.winner(), collector.trials(), checking.threads);
       });
   Luck luck{.best = collector.best_value()};
   if (check.passed && options.pbo)

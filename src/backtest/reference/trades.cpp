@@ -51,8 +51,8 @@ class Trader {
     if (!market_.fills_next_bar || is_set(market_.flat_bars, bar))
       move_to(wanted_, bar, market_.close[bar], terms, why_);
     const double mark = log_equity(market_.close[bar], 0);
-    ledger_.log_equity.push_back(mark);
-    ledger_.sides.push_back(static_cast<std::int8_t>(mark == kLogOfZero ? 0 : side_));
+    ledger_.log_equity.emplace_back(mark);
+    ledger_.sides.emplace_back(static_cast<std::int8_t>(mark == kLogOfZero ? 0 : side_));
     return mark != kLogOfZero;
   }
 

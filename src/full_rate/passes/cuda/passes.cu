@@ -29,6 +29,18 @@ template <class T>
 constexpr bool kIsHalf = std::is_same_v<T, __half>;
 
 template <class T>
+using Pair = std::conditional_t<kIsHalf<T>, __half2, __nv_bfloat162>;
+
+template <class T>
+__device__ Pair<T> rounded_pair(float a, float b) {
+  if constexpr (kIsHalf<T>) {
+    return __floats2half2_rn(a, b);
+  } else {
+    return __floats2bfloat162_rn(a, b);
+  }
+}
+
+template <class T>
 __device__ bool is_aligned(const T* from) {
   return reinterpret_cast<std::uintptr_t>(from) % sizeof(Vector<T>) == 0;
 }
@@ -201,20 +213,33 @@ __device__ unsigned sum_patch(const Summing& job, int first_row, int column) {
   for (int r = 0; r < kWarpRows; ++r) {
     if (first_row + r >= rows) break;
     const float least = least_trusted_sum(scales[r].lost + lost);
+    const auto factor_of = [&](int i) {
+      return scales[r].factor * (i % 2 == 0 ? pairs[i / 2].x : pairs[i / 2].z);
+    };
     Vector<T> out;
-    unsigned own = 0;
+    float values[kWidth];
+    float total = 0;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
-      const float factor = scales[r].factor * (i % 2 == 0 ? pairs[i / 2].x : pairs[i / 2].z);
-      const float value = sums[r][i] * factor + static_cast<float>(bias.at[i]);
-      const float size = i % 2 == 0 ? __low2float(largest[r][i / 2]) : __high2float(largest[r][i / 2]);
-      out.at[i] = T(value);
-      // A NaN among the operands has already made the right answer.
-      own |= static_cast<unsigned>((!(fabsf(value) < kNearOverflow) & (factor >= 0)) |
-                                   ((size < least) & (factor > 0)))
-             << i;
+      values[i] = sums[r][i] * factor_of(i) + static_cast<float>(bias.at[i]);
+      total += fabsf(values[i]);
     }
-    doubted |= (own & ((1U << count) - 1)) << (r * kWidth);
+#pragma unroll
+    for (int i = 0; i < kWidth; i += 2)
+      *reinterpret_cast<Pair<T>*>(&out.at[i]) = rounded_pair<T>(values[i], values[i + 1]);
+    // One test of all eight is nearly always enough.
+    const __half2 smallest =
+        __hmin2(__hmin2(largest[r][0], largest[r][1]), __hmin2(largest[r][2], largest[r][3]));
+    if (!(total < kNearOverflow) || fminf(__low2float(smallest), __high2float(smallest)) < least) {
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) {
+        const float size = i % 2 == 0 ? __low2float(largest[r][i / 2]) : __high2float(largest[r][i / 2]);
+        // A NaN among the operands has already made the right answer.
+        const bool may_overflow = !(fabsf(values[i]) < kNearOverflow) && factor_of(i) >= 0;
+        if (i < count && (may_overflow || (size < least && factor_of(i) > 0)))
+          doubted |= 1U << (r * kWidth + i);
+      }
+    }
     T* to = static_cast<T*>(layer.out) + (first_row + r) * layer.out_stride + column;
     if (count == kWidth && is_aligned(to)) {
       *reinterpret_cast<uint4*>(to) = *reinterpret_cast<const uint4*>(&out);
@@ -229,7 +254,7 @@ __device__ unsigned sum_patch(const Summing& job, int first_row, int column) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kSumWarps* kWarpSize, 5)
+__global__ void __launch_bounds__(kSumWarps* kWarpSize, 4)
     sum_stretches(const __grid_constant__ Summing job) {
   const int first_row = (static_cast<int>(blockIdx.y) * kSumWarps + device::warp_id()) * kWarpRows;
   if (first_row >= job.band.rows) return;
