@@ -105,7 +105,7 @@ def fit(m: int, n: int, device: str, *, condition: float) -> Job:
 
 
 def gaussian_process(n: int, device: str) -> Job:
-    """The marginal likelihood and its gradient by the covariance matrix, which is multiplied by b for the check."""
+    """The marginal likelihood and its gradient by the covariance, which the check multiplies by b."""
     a, b = covariance(n, device)[2:4]
     a.requires_grad_()
 

@@ -77,9 +77,8 @@ def time_case(name: str, device: str, runs: int) -> None:
         seconds[check].append(time.perf_counter() - start)
     whole, unchecked = statistics.median(seconds["sample"][1:]), statistics.median(seconds["off"])
     work = len(table) * bars * (1 if keywords.get("each") else symbols)
-    print(
-        f"{name:13}{len(table):8} rows {whole:7.3f} s {work / whole:8.2g} combination-bars/s; unchecked {unchecked:.3f} s"
-    )
+    print(f"{name:13}{len(table):8} rows {whole:7.3f} s {work / whole:8.2g} combination-bars/s;", end=" ")
+    print(f"unchecked {unchecked:.3f} s")
 
 
 def main() -> None:

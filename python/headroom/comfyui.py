@@ -35,7 +35,7 @@ def _attend(
     if not skip_reshape:
         if not q.size(-1) == k.size(-1) == v.size(-1):
             return None
-        q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
+        q, k, v = (torch.unflatten(x, -1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
     if mask is not None and mask.ndim != 4:
         if mask.dtype is torch.bool:  # ComfyUI's functions differ in how they read such a mask.
             return None
@@ -85,7 +85,7 @@ class _Step:
 
 
 class HeadroomAccelerate:
-    DESCRIPTION = "Runs a model's linear layers at the full tensor rate, and its attention in Headroom, where they gain."
+    DESCRIPTION = "Runs linear layers at the full tensor rate, and attention in Headroom, where they gain."
     CATEGORY = "model_patches"
     RETURN_TYPES = ("MODEL",)
     FUNCTION = "patch"

@@ -100,7 +100,7 @@ class Acceleration:
 
 
 def declined() -> dict[object, str]:
-    """The reasons for calls that the open blocks have left to PyTorch by their shapes, which saves judging again."""
+    """Why the open blocks have left calls of some shapes to PyTorch, which saves judging them again."""
     return _thread.declined
 
 
@@ -127,7 +127,7 @@ def accelerate(*, full_rate: FullRate = False) -> Acceleration:
     result to see how many calls went each way, and why.
 
     Args:
-        full_rate: Also run `torch.nn.functional.linear` through `full_rate_linear`, for the classes of shape where
-            timing both on this GPU shows a gain. "force" skips the timing, for tests.
+        full_rate: Also run `torch.nn.functional.linear` through `full_rate_linear`, for the classes of
+            shape where timing both on this GPU shows a gain. "force" skips the timing, for tests.
     """
     return Acceleration(full_rate)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from headroom import _native
 from headroom._backtest.sources import (
     Source,
+    attrs_key,
     best_rows,
     columns_of,
     flattened,
@@ -31,7 +32,7 @@ def sweep_fields(table: Any) -> dict[str, Any]:
         return _fields(*unpacked(table))
     symbols = []
     for symbol, rows in flat.groupby("symbol", sort=False):
-        facts = table.attrs.get("symbols", {}).get(symbol, {})
+        facts = table.attrs.get("symbols", {}).get(attrs_key(symbol), {})
         symbols.append({"symbol": symbol, **_fields(columns_of(rows), facts, source_in(facts))})
     checks = [symbol["check"] for symbol in symbols if "check" in symbol]
     return {
@@ -57,7 +58,7 @@ def _fields(
     if facts.get("best") is not None and (not top or winner != facts["best"]):
         fields |= dict.fromkeys(_OF_THE_WINNER)
         series.setdefault("notes", []).append(
-            "The tests of luck are left out: the sweep's winner is not in this table."
+            "The tests of luck are left out: the sweep's winner is not in this table, or lacks a parameter."
         )
     return fields | {"notes": [*facts.get("notes", ()), *series.pop("notes", ())]}
 

@@ -46,6 +46,12 @@ class Winner(dict[str, Any]):
         return dict, (dict(self),)
 
 
+def attrs_key(symbol: Any) -> Any:
+    """pandas stores `attrs` as JSON, which has keys of few types."""
+    plain = symbol.item() if isinstance(symbol, np.generic) else symbol
+    return plain if isinstance(plain, str | int | float) else str(symbol)
+
+
 # A structured array has no `attrs`, so it is known by its identity.
 _sources: dict[int, Source] = {}
 

@@ -9,7 +9,7 @@ from headroom._arrays.tracers import eagerly
 from headroom._backtest.backtests import Options, Setup, labels
 from headroom._backtest.bars import Bars
 from headroom._backtest.inputs import gather, gather_each
-from headroom._backtest.sources import METRICS, Source, Winner, remember
+from headroom._backtest.sources import METRICS, Source, Winner, attrs_key, remember
 from headroom._backtest.spread import Devices, File, native_spread, sweep_here, sweep_on
 from headroom._errors import InputError, warn
 from headroom._extras import require
@@ -69,7 +69,7 @@ def sweep(
         strategy: "hma-hma3", or "hma-hma3-mtf" with `timeframe`, in place of your own rules.
         top: Keep only this many rows, the best by `rank_by` first.
         each: Sweep each symbol on its own: of several paths, a symbol column, or a mapping to prices.
-        as_frame: False returns a structured NumPy array, and needs no pandas.
+        as_frame: False returns a structured NumPy array, and needs no pandas. Not with `each`.
         devices, lanes: Share the grid among GPUs ("all", or as ["gpu:0", "gpu:1"]), or among lanes.
         resume: A checkpoint, which is continued if it exists, and else started.
         client: A `dask.distributed.Client`, whose workers share the grid.
@@ -210,12 +210,12 @@ def _joined(symbols: Mapping[Any, Bars], setup: Setup, swept: list[Any]) -> "pd.
     )
     own = _index(tables[0].levels or {None: np.zeros(1, np.int64)}, places)
     counts = [table.metrics.size for table in tables]
-    joined.index = pd.MultiIndex(
-        [pd.Index(list(symbols), tupleize_cols=False), *own.levels],
-        [np.repeat(np.arange(len(tables)), counts), *(np.resize(codes, len(joined)) for codes in own.codes)],
-        names=["symbol", *own.names],
-        verify_integrity=False,
-    )
+    levels: Any = [pd.Index(list(symbols), tupleize_cols=False), *own.levels]
+    codes: Any = [
+        np.repeat(np.arange(len(tables)), counts),
+        *(np.resize(at, len(joined)) for at in own.codes),
+    ]
+    joined.index = pd.MultiIndex(levels, codes, names=["symbol", *own.names], verify_integrity=False)
     attrs = (table.attrs(i < _native.CHARTED_SYMBOLS) for i, table in enumerate(tables))
-    joined.attrs = {"symbols": dict(zip(symbols, attrs, strict=True))}
+    joined.attrs = {"symbols": dict(zip(map(attrs_key, symbols), attrs, strict=True))}
     return joined

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 def full_rate_linear(x: "Tensor", weight: "Tensor", bias: "Tensor | None" = None) -> "Tensor":
     """`torch.nn.functional.linear` for inference, by the tensor instructions that GeForce cards do not cap.
 
-    Its error is at most 1.6 times that of a plain BF16 product, for FP16 tensors too. It gains only on a capped
-    card and a large layer: `accelerate(full_rate=True)` takes it just there. On the CPU it is PyTorch's product.
+    Its error is at most 1.6 times that of a plain BF16 product, for FP16 tensors too. It gains only on a
+    capped card and a large layer: `accelerate(full_rate=True)` takes it just there. On the CPU it is
+    PyTorch's product.
 
     Args:
         x: (..., inputs), in bfloat16 or float16.

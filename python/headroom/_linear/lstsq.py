@@ -126,7 +126,7 @@ def lstsq(
         raise InputError(
             f"a has shape {shape_a}, which does not fit b's {shape_b}: b needs {shape_a[-2]} rows"
         )
-    if np.ndim(ridge) or np.ndim(rcond):
+    if np.ndim(ridge) or (rcond is not None and np.ndim(rcond)):
         raise InputError("ridge and rcond are single numbers; for a ridge of each column, scale the columns")
     ridge, rcond = float(ridge or 0), None if rcond is None else float(rcond)
     if is_vector:

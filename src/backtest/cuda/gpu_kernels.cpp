@@ -28,13 +28,14 @@ class Uploads {
   void move_own_columns(Axis& axis) {
     std::vector<const double*> columns(axis.own_columns, axis.own_columns + axis.own_count);
     for (const double*& column : columns) move(column, axis.rows);
-    axis.own_columns = tables_.emplace_back(queue_, columns).data();
+    axis.own_columns = reinterpret_cast<const double* const*>(
+        tables_.emplace_back(queue_, std::as_bytes(std::span(columns))).data());
   }
 
  private:
   GpuQueue queue_;
   std::map<const void*, DeviceBuffer<std::byte>> copies_;
-  std::vector<DeviceBuffer<const double*>> tables_;
+  std::vector<DeviceBuffer<std::byte>> tables_;
 };
 
 class Source final : public GpuKernelSource {

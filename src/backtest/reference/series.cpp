@@ -74,7 +74,7 @@ Node ReferenceSeries::add(std::int64_t first, auto value_at) {
   Step& step = *steps_.emplace_back(std::make_unique<Step>());
   step.first = first;
   step.compute = [this, kept = std::optional(std::move(value_at))](double* values) mutable {
-    auto own = *std::move(kept);  // Here its state can stay in registers.
+    auto own = std::move(*kept);  // Here its state can stay in registers.
     for (int i = 0, count = count_; i < count; ++i) values[i] = own(i);
     kept.emplace(std::move(own));
   };

@@ -176,3 +176,12 @@ def test_a_frame_of_closes_is_a_basket_as_a_mapping(symbols):
 def test_symbols_that_never_overlap_are_refused(symbols):
     with pytest.raises(headroom.InputError, match="never overlap"):
         headroom.sweep({"A": symbols["A"][:100], "B": symbols["B"][100:]}, pool=True, long="close > 0")
+
+
+@pytest.mark.parametrize("keys", [np.arange(3), pd.date_range("2020", periods=3)])
+def test_a_table_of_each_symbol_saves_whatever_its_keys(keys, tmp_path):
+    pytest.importorskip("pyarrow")
+    close = 100 + np.sin(np.arange(300.0))
+    table = headroom.sweep(dict.fromkeys(keys, close), each=True, long="close > sma(n)", params={"n": [9, 3]})
+    table.to_parquet(tmp_path / "table")
+    assert list(pd.read_parquet(tmp_path / "table").index) == [(key, n) for key in keys for n in (9, 3)]

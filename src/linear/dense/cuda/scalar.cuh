@@ -24,7 +24,7 @@ template <class T>
 __device__ Vec4<T> load_vector(const T* first, auto load) {
   Vec4<T> vector;
 #pragma unroll
-  for (int i = 0; i < static_cast<int>(sizeof(vector) / sizeof(float4)); ++i)
+  for (int i = 0; i < static_cast<int>(sizeof(T)) / 4; ++i)
     reinterpret_cast<float4*>(&vector)[i] = load(reinterpret_cast<const float4*>(first) + i);
   return vector;
 }

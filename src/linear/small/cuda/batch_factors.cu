@@ -32,6 +32,36 @@ struct PanelShared {
   double2 stage[kPanelWarps][kWarpSize][5];  ///< Only the block's own warps have memory here.
 };
 
+/// Publishes the warp's row with the largest entry in column k.
+template <int kRowsEach, int kWidth>
+__device__ __forceinline__ void offer_pivot(const double (&values)[kRowsEach][kWidth],
+                                            const int (&positions)[kRowsEach], int k,
+                                            Candidate<kWidth>& own) {
+  unsigned key = 0;
+  int best = 0;
+  double entry = 1;
+#pragma unroll
+  for (int r = 0; r < kRowsEach; ++r) {
+    const unsigned size = positions[r] >= k ? static_cast<unsigned>(bits_of(values[r][k]) >> 32U) + 1 : 0;
+    best = size > key ? r : best;
+    entry = size > key ? values[r][k] : entry;
+    key = max(key, size);
+  }
+  // Every thread divides, since that hides behind the search.
+  const double inverse = __drcp_rn(entry);
+  if (device::lane_id() == lane_with_largest(key)) {
+    own.inverse = inverse;
+    own.key = key;
+#pragma unroll
+    for (int r = 0; r < kRowsEach; ++r) {
+      if (r != best) continue;
+      own.position = positions[r];
+#pragma unroll
+      for (int j = k + 1; j < kWidth; ++j) own.row[j] = values[r][j];
+    }
+  }
+}
+
 template <int kRowsEach>
 __global__ void __launch_bounds__(kPanelThreads)
     factor_panel(const __grid_constant__ Batch batch, int first) {
@@ -87,30 +117,7 @@ __global__ void __launch_bounds__(kPanelThreads)
 
 #pragma unroll
   for (int k = 0; k < kWidth; ++k) {
-    unsigned key = 0;
-    int best = 0;
-    double entry = 1;
-#pragma unroll
-    for (int r = 0; r < kRowsEach; ++r) {
-      const unsigned own = positions[r] >= k ? static_cast<unsigned>(bits_of(values[r][k]) >> 32U) + 1 : 0;
-      best = own > key ? r : best;
-      entry = own > key ? values[r][k] : entry;
-      key = max(key, own);
-    }
-    // Every thread divides, since that hides behind the search.
-    const double inverse = __drcp_rn(entry);
-    if (device::lane_id() == lane_with_largest(key)) {
-      Candidate<kWidth>& own = shared.candidates[k % 2][device::warp_id()];
-      own.inverse = inverse;
-      own.key = key;
-#pragma unroll
-      for (int r = 0; r < kRowsEach; ++r) {
-        if (r != best) continue;
-        own.position = positions[r];
-#pragma unroll
-        for (int j = k + 1; j < kWidth; ++j) own.row[j] = values[r][j];
-      }
-    }
+    offer_pivot(values, positions, k, shared.candidates[k % 2][device::warp_id()]);
     __syncthreads();
     const bool has_warp = device::lane_id() < threads / kWarpSize;
     const Candidate<kWidth>& pivot =
