@@ -176,8 +176,9 @@ TEST_F(AutoOnAFullGpu, EndsASweepAndAttentionOnTheCpu) {
 }
 
 TEST_F(AutoOnAFullGpu, EndsAClimbToFp64OnTheCpu) {
-  const Matrix hard = linear::general_matrix(2000, linear::Spectrum::kGeometric, 1e12, 1);
-  const Matrix side = uniform_matrix(2000, 1, 2);
+  // The FP64 factors of a smaller one fit where its first factors were.
+  const Matrix hard = linear::general_matrix(5000, linear::Spectrum::kGeometric, 1e12, 1);
+  const Matrix side = uniform_matrix(5000, 1, 2);
   std::vector<DeviceBuffer<std::byte>> taken;
   const auto fill = [&](double share) {
     if (share > 0 && taken.empty()) taken = take_all_memory();

@@ -42,8 +42,8 @@ def _why_slower_on_gpu(q: Tensor, k: Tensor, mask: Tensor | None) -> str | None:
     heads, key_heads = (x.size(-3) if x.ndim > 2 else 1 for x in (q, k))
     if queries * heads <= 16 * key_heads:
         return "PyTorch is as fast on a GPU for 16 query rows a key head or fewer"
-    if q.size(-1) <= 32:
-        return "PyTorch is as fast on a GPU at head sizes up to 32"
+    if q.size(-1) <= 32 and keys < 4096:
+        return "PyTorch is as fast on a GPU at head sizes up to 32, on fewer than 4096 keys"
     if mask is not None and queries <= 64 and keys <= 64:
         return "PyTorch is as fast on a GPU for a mask on 64 tokens or fewer"
     return None

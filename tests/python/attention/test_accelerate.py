@@ -184,6 +184,8 @@ def test_an_export_stays_pytorchs(qkv, strict):
         ((64, 32, 5, 128), (64, 8, 4096, 128), False, None),
         ((512, 16, 64, 64), (512, 16, 64, 64), True, "64 tokens"),
         ((512, 16, 64, 64), (512, 16, 64, 64), False, None),
+        ((512, 12, 256, 32), (512, 12, 256, 32), False, "up to 32"),
+        ((4, 12, 4096, 32), (4, 12, 4096, 32), False, None),
     ],
 )
 def test_where_pytorch_is_as_fast_on_a_gpu(q, k, masked, reason):
