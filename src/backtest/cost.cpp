@@ -72,6 +72,16 @@ Work work_of(const Job& job) {
   return sweep_work(size);
 }
 
+int side_by_side_jobs(double size, std::size_t gpu_bytes) {
+  constexpr double kMostStreams = 16;
+  constexpr double kFillingSize = 2e9;
+  constexpr double kBytesOfACombinationBar = 256;  // At most, where no series are shared.
+  const double bytes =
+      std::min(kBytesOfACombinationBar * size, 2 * static_cast<double>(tile_bytes_of(gpu_bytes)));
+  return static_cast<int>(std::clamp(
+      std::min(kFillingSize / size, static_cast<double>(gpu_bytes) / 2 / bytes), 1.0, kMostStreams));
+}
+
 double underfilling(double combinations, int sm_count) {
   return std::min(combinations, 0.5 * kWalksOfAnSm * sm_count);
 }

@@ -84,12 +84,8 @@ Execution plan_sweep(const Job& job, const SweepOptions& options, double runs) {
 
 int threads_for_jobs(const Execution& execution, const Job& job) {
   if (!execution.device.is_gpu()) return execution.threads;
-  // A longer job fills the GPU by itself, and each may take a tenth of its memory.
-  constexpr int kMostStreams = 16;
-  constexpr double kMostCombinationBars = 2e9;
   const double size = static_cast<double>(job.grid().size()) * job.market().bars;
-  return static_cast<int>(
-      std::clamp<double>(kMostCombinationBars / size, 1, std::min(execution.threads, kMostStreams)));
+  return std::min(execution.threads, side_by_side_jobs(size, gpu_info(execution.device.index).memory_bytes));
 }
 
 Execution one_thread_of(const Execution& execution, const Checkpoint& checkpoint) {

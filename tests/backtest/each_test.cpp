@@ -1,6 +1,7 @@
 // Several symbols, and the ranking of any rows.
 #include "headroom/each.hpp"
 
+#include "backtest/cost.hpp"
 #include "backtest/fixtures.hpp"
 #include "headroom/message.hpp"
 #include "support/errors.hpp"
@@ -80,6 +81,14 @@ TEST_F(EachSymbol, IsNamedInItsErrors) {
 
 TEST_F(EachSymbol, CannotShareACheckpoint) {
   EXPECT_ERROR(sweep_all({.resume = "/missing/checkpoint"}), InputError, "one symbol");
+}
+
+TEST(SideBySideJobs, FitASmallCardAndFillALargeOne) {
+  constexpr std::size_t kGiB = std::size_t{1} << 30U;
+  EXPECT_EQ(backtest::side_by_side_jobs(5e7, 139 * kGiB), 16);
+  EXPECT_EQ(backtest::side_by_side_jobs(5e7, 8 * kGiB), 2);
+  EXPECT_EQ(backtest::side_by_side_jobs(1e5, 8 * kGiB), 16);
+  EXPECT_EQ(backtest::side_by_side_jobs(1e11, 139 * kGiB), 1);
 }
 
 TEST(RankRows, PutsUndefinedAndThenIdleOrRareRowsLast) {

@@ -4,6 +4,7 @@
 
 #include "backtest/analysis/rank_and_check.hpp"
 #include "backtest/basket/run.hpp"
+#include "backtest/cost.hpp"
 #include "backtest/driver.hpp"
 #include "backtest/planning/planner.hpp"
 #include "backtest/workspace.hpp"
@@ -112,8 +113,7 @@ void run_pools(const Job& job, const Execution& execution, Range range, std::spa
                        });
   }
   const std::size_t parts = std::min<std::size_t>(listings.accounts.size(), 16);
-  const std::size_t bytes =
-      std::min(std::size_t{2} << 30U, gpu_info(execution.device.index).memory_bytes / 10);
+  const std::size_t bytes = tile_bytes_of(gpu_info(execution.device.index).memory_bytes);
   const std::size_t length = std::clamp<std::size_t>(bytes / (parts * days * sizeof(double)), 1, 1 << 18);
   const auto share = [&](std::size_t done) {
     return std::min(1.0, static_cast<double>(done) / static_cast<double>(range.size()));

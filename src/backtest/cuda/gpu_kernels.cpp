@@ -53,7 +53,7 @@ class Source final : public GpuKernelSource {
       uploads->move_own_columns(axis);
       uploads->move(axis.candle_of_bar, market.bars);
     }
-    const std::size_t bytes = std::min(std::size_t{2} << 30U, gpu_info(queue.device).memory_bytes / 10);
+    const std::size_t bytes = tile_bytes_of(gpu_info(queue.device).memory_bytes);
     const Capacity capacity{.batch_combinations = 1 << 18,
                             .batch_bytes = bytes,
                             .tile_bytes = bytes,
