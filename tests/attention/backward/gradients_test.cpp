@@ -287,7 +287,11 @@ TEST(EveryBackwardKernel, GivesTheRightGradients) {
   HEADROOM_NEEDS_GPU();
   std::vector<SceneShape> shapes{
       {.queries = {800}, .keys = {9}, .key_heads = 1},
-      {.queries = {260, 20}, .keys = {130, 30}, .pads_left = true, .heads = 1, .dim = 128}};
+      {.queries = {260, 20}, .keys = {130, 30}, .pads_left = true, .heads = 1, .dim = 128},
+      {.queries = {140, 30}, .query_layout = Layout::kPacked, .heads = 1, .dim = 96},
+      // Many queries take the largest tiles.
+      {.queries = {2050}, .keys = {70}, .heads = 1, .dim = 128},
+      {.queries = {2050}, .keys = {70}, .heads = 1, .dim = 256}};
   for (const int dim : {64, 128, 256}) {
     shapes.push_back({.queries = {140, 30}, .query_layout = Layout::kPacked, .heads = 1, .dim = dim});
     shapes.push_back({.queries = {70},

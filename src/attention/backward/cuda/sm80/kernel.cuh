@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "attention/backward/cuda/sm80/operands.cuh"
-#include "device/named_barrier.cuh"
 #include "runtime/cuda/calls.hpp"
 
 namespace headroom::attention::gpu::backward::portable {
@@ -249,14 +248,6 @@ class TileRun {
     if constexpr (kOfKeys) add<1>(weights, stage, 1, rows);
   }
 
-  /// With the barrier's name in a register, racecheck loses track of it.
-  __device__ __forceinline__ static void meet_partner(int pair) {
-#pragma unroll
-    for (int name = 0; name < kRowWarps; ++name) {
-      if (name == pair) named_barrier_sync(1 + name, 2 * kWarpSize);
-    }
-  }
-
   /// One warp takes the scores, the weights and dV, and passes the weights on. The other takes dP, dS and dK.
   /// With the sums of one gradient, each has room for twice the rows, which halves the reads of the columns.
   __device__ __forceinline__ void step_in_pairs(const Block& block, unsigned flags, int stage,
@@ -265,42 +256,42 @@ class TileRun {
     const int pair = warp_ % kRowWarps;
     auto* passed =
         reinterpret_cast<uint4*>(memory_ + kWeightsAt) + pair * kSlices * kFragments * kWarpSize + lane_id();
-    if (share().first_gradient == 1) {
-      if (flags == 0) return;
-      Entries weights = {};
-      multiply(stage, 0, weights);
+    const bool sums_keys = share().first_gradient == 0;
+    Entries entries = {};
+    if (sums_keys) {
+      load_next(0);
+      load_next(1);
+      if (flags != 0) multiply_values(stage, rows, entries);
+#pragma unroll
+      for (int slice = 0; slice < kSlices && (flags & kHasEdge) != 0; ++slice)
+        rows[slice].scores.probe(entries[slice]);
+    } else if (flags != 0) {
+      multiply(stage, 0, entries);
       with_edge(flags, [&]<bool kEdge>(std::bool_constant<kEdge>) {
 #pragma unroll
         for (int slice = 0; slice < kSlices; ++slice)
-          weigh<kEdge>(block, stage, rows[slice].scores, weights[slice]);
+          weigh<kEdge>(block, stage, rows[slice].scores, entries[slice]);
       });
 #pragma unroll
       for (int i = 0; i < kSlices * kFragments; ++i) {
-        const Fragment pairs = pack_weights<Element>(weights[i / kFragments] + i % kFragments * 8);
+        const Fragment pairs = pack_weights<Element>(entries[i / kFragments] + i % kFragments * 8);
         passed[i * kWarpSize] = {pairs.part[0], pairs.part[1], pairs.part[2], pairs.part[3]};
       }
-      meet_partner(pair);
-      return add<0>(weights, stage, 1, rows);
     }
-    load_next(0);
-    load_next(1);
+    // A barrier for each pair would do, but racecheck does not follow one.
+    __syncthreads();
     if (flags == 0) return;
-    Entries gradients;
-    multiply_values(stage, rows, gradients);
-#pragma unroll
-    for (int slice = 0; slice < kSlices && (flags & kHasEdge) != 0; ++slice)
-      rows[slice].scores.probe(gradients[slice]);
-    meet_partner(pair);
+    if (!sums_keys) return add<0>(entries, stage, 1, rows);
 #pragma unroll
     for (int i = 0; i < kSlices * kFragments; ++i) {
       const uint4 words = passed[i % kSlices * kFragments * kWarpSize + i / kSlices * kWarpSize];
-      float* own = gradients[i % kSlices] + i / kSlices * 8;
+      float* own = entries[i % kSlices] + i / kSlices * 8;
       for (const unsigned word : {words.x, words.y, words.z, words.w}) {
         *own++ *= unpack<Element>(word).x;
         *own++ *= unpack<Element>(word).y;
       }
     }
-    add<0>(gradients, stage, 0, rows);
+    add<0>(entries, stage, 0, rows);
   }
 
   const Launch& launch_;

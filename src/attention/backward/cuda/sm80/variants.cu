@@ -9,16 +9,20 @@ namespace {
 // clang-format off
 //                                                                          dim warps slices halves block stages blocks general
 struct Queries64 {         static constexpr Shape kShape{Side::kQueries,  64,   4,    2,     1,     64,    2,     2}; };
+struct Queries96 {         static constexpr Shape kShape{Side::kQueries,  96,   4,    2,     1,     32,    2,     2}; };
 struct Queries128 {        static constexpr Shape kShape{Side::kQueries, 128,   4,    2,     1,     32,    1,     2}; };
 struct RoomyQueries128 {   static constexpr Shape kShape{Side::kQueries, 128,   4,    2,     1,     32,    2,     2}; };
 struct Queries256 {        static constexpr Shape kShape{Side::kQueries, 256,   4,    1,     1,     32,    1,     2}; };
+struct RoomyQueries256 {   static constexpr Shape kShape{Side::kQueries, 256,   8,    1,     1,     64,    1,     1}; };
 struct GeneralQueries64 {  static constexpr Shape kShape{Side::kQueries,  64,   4,    1,     1,     32,    2,     3,    true}; };
 struct GeneralQueries128 { static constexpr Shape kShape{Side::kQueries, 128,   4,    1,     1,     32,    2,     2,    true}; };
 struct GeneralQueries256 { static constexpr Shape kShape{Side::kQueries, 256,   4,    1,     1,     32,    1,     2,    true}; };
 struct Keys64 {            static constexpr Shape kShape{Side::kKeys,     64,   4,    2,     1,     32,    2,     2}; };
+struct Keys96 {            static constexpr Shape kShape{Side::kKeys,     96,   4,    2,     2,     64,    2,     2}; };
 struct Keys128 {           static constexpr Shape kShape{Side::kKeys,    128,   4,    2,     2,     32,    2,     2}; };
 struct RoomyKeys128 {      static constexpr Shape kShape{Side::kKeys,    128,   8,    2,     2,     64,    2,     1}; };
 struct Keys256 {           static constexpr Shape kShape{Side::kKeys,    256,   4,    1,     2,     16,    2,     2}; };
+struct RoomyKeys256 {      static constexpr Shape kShape{Side::kKeys,    256,   8,    1,     2,     64,    2,     1}; };
 struct GeneralKeys64 {     static constexpr Shape kShape{Side::kKeys,     64,   4,    1,     1,     32,    2,     3,    true}; };
 struct GeneralKeys128 {    static constexpr Shape kShape{Side::kKeys,    128,   4,    1,     1,     32,    2,     2,    true}; };
 struct GeneralKeys256 {    static constexpr Shape kShape{Side::kKeys,    256,   8,    1,     2,     32,    1,     1,    true}; };
@@ -26,32 +30,38 @@ struct GeneralKeys256 {    static constexpr Shape kShape{Side::kKeys,    256,   
 
 constexpr int kFewestRoomyTokens = 2048;
 
-/// For head sizes up to 64, 128 and 256.
-template <class Element, class Narrow, class Middle, class Wide>
-Variant by_size(std::int64_t dim, const GpuInfo& gpu) {
-  static_assert(std::max({TileRun<Element, Narrow::kShape>::kSharedBytes,
-                          TileRun<Element, Middle::kShape>::kSharedBytes,
-                          TileRun<Element, Wide::kShape>::kSharedBytes}) <= 99 * 1024,
+template <class Element, class OfQueries, class OfKeys>
+Variant by_side(Side side, const GpuInfo& gpu) {
+  return side == Side::kKeys ? variant_of<Element, OfKeys>(gpu) : variant_of<Element, OfQueries>(gpu);
+}
+
+template <class Element, class OfQueries, class OfKeys>
+Variant for_every_card(Side side, const GpuInfo& gpu) {
+  static_assert(std::max(TileRun<Element, OfQueries::kShape>::kSharedBytes,
+                         TileRun<Element, OfKeys::kShape>::kSharedBytes) <= 99 * 1024,
                 "every card has that much");
-  if (dim <= 64) return variant_of<Element, Narrow>(gpu);
-  return dim <= 128 ? variant_of<Element, Middle>(gpu) : variant_of<Element, Wide>(gpu);
+  return by_side<Element, OfQueries, OfKeys>(side, gpu);
 }
 
 template <class Element>
 Variant choose(const BackwardJob& job, Side side, const GpuInfo& gpu) {
   const std::int64_t dim = std::max(job.q.dim, job.v.dim);
-  const bool of_keys = side == Side::kKeys;
   if (is_general(job)) {
-    return of_keys ? by_size<Element, GeneralKeys64, GeneralKeys128, GeneralKeys256>(dim, gpu)
-                   : by_size<Element, GeneralQueries64, GeneralQueries128, GeneralQueries256>(dim, gpu);
+    if (dim <= 64) return for_every_card<Element, GeneralQueries64, GeneralKeys64>(side, gpu);
+    if (dim <= 128) return for_every_card<Element, GeneralQueries128, GeneralKeys128>(side, gpu);
+    return for_every_card<Element, GeneralQueries256, GeneralKeys256>(side, gpu);
   }
-  if (dim > 64 && dim <= 128 && mean_length(job.schedule.queries) >= kFewestRoomyTokens) {
-    const Variant roomy =
-        of_keys ? variant_of<Element, RoomyKeys128>(gpu) : variant_of<Element, RoomyQueries128>(gpu);
-    if (std::cmp_less_equal(roomy.shared_bytes * (of_keys ? 1 : 2), gpu.shared_bytes_per_block)) return roomy;
+  if (dim <= 64) return for_every_card<Element, Queries64, Keys64>(side, gpu);
+  if (dim <= 96) return for_every_card<Element, Queries96, Keys96>(side, gpu);
+  if (mean_length(job.schedule.queries) >= kFewestRoomyTokens) {
+    const Variant roomy = dim <= 128 ? by_side<Element, RoomyQueries128, RoomyKeys128>(side, gpu)
+                                     : by_side<Element, RoomyQueries256, RoomyKeys256>(side, gpu);
+    // It pays only if eight warps fit on an SM.
+    const int blocks = 8 * kWarpSize / roomy.threads;
+    if (std::cmp_less_equal(blocks * roomy.shared_bytes, gpu.shared_bytes_per_block)) return roomy;
   }
-  return of_keys ? by_size<Element, Keys64, Keys128, Keys256>(dim, gpu)
-                 : by_size<Element, Queries64, Queries128, Queries256>(dim, gpu);
+  if (dim <= 128) return for_every_card<Element, Queries128, Keys128>(side, gpu);
+  return for_every_card<Element, Queries256, Keys256>(side, gpu);
 }
 
 }  // namespace
