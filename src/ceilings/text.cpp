@@ -81,8 +81,10 @@ void add_rate_cap(Rows& rows, const GpuProbe& gpu) {
     if (!types.empty())
       rows.push_back({"slows", fmt::format("{} by at most {}", engine, fmt::join(types, ", "))});
   }
-  if (gpu.rate_cap == RateCap::kCapped) rows.push_back({"spares", "sweep, and solve in fp32 and fp64"});
-  if (gpu.rate_cap == RateCap::kCapped) rows.push_back({"remedy", kFullRateAdvice});
+  if (gpu.rate_cap == RateCap::kCapped) {
+    rows.push_back({"spares", "sweep, and solve in fp32 and fp64"});
+    rows.push_back({"remedy", kFullRateAdvice});
+  }
   if (gpu.rate_cap == RateCap::kFull) rows.push_back({"slows", "nothing"});
   const auto plain = std::ranges::find(gpu.products, ProductType::kBf16, &ProbeProduct::type);
   if (gpu.full_rate_flops == 0 || plain == gpu.products.end()) return;

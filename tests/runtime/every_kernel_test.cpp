@@ -101,12 +101,10 @@ TEST_F(EverySolveKernel, OfStreamedFp64Factors) {
                 Decomposition::kCholesky);
 }
 
-TEST_F(EverySolveKernel, OfEachTypeAndLayout) {
-  expect_solved_as<double>();
-  expect_solved_as<float>();
-  expect_solved_as<std::complex<double>>();
-  expect_solved_as<std::complex<float>>();
-}
+TEST_F(EverySolveKernel, OfFloat64) { expect_solved_as<double>(); }
+TEST_F(EverySolveKernel, OfFloat32) { expect_solved_as<float>(); }
+TEST_F(EverySolveKernel, OfComplex128) { expect_solved_as<std::complex<double>>(); }
+TEST_F(EverySolveKernel, OfComplex64) { expect_solved_as<std::complex<float>>(); }
 
 TEST_F(EverySolveKernel, OfAMatrixWithGaps) {
   const auto whole = converted<float>(dominant_matrix(100, 1));

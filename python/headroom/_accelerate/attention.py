@@ -11,13 +11,13 @@ from torch.nn.attention import SDPBackend
 from headroom._accelerate.judging import count, has_gpu, while_compiling, why_not_in_training
 from headroom._arrays.tracers import is_intercepted, needs_gradients
 from headroom._attention.heads_first import autocast_type, is_causal_bias, lowered
+from headroom._attention.tensors import is_plain
 from headroom._errors import InputError, MachineError
 from headroom.torch import _attend_heads_first
 
 _LARGEST_HEAD = 256
 _TOO_SMALL = "the call is too small to gain"
 _CPU_MULTIPLIES_BF16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-_PLAIN = (Tensor, torch.nn.Parameter)
 # By its first name, since programs point the public one at other functions.
 pytorch_attention = torch._C._nn.scaled_dot_product_attention
 pytorch_multi_head = functional.multi_head_attention_forward
@@ -102,7 +102,7 @@ def _why_not(
     for tensor in tensors:
         if tensor.is_nested:
             return "a tensor is nested"
-        if type(tensor) not in _PLAIN or tensor.layout != torch.strided:
+        if not is_plain(tensor) or tensor.layout != torch.strided:
             return "a tensor is sparse or of a subclass"
     trains = needs_gradients(torch, *tensors)
     if reason := why_not_in_training(trains, dropout_p):
@@ -214,7 +214,7 @@ _routed_multi_head = FunctionType(
 def multi_head_attention_forward(*arguments: Any, **options: Any) -> Any:
     if options.get("need_weights", True):
         count("MultiheadAttention returns its weights, unless need_weights=False")
-    elif any(isinstance(x, Tensor) and type(x) not in _PLAIN for x in arguments):
+    elif any(isinstance(x, Tensor) and not is_plain(x) for x in arguments):
         count("a tensor is sparse or of a subclass")
     else:
         return _routed_multi_head(*arguments, **options)

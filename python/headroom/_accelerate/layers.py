@@ -12,8 +12,7 @@ from typing import Any
 import torch
 
 from headroom._accelerate.mode import Routing
-
-_PLAIN = (torch.Tensor, torch.nn.Parameter, type(None))
+from headroom._attention.tensors import is_plain
 
 
 def _has_other_torch_function(tensors: Any) -> bool:
@@ -22,7 +21,7 @@ def _has_other_torch_function(tensors: Any) -> bool:
         return False
     modes = [core._get_function_stack_at(i) for i in range(core._len_torch_function_stack())]
     return any(not isinstance(mode, Routing) for mode in modes) or any(
-        type(x) not in _PLAIN and type(x).__torch_function__ is not core._disabled_torch_function_impl
+        not is_plain(x) and type(x).__torch_function__ is not core._disabled_torch_function_impl
         for x in tensors
     )
 

@@ -12,6 +12,7 @@ from headroom._accelerate import block
 from headroom._accelerate.judging import count, has_gpu, while_compiling, why_not_in_training
 from headroom._arrays.tracers import is_intercepted, needs_gradients
 from headroom._attention.heads_first import autocast_type
+from headroom._attention.tensors import is_plain
 from headroom._errors import InputError, MachineError
 from headroom._full_rate import tensors
 
@@ -70,7 +71,7 @@ def _why_slower(rows: int, inputs: int, outputs: int, is_half: bool, gpu: int) -
 
 
 def _why_not(x: Tensor, weight: Tensor, bias: Tensor | None, is_forced: bool) -> str | None:
-    if not tensors.is_plain(x, weight, bias) or x.is_nested or weight.ndim != 2:
+    if not all(map(is_plain, (x, weight, bias))) or x.is_nested or weight.ndim != 2:
         return "a linear layer has a nested tensor, a subclass or no matrix"
     if not (x.is_cuda and has_gpu()):
         return f"a linear layer is on the device {x.device.type}"

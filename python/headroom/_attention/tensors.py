@@ -16,6 +16,12 @@ from headroom._errors import InputError
 from headroom._request import Place, make_request
 
 _to_dlpack: Callable[[Tensor], Any] = torch.to_dlpack  # type: ignore[attr-defined, unused-ignore]
+_PLAIN = (Tensor, torch.nn.Parameter, type(None))
+
+
+def is_plain(tensor: object) -> bool:
+    """It is absent, or of no subclass that could give PyTorch's functions another meaning."""
+    return type(tensor) in _PLAIN
 
 
 def _public_current_stream(index: int) -> int:

@@ -6,10 +6,9 @@ from torch import Tensor
 from headroom import _native
 from headroom._arrays.tracers import is_intercepted, needs_gradients
 from headroom._attention.heads_first import autocast_type, lowered
-from headroom._attention.tensors import current_stream, export_rows
+from headroom._attention.tensors import current_stream, export_rows, is_plain
 
 TYPES = (torch.bfloat16, torch.float16)
-_PLAIN = (Tensor, torch.nn.Parameter, type(None))
 
 
 def under_autocast(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -39,10 +38,6 @@ def why_unfit(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
     return None
 
 
-def is_plain(*tensors: Tensor | None) -> bool:
-    return all(type(tensor) in _PLAIN for tensor in tensors)
-
-
 def _allocate_out(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return x.new_empty((*x.shape[:-1], weight.size(0)))
 
@@ -69,7 +64,7 @@ _op.register_fake(_allocate_out)
 
 
 def multiply(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if torch.compiler.is_compiling() or is_intercepted(torch) or not is_plain(x, weight, bias):
+    if torch.compiler.is_compiling() or is_intercepted(torch) or not all(map(is_plain, (x, weight, bias))):
         traced: Tensor = _op(x, weight, bias)
         return traced
     return launch(x, weight, bias)

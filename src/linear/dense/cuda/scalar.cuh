@@ -84,4 +84,26 @@ __device__ inline ComplexFloat shuffle_xor(ComplexFloat z, int distance) {
   return {shuffle_xor(z.re, distance), shuffle_xor(z.im, distance)};
 }
 
+/// Each exchange halves the sums that a warp lane keeps. Neighbouring lanes end with the same total, and the
+/// totals lie in their order across the warp.
+template <int kDistance = 16, class T, int kCount>
+__device__ __forceinline__ T warp_reduce_scatter(const T (&sums)[kCount]) {
+  if constexpr (kCount == 1) {
+    T total = sums[0];
+#pragma unroll
+    for (int distance = kDistance; distance > 0; distance /= 2) total = total + shuffle_xor(total, distance);
+    return total;
+  } else {
+    const bool upper = (threadIdx.x & kDistance) != 0;
+    T kept[kCount / 2];
+#pragma unroll
+    for (int i = 0; i < kCount / 2; ++i) {
+      const T first = sums[i];
+      const T second = sums[i + kCount / 2];
+      kept[i] = (upper ? T(second) : T(first)) + shuffle_xor(upper ? T(first) : T(second), kDistance);
+    }
+    return warp_reduce_scatter<kDistance / 2>(kept);
+  }
+}
+
 }  // namespace headroom::linear::gpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuComplex.h>
+#include <library_types.h>
 
 #include <complex>
 #include <type_traits>
@@ -32,6 +33,9 @@ constexpr auto pick_routine(auto s, auto d, auto c, auto z) {
   return std::get<2 * (kParts<T> - 1) + (sizeof(T) / kParts<T> == sizeof(float) ? 0 : 1)>(
       std::tuple(s, d, c, z));
 }
+
+template <class T>
+constexpr cudaDataType kDataType = pick_routine<T>(CUDA_R_32F, CUDA_R_64F, CUDA_C_32F, CUDA_C_64F);
 
 /// The same numbers, as those libraries name them.
 template <class T>

@@ -55,24 +55,6 @@ __device__ void accumulate(const Slice<T>& slice, const T (&x)[kSubstitutionWidt
   }
 }
 
-// Each exchange halves the sums that a thread keeps. Warp lanes 2i and 2i + 1 end with the total of sum i.
-template <int kKept = kSums / 2, class T>
-__device__ __forceinline__ T warp_reduce_scatter(const T (&sums)[2 * kKept]) {
-  const bool upper = (threadIdx.x & (2U * kKept)) != 0;
-  T kept[kKept];
-#pragma unroll
-  for (int i = 0; i < kKept; ++i) {
-    const T first = sums[i];
-    const T second = sums[i + kKept];
-    kept[i] = (upper ? T(second) : T(first)) + shuffle_xor(upper ? T(first) : T(second), 2 * kKept);
-  }
-  if constexpr (kKept == 1) {
-    return kept[0] + shuffle_xor(kept[0], 1);
-  } else {
-    return warp_reduce_scatter<kKept / 2>(kept);
-  }
-}
-
 /// An entry is published by one store.
 template <class T>
 using Bits = std::conditional_t<sizeof(T) == sizeof(int), int, long long>;

@@ -12,10 +12,8 @@ namespace headroom::linear::least_squares {
 using gpu::check;
 using gpu::for_blas;
 using gpu::Gpu;
+using gpu::kDataType;
 using gpu::pick_routine;
-
-template <class S>
-constexpr cudaDataType kDataType = pick_routine<S>(CUDA_R_32F, CUDA_R_64F, CUDA_C_32F, CUDA_C_64F);
 
 template <class S>
 cublasComputeType_t compute_type(const Gpu& gpu) {

@@ -4,6 +4,7 @@
 #include <cfloat>
 
 #include "linear/check/acceptance.hpp"
+#include "linear/dense/cuda/scalar.cuh"
 #include "linear/small/cuda/batch.hpp"
 #include "linear/small/cuda/bits.cuh"
 #include "runtime/cuda/calls.hpp"
@@ -27,20 +28,6 @@ __device__ double largest_in_warp(double own) {
   for (int distance = 1; distance < kWarpSize; distance *= 2)
     bits = max(bits, __shfl_xor_sync(kFullMask, bits, distance));
   return magnitude_of(bits);
-}
-
-/// Each exchange halves the sums that a lane keeps. Lanes 4i to 4i + 3 end with the total of sum i.
-__device__ double sum_over_warp(double (&sums)[kRowsEach * kGroup]) {
-#pragma unroll
-  for (int kept = 4; kept >= 1; kept /= 2) {
-    const bool is_upper = (lane_id() & 4 * kept) != 0;
-#pragma unroll
-    for (int i = 0; i < kept; ++i)
-      sums[i] = (is_upper ? sums[i + kept] : sums[i]) +
-                __shfl_xor_sync(kFullMask, is_upper ? sums[i] : sums[i + kept], 4 * kept);
-  }
-  sums[0] += __shfl_xor_sync(kFullMask, sums[0], 2);
-  return sums[0] + __shfl_xor_sync(kFullMask, sums[0], 1);
 }
 
 /// A block takes 32 rows. One with an entry out of range gets NaN for its largest, which no probe passes.
@@ -161,7 +148,7 @@ __device__ void substitute_triangle(const double* lu, const int* order, int n, i
           sums[at] = fma(entries[step][at / kGroup], x[at % kGroup * n + j], sums[at]);
       }
     }
-    const double sum = sum_over_warp(sums);
+    const double sum = gpu::warp_reduce_scatter(sums);
     if (lane_id() % 4 == 0) x[lane_id() / 4 % kGroup * n + top + own + lane_id() / 4 / kGroup] -= sum;
 #pragma unroll
     for (int r = 0; r < kRowsEach; ++r) tile[own + r][lane_id()] = diagonal[r];
@@ -245,8 +232,8 @@ __global__ void __launch_bounds__(kThreads)
         }
       }
     }
-    const double sum = sum_over_warp(sums);
-    const double size = sum_over_warp(sizes);
+    const double sum = gpu::warp_reduce_scatter(sums);
+    const double size = gpu::warp_reduce_scatter(sizes);
     const int i = top + lane_id() / 4 / kGroup;
     if (!reports) continue;
     const double residual = batch.column(system, vector, Batch::kSide)[i] - sum;

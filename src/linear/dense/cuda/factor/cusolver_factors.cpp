@@ -29,7 +29,7 @@ class CusolverFactors final : public Factors {
  public:
   CusolverFactors(const Gpu& gpu, const ScaledView& a)
       : gpu_(gpu), n_(a.matrix.rows), memory_(gpu.queue(), n_ * n_), order_(gpu.queue(), n_) {
-    constexpr cudaDataType kType = kParts<T> == 1 ? CUDA_R_64F : CUDA_C_64F;
+    constexpr cudaDataType kType = kDataType<T>;
     const SolverParameters parameters = make_solver_parameters();
     const DeviceBuffer<std::int64_t> pivots(gpu.queue(), n_);
     const DeviceBuffer<int> status(gpu.queue(), 1);

@@ -1,12 +1,12 @@
 // cuBLAS is column-major, so it is asked for the transposed product, c' -= u' l'.
 #include "linear/dense/cuda/factor/gemm.hpp"
 
-#include <cublasLt.h>
 #include <cuda_fp16.h>
 #include <fmt/format.h>
 
 #include "linear/dense/cuda/factor/packing.hpp"
 #include "linear/dense/variants.hpp"
+#include "runtime/cuda/cublas_lt.hpp"
 
 namespace headroom::linear::gpu {
 namespace {
@@ -18,27 +18,17 @@ constexpr float kUpperScale = 16;
 // cuBLASLt wants each scale on a 16-byte boundary.
 constexpr int kScaleStride = 4;
 
-using Layout = cuda::Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
-using Matmul = cuda::Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
+namespace lt = cuda::lt;
 
-Layout make_layout(cudaDataType type, Index rows, Index columns, Index stride) {
-  cublasLtMatrixLayout_t layout = nullptr;
-  check(cublasLtMatrixLayoutCreate(&layout, type, rows, columns, stride), "describing an operand");
-  return Layout(layout);
+lt::Layout make_layout(cudaDataType type, Index rows, Index columns, Index stride) {
+  return lt::create<lt::Layout>(cublasLtMatrixLayoutCreate, type, rows, columns, stride);
 }
 
-Matmul make_fp8_matmul(std::int32_t sm_count, const float* first_scale, const float* second_scale) {
-  cublasLtMatmulDesc_t raw = nullptr;
-  check(cublasLtMatmulDescCreate(&raw, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
-  Matmul matmul(raw);
-  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, const auto& value) {
-    check(cublasLtMatmulDescSetAttribute(raw, attribute, static_cast<const void*>(&value), sizeof(value)),
-          "describing a product");
-  };
-  set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, sm_count);
-  set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
-  set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, first_scale);
-  set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, second_scale);
+lt::Matmul make_fp8_matmul(std::int32_t sm_count, const float* first_scale, const float* second_scale) {
+  lt::Matmul matmul = lt::product_of_rows(CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  lt::set(cublasLtMatmulDescSetAttribute, matmul, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, sm_count);
+  lt::set(cublasLtMatmulDescSetAttribute, matmul, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, first_scale);
+  lt::set(cublasLtMatmulDescSetAttribute, matmul, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, second_scale);
   return matmul;
 }
 
@@ -53,7 +43,7 @@ struct Types {
 template <class Operand, class T>
 void multiply(const Gpu& gpu, Rows<Operand> l, Rows<Operand> u, Rows<T> c, const Window& window,
               Index column_step, Types<T> types) {
-  constexpr cudaDataType kSums = pick_routine<T>(CUDA_R_32F, CUDA_R_64F, CUDA_C_32F, 0);
+  constexpr cudaDataType kSums = kDataType<T>;
   const T one = 1;
   const Operand* left = &l(window.row, 0);
   const Operand* right = &u(0, window.column);
@@ -84,8 +74,7 @@ Index packed_depth(Factor factor, Rows<float> l) { return l.columns * (factor ==
 
 template <class T>
 void subtract_plainly(const Gpu& gpu, const Update<T>& update) {
-  const Types<T> types{pick_routine<T>(CUDA_R_32F, CUDA_R_64F, CUDA_C_32F, 0),
-                       std::is_same_v<T, double> ? gpu.fp64_products() : CUBLAS_COMPUTE_32F};
+  const Types<T> types{kDataType<T>, std::is_same_v<T, double> ? gpu.fp64_products() : CUBLAS_COMPUTE_32F};
   multiply(gpu, update.l, update.u, update.c, update.whole(), 0, types);
 }
 template void subtract_plainly(const Gpu&, const Update<float>&);
@@ -177,11 +166,11 @@ void Gemm<float>::subtract_with_fp16_sums(const Update<float>& update, const Win
 
 void Gemm<float>::subtract_fp8(const Update<float>& update, const Window& block) const {
   const auto& [l, u, c] = update;
-  const Matmul matmul =
+  const lt::Matmul matmul =
       make_fp8_matmul(gpu_.queue().sm_count, fp8_scales_.data(), fp8_scales_.data() + kScaleStride);
-  const Layout u_layout = make_layout(CUDA_R_8F_E4M3, u.rows, block.columns, u.rows);
-  const Layout l_layout = make_layout(CUDA_R_8F_E4M3, l.columns, block.rows, l.columns);
-  const Layout c_layout = make_layout(CUDA_R_32F, block.columns, block.rows, c.row_stride);
+  const lt::Layout u_layout = make_layout(CUDA_R_8F_E4M3, u.rows, block.columns, u.rows);
+  const lt::Layout l_layout = make_layout(CUDA_R_8F_E4M3, l.columns, block.rows, l.columns);
+  const lt::Layout c_layout = make_layout(CUDA_R_32F, block.columns, block.rows, c.row_stride);
   const float alpha = -1;
   const float beta = 1;
   float* sums = &c(block.row, block.column);

@@ -1,7 +1,7 @@
 // TRSM and TRTRI for one 128 x 128 tile, by forward substitution in groups of eight rows. The triangle sits
-// in shared memory, and a block takes one or two right-hand sides for each warp lane. Warp w owns groups w
-// and w
-// + 8. In each of 16 stages one warp solves a group and publishes it, and the others subtract it from theirs.
+// in shared memory, and a block takes one or two right-hand sides for each warp lane. Each warp owns two
+// groups, eight apart. In each of 16 stages one warp solves a group and publishes it, and the others subtract
+// it from theirs.
 #include "linear/dense/cuda/factor/triangle.hpp"
 
 #include "device/warp.cuh"
