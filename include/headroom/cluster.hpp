@@ -16,6 +16,8 @@ struct Spread {
   std::vector<Device> devices;  ///< All GPUs, or all the CPU, whose threads they then share.
   std::vector<Lane> lanes;
   std::filesystem::path resume;  ///< A checkpoint: continued if it exists, else started. It is kept.
+
+  [[nodiscard]] bool empty() const { return devices.empty() && lanes.empty() && resume.empty(); }
 };
 
 SweepResult sweep(const PricesView& prices, const Strategy& strategy, const std::vector<Parameter>& params,

@@ -93,7 +93,7 @@ struct Metrics {
       "win_rate", "profit_factor", "exposure",     "open_pnl_pct", "cagr",   "calmar"};
 
   /// In the order of `kNames`.
-  [[nodiscard]] std::array<double, kNames.size()> values() const {
+  [[nodiscard]] constexpr std::array<double, kNames.size()> values() const {
     return {static_cast<double>(trades),
             pnl_sum_pct,
             total_return,

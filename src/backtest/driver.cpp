@@ -49,18 +49,6 @@ void signal_tiles(const Feed& feed, const SignalPlan& plan, SignalKernels& kerne
   }
 }
 
-void start_tiles(const Feed& feed, const Plan& plan, Kernels& kernels, const auto& report) {
-  AccountKernels& accounts = *kernels.accounts;
-  accounts.begin(plan.accounts);
-  const auto wait_and_report = [&](double share) {
-    if (share > 0) accounts.wait();
-    report(share);
-  };
-  signal_tiles(
-      feed, plan.signals, *kernels.signals, wait_and_report,
-      [&](const Tile& tile, const Word* planes) { accounts.walk(tile, planes, kernels.signals->series()); });
-}
-
 Kernels make_cpu_kernels(const Feed& feed, int threads, const Pool* pool = nullptr) {
   // The capacity does not depend on the number of threads, so neither does the last digit of a result.
   constexpr Capacity kCapacity{.batch_combinations = 1 << 16,
@@ -139,9 +127,20 @@ void run_apart(const Job& job, const Execution& execution, Range range, std::spa
   share_tasks(ceil_div(range.end, length) - first_part, execution.threads, execution, run_part);
 }
 
+void start_plan(const Job& job, const Plan& plan, SignalKernels& signals, SignalConsumer& consumer,
+                const std::function<void(double)>& report) {
+  consumer.begin(plan.accounts);
+  const auto wait_and_report = [&](double share) {
+    if (share > 0) consumer.wait();
+    report(share);
+  };
+  signal_tiles(job.feed(), plan.signals, signals, wait_and_report,
+               [&](const Tile& tile, const Word* planes) { consumer.walk(tile, planes, signals.series()); });
+}
+
 void run_plan(const Job& job, const Plan& plan, Kernels& kernels, const std::function<void(double)>& report,
               std::span<Metrics> rows) {
-  start_tiles(job.feed(), plan, kernels, report);
+  start_plan(job, plan, *kernels.signals, *kernels.accounts, report);
   kernels.accounts->finish(rows);
 }
 
@@ -169,7 +168,7 @@ void run_grid(const Job& job, Kernels kernels, const Execution& execution, RowSi
       sink.take(rows);
       return sink.room(count);
     });
-    start_tiles(job.feed(), plan, kernels, [&](double share) {
+    start_plan(job, plan, *kernels.signals, *kernels.accounts, [&](double share) {
       execution.report((static_cast<double>(first) + share * static_cast<double>(count)) /
                        static_cast<double>(total));
     });
@@ -187,6 +186,21 @@ void run_job(const Job& job, const Execution& execution, RowSink& sink) {
     return sink.take(rows);
   }
   run_grid(job, make_kernels(job.feed(), execution), execution, sink);
+}
+
+double best_value(const Job& job, const Execution& execution, const Merit& merit) {
+  const NvtxRange nvtx("sweep.run");
+  const Kernels kernels = make_kernels(job.feed(), execution);
+  const auto total = static_cast<double>(job.grid().size());
+  double least = NAN;
+  for (std::size_t first = 0; first < job.grid().size();) {
+    const Plan plan = plan_batch(job, first, kernels.capacity);
+    start_plan(job, plan, *kernels.signals, *kernels.accounts,
+               [&](double /*share*/) { execution.report(static_cast<double>(first) / total); });
+    least = std::fmin(least, kernels.accounts->finish_with_least_cost(merit));
+    first += plan.rows();
+  }
+  return merit.cost_sign * least;
 }
 
 BarSignals kernel_signals(const Job& job, std::size_t row) {

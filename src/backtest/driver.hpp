@@ -36,7 +36,11 @@ Execution one_thread_of(const Execution& execution, const Checkpoint& checkpoint
 
 Kernels make_kernels(const Feed& feed, const Execution& execution, const Pool* pool = nullptr);
 
-/// Runs one batch into `rows`. Between tiles, `report` gets the finished share.
+/// Takes one batch through all its tiles. Between them, `report` gets the finished share.
+void start_plan(const Job& job, const Plan& plan, SignalKernels& signals, SignalConsumer& consumer,
+                const std::function<void(double)>& report);
+
+/// The same, into `rows`.
 void run_plan(const Job& job, const Plan& plan, Kernels& kernels, const std::function<void(double)>& report,
               std::span<Metrics> rows);
 
@@ -56,6 +60,9 @@ void run_grid(const Job& job, Kernels kernels, const Execution& execution, RowSi
 
 /// Runs the whole grid, by run_apart or run_grid.
 void run_job(const Job& job, const Execution& execution, RowSink& sink);
+
+/// The best value in the grid of a job that does not run apart, or NaN. No row leaves the device.
+double best_value(const Job& job, const Execution& execution, const Merit& merit);
 
 /// One row's signals as the kernels compute them. They are the same on every device and in every batch.
 BarSignals kernel_signals(const Job& job, std::size_t row);

@@ -61,7 +61,7 @@ void record_test_returns(const Ledger& ledger, std::vector<Fold>& folds) {
   double before = 0;
   for (Fold& fold : folds) {
     const double after =
-        ledger.log_equity[std::min(fold.test_end - folds[0].test_begin, ledger.log_equity.size()) - 1];
+        ledger.equity.log_growth(std::min(fold.test_end - folds[0].test_begin, ledger.equity.size()));
     fold.test_return = std::isinf(before) ? 0 : std::expm1(after - before);
     before = after;
   }
@@ -99,8 +99,7 @@ WalkForward walk_forward(const PricesView& prices, const Strategy& strategy,
       tested, legs, [&](double share) { reporter.report(kSweepingShare + (1 - kSweepingShare) * share); });
   record_test_returns(ledger, result.folds);
   result.out_of_sample = trace_of(tested, std::move(ledger));
-  result.buy_and_hold =
-      reference_metrics(market, buy_and_hold(market, market.first_bar, tested.terms().terms(legs[0].values)));
+  result.buy_and_hold = reference_metrics(market, buy_and_hold(market, tested.terms().terms(legs[0].values)));
   reporter.report(1);
   return result;
 }

@@ -38,7 +38,8 @@ class Workspace {
       return reinterpret_cast<T*>(buffer.data());
     }
     void* memory = on_host_.emplace_back(count * sizeof(T), "a basket's accounts").data();
-    return static_cast<T*>(std::memset(memory, byte, count * sizeof(T)));
+    if (byte != 0) std::memset(memory, byte, count * sizeof(T));
+    return static_cast<T*>(memory);
   }
 
   /// A GPU gets a copy, and the CPU the values themselves.

@@ -16,12 +16,9 @@ using backtest::phase;
 
 /// Calls study(index, options) for each symbol, with that symbol's part of the progress.
 void for_each_symbol(const std::vector<SymbolView>& symbols, const SweepOptions& options, const auto& study) {
-  const auto share = [&](std::size_t done) {
-    return static_cast<double>(done) / static_cast<double>(symbols.size());
-  };
   SweepOptions own = options;
   for (std::size_t i = 0; i < symbols.size(); ++i) {
-    own.progress = phase(options.progress, share(i), share(i + 1));
+    own.progress = phase(options.progress, i, 1, symbols.size());
     naming(symbols[i].symbol, [&] { study(i, own); });
   }
 }
@@ -50,32 +47,28 @@ bool sweep_together(const std::vector<SymbolView>& symbols, const Strategy& stra
   const auto threads = static_cast<std::size_t>(execution.threads);
   if (threads == 1 || 2 * symbols.size() < threads) return false;
 
-  const auto share = [&](std::size_t done) {
-    return static_cast<double>(done) / static_cast<double>(symbols.size());
-  };
   for (std::size_t first = 0; first < symbols.size();) {
     const std::size_t count = std::min(kSymbolsOfAThread * threads, symbols.size() - first);
     std::vector<SweepResult> results(count);
     std::vector<std::exception_ptr> refusals(count);
-    execution.progress = phase(options.progress, share(first), share(first + count));
-    share_tasks(
-        count, execution.threads, execution,
-        [&](std::size_t i, int /*thread*/, const Checkpoint& checkpoint) {
-          const Execution own = backtest::one_thread_of(execution, checkpoint);
-          SweepOptions alone = options;
-          alone.threads = 1;
-          alone.progress = own.progress;
-          try {
-            naming(symbols[first + i].symbol, [&] {
-              const Stopwatch preparing;
-              const Job job(symbols[first + i].prices, strategy, params, alone);
-              results[i] = sweep_on(own, job, alone, preparing.seconds());
-            });
-          } catch (const InputError&) {
-            refusals[i] =
-                std::current_exception();  // The first in order is reported, after the results before it.
-          }
-        });
+    execution.progress = phase(options.progress, first, count, symbols.size());
+    share_tasks(count, execution.threads, execution,
+                [&](std::size_t i, int /*thread*/, const Checkpoint& checkpoint) {
+                  const Execution own = backtest::one_thread_of(execution, checkpoint);
+                  SweepOptions alone = options;
+                  alone.threads = 1;
+                  alone.progress = own.progress;
+                  try {
+                    naming(symbols[first + i].symbol, [&] {
+                      const Stopwatch preparing;
+                      const Job job(symbols[first + i].prices, strategy, params, alone);
+                      results[i] = sweep_on(own, job, alone, preparing.seconds());
+                    });
+                  } catch (const InputError&) {
+                    // The first in order is reported, after the results before it.
+                    refusals[i] = std::current_exception();
+                  }
+                });
     execution.report(1);
     for (std::size_t i = 0; i < count; ++i, ++first) {
       if (refusals[i]) std::rethrow_exception(refusals[i]);
@@ -98,8 +91,7 @@ void sweep_each(const std::vector<SymbolView>& symbols, const Strategy& strategy
                 const std::function<void(std::size_t, SweepResult)>& take, const Spread& spread) {
   if (symbols.size() > 1 && !spread.resume.empty())
     throw InputError("a checkpoint holds the sweep of one symbol, not of several");
-  const bool is_spread = !spread.devices.empty() || !spread.lanes.empty() || !spread.resume.empty();
-  if (!is_spread && sweep_together(symbols, strategy, params, options, take)) return;
+  if (spread.empty() && sweep_together(symbols, strategy, params, options, take)) return;
   for_each_symbol(symbols, options, [&](std::size_t i, const SweepOptions& own) {
     take(i, sweep(symbols[i].prices, strategy, params, own, spread));
   });

@@ -96,8 +96,7 @@ Shard Shard::parse(std::string_view text) {
 
 SweepResult sweep(const PricesView& prices, const Strategy& strategy, const std::vector<Parameter>& params,
                   const SweepOptions& options, const Spread& spread) {
-  if (spread.devices.empty() && spread.lanes.empty() && spread.resume.empty())
-    return sweep(prices, strategy, params, options);
+  if (spread.empty()) return sweep(prices, strategy, params, options);
   const backtest::Job job(prices, strategy, params, options);
   return backtest::rank_and_check(job, options, [&](backtest::RowSink& sink, const Progress& progress) {
     return cluster::run_shard({prices, strategy, params, options}, job, std::nullopt, spread, progress,

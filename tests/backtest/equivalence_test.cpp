@@ -82,6 +82,42 @@ TEST_P(SweepEquivalence, APositionOutlastsQuietPiecesWhereverItsSignalFalls) {
   }
 }
 
+TEST_P(SweepEquivalence, DailyBarsMatchFromAnyStartAndThroughRuin) {
+  for (const double volatility : {0.002, 0.2}) {
+    const Prices prices = ticking_prices(2500, 21, volatility, 24);
+    for (const std::size_t first : {0, 63, 64, 300, 2499}) {
+      const Job job(prices, backtest::two_length_strategy(), awkward_grid(),
+                    {.fee = 0.0005, .start = backtest::bar_text(first)});
+      ASSERT_TRUE(job.market().is_daily);
+      const auto expected = reference(job);
+      for (const int tasks : {1, 10000})
+        EXPECT_TRUE(same_rows(run_with(job, device(), short_tiles(100, tasks)), expected)) << first;
+    }
+  }
+}
+
+TEST_P(SweepEquivalence, TheBestValueFoundOnTheDeviceIsTheWinners) {
+  const Prices prices = ticking_prices(900, 22, 0.01, 24);
+  Strategy staked = backtest::two_length_strategy();
+  staked.size = "0.5";
+  for (const Strategy& strategy : {backtest::two_length_strategy(), staked}) {
+    for (const std::string_view metric : Metrics::kNames) {
+      for (const int min_trades : {0, 30, 1000}) {
+        SweepOptions options{.fee = 0.0005, .device = device()};
+        options.rank_by = metric;
+        options.min_trades = min_trades;
+        const Job job(prices, strategy, awkward_grid(), options);
+        const Execution execution = plan_sweep(job, options);
+        backtest::Collector rows(job.grid(), options);
+        run_grid(job, make_kernels(job.feed(), execution), execution, rows);
+        const double best = best_value(job, execution, backtest::Ranking(options).merit());
+        EXPECT_EQ(std::isnan(best), min_trades == 1000) << metric;
+        EXPECT_THAT(best, testing::NanSensitiveDoubleEq(rows.best_value())) << metric;
+      }
+    }
+  }
+}
+
 TEST_P(SweepEquivalence, AWindowMayBeLongerThanATile) {
   const Prices prices = ticking_prices(12000, 6);
   const Job job(prices, {.long_rule = "hma(n) > wma(hma3(50), n)"}, {Parameter::parse("n=2047,2049,5000")},
@@ -94,8 +130,8 @@ TEST_P(SweepEquivalence, AWindowMayBeLongerThanATile) {
 TEST_P(SweepEquivalence, RandomStrategiesMatchOnCalmAndRuinousMarkets) {
   expect_property([] {
     const auto [strategy, grid] = random_strategy();
-    Prices prices =
-        ticking_prices(draw(1, 4500), draw(0, 1000), *rc::gen::element(0.0003, 0.01, 0.06), draw(1, 3));
+    Prices prices = ticking_prices(draw(1, 4500), draw(0, 1000), *rc::gen::element(0.0003, 0.01, 0.06),
+                                   *rc::gen::element(1, 2, 3, 24));
     const Job job(
         prices, strategy, grid,
         {.fee = *rc::gen::element(0.0, 0.0005, 0.1),

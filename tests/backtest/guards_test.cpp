@@ -71,6 +71,13 @@ TEST(SweepGuards, BuyAndHoldStartsWhereTheWinnerCould) {
     EXPECT_EQ(sweep(bars_of({1, 8, 10, 15}), early, {}).guards->held_from, 1);
 }
 
+TEST(SweepGuards, BuyAndHoldGrowsOverTheDaysThatItIsHeld) {
+  const Guards guards =
+      sweep(bars_of({1, 8, 10, 15}), {.long_rule = "close > sma(3)"}, {}, {.periods_per_year = 2})
+          .guards.value();
+  EXPECT_NEAR(guards.buy_and_hold.cagr, 0.5, 1e-12);
+}
+
 /// Ten years of days that gain 25% a year. Each return repeats that share of the one before.
 Prices drifting_walk(std::uint64_t seed, double momentum = 0) {
   std::vector<double> close{100};

@@ -204,8 +204,8 @@ TEST(SweepCausality, NoColumnSeriesStakeOrBasketSeesLaterPrices) {
       const auto on_kernels = [&](const backtest::Job& symbol, const std::vector<double>& /*values*/) {
         return backtest::kernel_signals(symbol, row);
       };
-      std::array curves{backtest::naive_ledger(job, row).log_equity,
-                        backtest::reference_ledger(job, {{0, job.values(row)}}, on_kernels).log_equity};
+      std::array curves{backtest::naive_ledger(job, row).equity.values(),
+                        backtest::reference_ledger(job, {{0, job.values(row)}}, on_kernels).equity.values()};
       for (auto& curve : curves)
         curve.resize(std::ranges::lower_bound(prices.time, moment) - prices.time.begin());
       return curves;

@@ -128,7 +128,7 @@ class Setup:
             except InputError:
                 self._fields["fees"] = fee  # Several values, or a parameter.
         if top is not None:
-            self._fields["top"] = _count("top", top, least=1)
+            self._fields["top"] = whole_number("top", top, least=1)
         self._stored = stored
         for name in _UNUSUAL.keys() & self._given.keys():
             _doubt_fraction(name, self._given[name])
@@ -202,7 +202,7 @@ def _text(name: str, given: Any) -> str:
     return given
 
 
-def _count(name: str, given: Any, least: int = 0) -> int:
+def whole_number(name: str, given: Any, least: int = 0) -> int:
     if isinstance(given, bool) or not (isinstance(given, Integral) and least <= int(given) < 2**63):
         raise InputError(f"{name} is a {'positive ' if least else ''}whole number, not {given!r}")
     return int(given)
@@ -277,7 +277,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("gate_fills", "gate_trades", "gate_bps"), _fraction),
     **dict.fromkeys(("start", "end"), _moment),
     "tz": lambda _, zone: zone_name(zone),
-    **dict.fromkeys(("min_trades", "permutations", "seed"), _count),
+    **dict.fromkeys(("min_trades", "permutations", "seed"), whole_number),
     **dict.fromkeys(("reenter", "pbo"), _switch),
     "rebalance": lambda _, given: str(given),
     "flat_at": lambda name, given: f"{given:%H:%M}" if isinstance(given, time) else _text(name, given),

@@ -1,8 +1,8 @@
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from headroom._backtest.backtests import whole_number
 from headroom._backtest.prices import times_of
 from headroom._backtest.report import is_sweep_table
 from headroom._backtest.sources import best_rows, unpacked
@@ -27,8 +27,7 @@ def returns(table: Any, top: int = 100, *, threads: int = 0, progress: Progress 
     require("pandas", "returns", "pandas")
     import pandas as pd
 
-    if not (isinstance(top, Integral) and top > 0):
-        raise InputError(f"top is a positive whole number, not {top!r}")
+    top = whole_number("top", top, least=1)
     columns, facts, source = unpacked(table) if is_sweep_table(table) else ({}, {}, None)
     if source is None or not source.facts["best"].keys() <= columns.keys():
         raise InputError(

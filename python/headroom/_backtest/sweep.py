@@ -135,13 +135,15 @@ def require_pandas(function: str, as_frame: bool) -> None:
 
 
 class Table:
-    def __init__(self, bars: Bars, setup: Setup, swept: Any, prefix: str = "") -> None:
-        rows, grid, self.places, facts, warnings, plateau = swept
-        self.metrics = rows.view(METRICS)
-        self.columns = {name: self.metrics[name] for name in _native.METRICS}
-        if plateau.size:
-            self.columns["plateau"] = plateau
-        self.levels = {name: labels(values) for name, values in grid.items()}
+    def __init__(
+        self, bars: Bars, setup: Setup, swept: Any, prefix: str = "", levels: Mapping[str, Any] | None = None
+    ) -> None:
+        """`levels` are those of another table of the same grid."""
+        self.rows, grid, self.places, facts, warnings, self.plateau = swept
+        self.metrics = self.rows.view(METRICS)
+        self.levels: Mapping[str, NDArray[Any]] = levels or {
+            name: labels(values) for name, values in grid.items()
+        }
         winner = {name: level.dtype.type(facts["best"][name]).item() for name, level in self.levels.items()}
         self._facts = {"device_reason": "", **facts, "best": winner, "notes": [*bars.notes, *facts["notes"]]}
         self.source = Source(bars, setup, self._facts)
@@ -158,7 +160,7 @@ class Table:
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        table = pd.DataFrame(self.columns, copy=False)
+        table = pd.DataFrame(_columns(self.rows, self.plateau), copy=False)
         if self.levels:
             index = _index(self.levels, self.places if self.places.size else None)
             table.index = index if len(self.levels) > 1 else index.get_level_values(0)
@@ -172,7 +174,7 @@ class Table:
         return self.places.astype(np.intp) if self.places.size else np.arange(self.metrics.size)
 
     def records(self) -> NDArray[np.void]:
-        columns = self._parameters() | self.columns
+        columns = self._parameters() | _columns(self.rows, self.plateau)
         records = np.empty(self.metrics.size, [(name, column.dtype) for name, column in columns.items()])
         for name, column in columns.items():
             records[name] = column
@@ -183,6 +185,11 @@ class Table:
             return {}
         choices = np.unravel_index(self.all_places(), [level.size for level in self.levels.values()])
         return {name: level[at] for (name, level), at in zip(self.levels.items(), choices, strict=True)}
+
+
+def _columns(rows: NDArray[np.float64], plateau: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+    metrics = rows.view(METRICS)
+    return {name: metrics[name] for name in _native.METRICS} | ({"plateau": plateau} if plateau.size else {})
 
 
 def _index(levels: Mapping[Any, Any], places: NDArray[np.intp] | None) -> "pd.MultiIndex":
@@ -200,9 +207,14 @@ def _index(levels: Mapping[Any, Any], places: NDArray[np.intp] | None) -> "pd.Mu
 def _joined(symbols: Mapping[Any, Bars], setup: Setup, swept: list[Any]) -> "pd.DataFrame":
     import pandas as pd
 
-    tables = [Table(bars, setup, swept.pop(0), f"{symbol}: ") for symbol, bars in symbols.items()]
-    columns = {name: np.concatenate([table.columns[name] for table in tables]) for name in tables[0].columns}
-    joined = pd.DataFrame(columns, copy=False)
+    tables: list[Table] = []
+    for (symbol, bars), own in zip(symbols.items(), swept, strict=True):
+        tables.append(Table(bars, setup, own, f"{symbol}: ", tables[0].levels if tables else None))
+    rows, plateau = (
+        np.concatenate(parts)
+        for parts in zip(*((table.rows, table.plateau) for table in tables), strict=True)
+    )
+    joined = pd.DataFrame(_columns(rows, plateau), copy=False)
     places = (
         np.concatenate([table.all_places() for table in tables])
         if any(table.places.size for table in tables)
@@ -212,7 +224,7 @@ def _joined(symbols: Mapping[Any, Bars], setup: Setup, swept: list[Any]) -> "pd.
     counts = [table.metrics.size for table in tables]
     levels: Any = [pd.Index(list(symbols), tupleize_cols=False), *own.levels]
     codes: Any = [
-        np.repeat(np.arange(len(tables)), counts),
+        np.repeat(np.arange(len(tables), dtype=np.int32), counts),
         *(np.resize(at, len(joined)) for at in own.codes),
     ]
     joined.index = pd.MultiIndex(levels, codes, names=["symbol", *own.names], verify_integrity=False)

@@ -118,16 +118,15 @@ class Account {
   }
 
   /// Ends a day at the last marked bar.
-  HEADROOM_HOST_DEVICE void close_day() {
-    const double equity = last_mark();
-    if (tally_.closes_day) {
-      tally_.days.add((equity / tally_.day_start) - 1);
-    } else {
-      tally_.first_day = equity;
-    }
-    tally_.day_start = equity;
-    tally_.closes_day = true;
+  HEADROOM_HOST_DEVICE void close_day() { close_day(last_mark(), tally_.days); }
+
+  /// Marks the next bar, and ends a day there. Its return goes into `days`, for `add_days`.
+  HEADROOM_HOST_DEVICE void mark_a_day(FewDays& days) {
+    const double equity = equity_at(market_.close[marked_]);
+    if (mark_next(equity)) close_day(equity, days);
   }
+
+  HEADROOM_HOST_DEVICE void add_days(const FewDays& days) { tally_.days.join(days.moments()); }
 
   HEADROOM_HOST_DEVICE Stretch finish(const Holding& holding) {
     if (tally_.ruined) {
@@ -174,16 +173,31 @@ class Account {
   }
 
   HEADROOM_HOST_DEVICE void mark_each_until(int end) {
-    for (; marked_ < end; ++marked_) {
-      const double equity = equity_at(market_.close[marked_]);
-      if (equity <= 0) {
-        tally_.ruined = true;
-        return;
-      }
-      if (equity > tally_.peak) raise_peak(equity);
-      trough_ = lesser(trough_, equity);
-      tally_.trades.exposed_bars += static_cast<int>(side_ != 0);
+    while (marked_ < end && mark_next(equity_at(market_.close[marked_]))) {
     }
+  }
+
+  /// Returns false at ruin.
+  HEADROOM_HOST_DEVICE bool mark_next(double equity) {
+    if (equity <= 0) {
+      tally_.ruined = true;
+      return false;
+    }
+    if (equity > tally_.peak) raise_peak(equity);
+    trough_ = lesser(trough_, equity);
+    tally_.trades.exposed_bars += static_cast<int>(side_ != 0);
+    ++marked_;
+    return true;
+  }
+
+  HEADROOM_HOST_DEVICE void close_day(double equity, auto& days) {
+    if (tally_.closes_day) {
+      days.add((equity / tally_.day_start) - 1);
+    } else {
+      tally_.first_day = equity;
+    }
+    tally_.day_start = equity;
+    tally_.closes_day = true;
   }
 
   HEADROOM_HOST_DEVICE void raise_peak(double equity) {

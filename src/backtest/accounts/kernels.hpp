@@ -4,23 +4,32 @@
 #include <memory>
 #include <span>
 
+#include "backtest/accounts/merit.hpp"
 #include "backtest/accounts/stretch.hpp"
 #include "headroom/sweep.hpp"
 #include "runtime/gpu_runtime.hpp"
 
 namespace headroom::backtest {
 
-class AccountKernels {
+/// What follows the signals through the tiles of a batch.
+class SignalConsumer {
  public:
-  virtual ~AccountKernels() = default;
+  virtual ~SignalConsumer() = default;
 
-  /// Opens an account for each combination. The plan must live until `finish`.
+  /// The plan must live until the batch is finished.
   virtual void begin(const AccountPlan& plan) = 0;
   virtual void walk(const Tile& tile, const Word* planes, const double* series) = 0;
   /// Returns once every walk so far is done.
   virtual void wait() {}
-  /// Writes one row for each combination of the plan, and waits.
+};
+
+/// Opens an account for each combination. Either way of finishing waits.
+class AccountKernels : public SignalConsumer {
+ public:
+  /// Writes one row for each combination of the plan.
   virtual void finish(std::span<Metrics> rows) = 0;
+  /// The least cost of any row, or NaN if none has one. The rows stay on the device.
+  virtual double finish_with_least_cost(const Merit& merit) = 0;
 };
 
 /// What a combination's accounts on several symbols add up to.

@@ -23,6 +23,7 @@ struct Market {
   int bars = 0;
   int first_bar = 0;  ///< The account starts here. Earlier bars only feed the indicators.
   bool fills_next_bar = false;
+  bool is_daily = false;  ///< Each of the account's bars ends a day.
   double fee = 0;
   double periods_per_year = 0;
   double years = 0;  ///< The account's days over the days of a year.
@@ -39,6 +40,7 @@ HEADROOM_HOST_DEVICE inline bool ends_a_day(const Market& market, int bar) {
 
 /// The last bar of each of the account's days.
 std::vector<std::size_t> day_ends_of(const Market& market);
+std::size_t day_count(const Market& market);
 
 /// Slippage and stops as fractions of the price, and the time exit in bars. 0 turns one off.
 struct Terms {

@@ -33,6 +33,33 @@ struct DailyReturns {
   }
 };
 
+/// The returns of up to a word of days. As sums of distances from the first they need no division, and so
+/// few cannot cancel.
+struct FewDays {
+  double first = 0;
+  double distances = 0;
+  double squared_distances = 0;
+  double squared_losses = 0;
+  int count = 0;
+
+  HEADROOM_HOST_DEVICE void add(double value) {
+    if (count++ == 0) first = value;
+    const double distance = value - first;
+    distances += distance;
+    squared_distances += distance * distance;
+    if (value < 0) squared_losses += value * value;
+  }
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE DailyReturns moments() const {
+    if (count == 0) return {};
+    const double shift = distances / count;
+    return {.count = static_cast<double>(count),
+            .mean = first + shift,
+            .squared_deviations = greater(squared_distances - shift * distances, 0.0),
+            .squared_losses = squared_losses};
+  }
+};
+
 struct TradeTotals {
   double gains = 0;
   double losses = 0;

@@ -96,10 +96,18 @@ struct TileWalk : WalkBuffers {
     pieces[task] = start;
   }
 
+  /// `kIsDaily` is for a market where each bar ends a day. It is a kernel of its own, with fewer registers.
+  template <bool kIsDaily>
   HEADROOM_HOST_DEVICE void walk(int combination, int piece) const {
     walk_with(combination, piece,
               [&](const Signals& signals, const WordSpan& span, Holding& holding, Account& account) {
-                walk_word(advance(signals, span.first_bar, market.fills_next_bar, holding), span, account);
+                const PositionWord position =
+                    advance(signals, span.first_bar, market.fills_next_bar, holding);
+                if constexpr (kIsDaily) {
+                  walk_days(position, span, account);
+                } else {
+                  walk_word(position, span, account);
+                }
               });
   }
 
@@ -158,6 +166,24 @@ struct TileWalk : WalkBuffers {
     Stretch whole = head;
     for (int piece = first; piece < end; piece += stride) whole.join(so_far(combination, piece));
     head = whole;
+  }
+
+  /// Every bar is an event, so none is searched for.
+  HEADROOM_HOST_DEVICE void walk_days(const PositionWord& position, const WordSpan& span,
+                                      Account& account) const {
+    const int count = lesser(market.bars - span.first_bar, kWordBars);
+    // The account is flat before its first bar, and those are no days of it.
+    int bar = lesser(greater(market.first_bar - span.first_bar, 0), count);
+    account.mark_until(span.first_bar + bar, span.closes);
+    FewDays days;
+    for (; bar < count && !account.ruined(); ++bar) {
+      if (has_bar(position.fills, bar)) {
+        account.fill(market.fill_price[span.first_bar + bar], position.held.at(bar));
+        if (account.ruined()) break;
+      }
+      account.mark_a_day(days);
+    }
+    account.add_days(days);
   }
 
   HEADROOM_HOST_DEVICE void walk_word(const PositionWord& position, const WordSpan& span,

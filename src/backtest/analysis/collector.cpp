@@ -51,7 +51,7 @@ void Collector::take(std::span<const Metrics> filled) {
 
 double Collector::best_value() const {
   const Row best = ranking_.best().front();
-  return ranking_.ranks_last(best.metrics) ? NAN : best.value;
+  return ranking_.merit().ranks_last(best.metrics) ? NAN : best.value;
 }
 
 std::vector<Row> Collector::rows_to_replay() const {

@@ -57,11 +57,11 @@ struct Held {
 
 Held hold_from(const Job& job, const std::vector<double>& values, int bar) {
   const Market& market = job.market();
-  Ledger ledger = buy_and_hold(market, bar, job.terms().terms(values));
-  const Guards guards{.buy_and_hold = reference_metrics(market, ledger),
+  Market held = market;
+  held.first_bar = bar;
+  const Ledger ledger = buy_and_hold(held, job.terms().terms(values));
+  const Guards guards{.buy_and_hold = reference_metrics(held, ledger),
                       .held_from = static_cast<std::size_t>(bar)};
-  ledger.log_equity.insert(ledger.log_equity.begin(), bar - market.first_bar, 0.0);
-  ledger.first_bar = market.first_bar;
   return {guards, daily_returns(market, ledger)};
 }
 
@@ -82,16 +82,19 @@ double Trials::deviation() const {
 double deflated_sharpe(std::span<const double> returns, double trials, double deviation) {
   const auto count = static_cast<double>(returns.size());
   const double mean = std::accumulate(returns.begin(), returns.end(), 0.0) / count;
-  const auto moment = [&](int power) {
-    return std::accumulate(returns.begin(), returns.end(), 0.0,
-                           [&](double sum, double r) { return sum + std::pow(r - mean, power); }) /
-           count;
-  };
-  const double variance = moment(2);
+  double variance = 0;
+  double third = 0;
+  double fourth = 0;
+  for (const double value : returns) {
+    const double square = (value - mean) * (value - mean);
+    variance += square / count;
+    third += square * (value - mean) / count;
+    fourth += square * square / count;
+  }
   if (!(std::sqrt(variance) > kLeastDeviation)) return std::numeric_limits<double>::quiet_NaN();
   const double sharpe = mean / std::sqrt(variance * count / (count - 1));
-  const double skew = moment(3) / std::pow(variance, 1.5);
-  const double kurtosis = moment(4) / (variance * variance);
+  const double skew = third / std::pow(variance, 1.5);
+  const double kurtosis = fourth / (variance * variance);
   const double error = std::sqrt((1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe * sharpe) / (count - 1));
   return normal_tail((deviation * expected_best(trials) - sharpe) / error);
 }

@@ -159,7 +159,7 @@ class Halves {
 }  // namespace
 
 void require_splittable(const Job& job) {
-  const std::size_t days = job.prices().time.empty() ? 0 : day_ends_of(job.market()).size();
+  const std::size_t days = job.prices().time.empty() ? 0 : day_count(job.market());
   if (job.grid().size() < 2 || days < 2 * kDayBlocks) {
     throw OptionError({{OptionName{"pbo"},
                         fmt::format(" needs at least 2 combinations and {} days, and there are {} and {}",
@@ -180,7 +180,7 @@ double overfitting_probability(const Job& job, const SweepOptions& options, cons
     Workspace space(execution);
     const std::span rows(space.make<BlockSums>(job.grid().size()), job.grid().size());
     run_for_returns(job, part(0, 0.8),
-                    {.days = static_cast<int>(day_ends_of(job.market()).size()), .blocks = rows.data()});
+                    {.days = static_cast<int>(day_count(job.market())), .blocks = rows.data()});
     Halves halves(rows, execution);
     const std::vector<Winner> winners = halves.winners(part(0.8, 0.9));
     return halves.share_below_median(winners, part(0.9, 1));

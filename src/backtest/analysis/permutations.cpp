@@ -105,6 +105,14 @@ Prices shuffled_prices(const Job& job, std::uint64_t seed) {
   return shuffled;
 }
 
+double best_of(const Job& job, const SweepOptions& options, const Execution& execution) {
+  if (!is_plateau(options.rank_by) && !runs_apart(job, execution.device))
+    return best_value(job, execution, Ranking(options).merit());
+  Collector collector(job.grid(), options);
+  run_job(job, execution, collector);
+  return collector.best_value();
+}
+
 }  // namespace
 
 void require_shufflable(const Job& job) {
@@ -126,9 +134,7 @@ void test_by_permutations(const Job& job, const SweepOptions& options, const Pro
   const auto sweep_one = [&](std::size_t i, int /*thread*/, const Checkpoint& checkpoint) {
     const Prices prices = shuffled_prices(job, random_bits(options.seed, i));
     const Job shuffled(prices, job.strategy(), job.grid().parameters(), each);
-    Collector collector(shuffled.grid(), each);
-    run_job(shuffled, one_thread_of(execution, checkpoint), collector);
-    luck.shuffled_bests[i] = collector.best_value();
+    luck.shuffled_bests[i] = best_of(shuffled, each, one_thread_of(execution, checkpoint));
   };
   naming("in a shuffled history", [&] {
     run_or_fall_back(execution, [&] {

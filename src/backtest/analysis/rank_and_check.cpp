@@ -25,6 +25,13 @@ Progress phase(const Progress& whole, double from, double to) {
   return [&whole, from, to](double share) { return whole(from + share * (to - from)); };
 }
 
+Progress phase(const Progress& whole, std::size_t first, std::size_t count, std::size_t total) {
+  const auto share = [&](std::size_t done) {
+    return static_cast<double>(std::min(done, total)) / static_cast<double>(total);
+  };
+  return phase(whole, share(first), share(first + count));
+}
+
 void require_valid_analysis(const SweepOptions& options) {
   require_usable(options.gate);
   const Ranking trial(options);

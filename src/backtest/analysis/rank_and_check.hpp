@@ -19,6 +19,9 @@ struct RunInfo {
 /// Maps a step's progress onto the part of `whole` between two shares. `whole` must outlive the result.
 Progress phase(const Progress& whole, double from, double to);
 
+/// The same for a step that does `count` of `total` equal things, from `first` on.
+Progress phase(const Progress& whole, std::size_t first, std::size_t count, std::size_t total);
+
 /// Gives the sink every row of the grid.
 using RowSource = std::function<RunInfo(RowSink& sink, const Progress& progress)>;
 

@@ -14,23 +14,22 @@
 namespace headroom::backtest {
 
 Ranking::Ranking(const SweepOptions& options)
-    : metric_(metric_index(options.rank_by)),
-      cost_sign_(lower_is_better(options.rank_by) ? 1 : -1),
-      length_(options.top),
-      min_trades_(options.min_trades) {
-  if (metric_ == Metrics::kNames.size()) {
+    : merit_{metric_index(options.rank_by), lower_is_better(options.rank_by) ? 1.0 : -1.0,
+             options.min_trades},
+      length_(options.top) {
+  if (merit_.metric == Metrics::kNames.size()) {
     throw InputError(fmt::format("cannot rank by '{}'; the metrics are {}", options.rank_by,
                                  fmt::join(Metrics::kNames, ", ")));
   }
   if (length_ == 0) throw InputError("the ranking needs at least one row");
-  if (min_trades_ < 0)
-    throw InputError(fmt::format("the least number of trades is 0 or more, not {}", min_trades_));
+  if (options.min_trades < 0)
+    throw InputError(fmt::format("the least number of trades is 0 or more, not {}", options.min_trades));
 }
 
 void Ranking::offer(std::size_t first_row, std::span<const Metrics> rows, std::span<const double> values) {
   const auto better = std::bind_front(&Ranking::is_better, this);
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    const double value = values.empty() ? rows[i].values()[metric_] : values[i];
+    const double value = values.empty() ? rows[i].values()[merit_.metric] : values[i];
     if (kept_.size() == length_) {
       if (cost(rows[i], value) >= cost(kept_.front().metrics, kept_.front().value)) continue;
       std::ranges::pop_heap(kept_, better);
@@ -48,8 +47,8 @@ std::vector<Row> Ranking::best() const {
 }
 
 std::pair<bool, double> Ranking::cost(const Metrics& metrics, double value) const {
-  return {ranks_last(metrics),
-          std::isnan(value) ? std::numeric_limits<double>::infinity() : cost_sign_ * value};
+  return {merit_.ranks_last(metrics),
+          std::isnan(value) ? std::numeric_limits<double>::infinity() : merit_.cost_sign * value};
 }
 
 bool Ranking::is_better(const Row& a, const Row& b) const {

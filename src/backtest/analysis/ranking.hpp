@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "backtest/accounts/merit.hpp"
 #include "headroom/sweep.hpp"
 
 namespace headroom::backtest {
@@ -15,8 +16,6 @@ struct Row {
   Metrics metrics;
   double value = 0;  ///< What it is ranked by.
 };
-
-inline bool is_idle(const Metrics& row) { return row.exposure == 0 && row.trades == 0; }
 
 inline constexpr std::string_view kPlateau = "plateau(";
 
@@ -45,7 +44,7 @@ class Ranking {
   /// Rows must be offered in ascending order. `values`, if given, stand in for their metric.
   void offer(std::size_t first_row, std::span<const Metrics> rows, std::span<const double> values = {});
 
-  [[nodiscard]] bool ranks_last(const Metrics& row) const { return is_idle(row) || row.trades < min_trades_; }
+  [[nodiscard]] const Merit& merit() const { return merit_; }
 
   /// Best first.
   [[nodiscard]] std::vector<Row> best() const;
@@ -54,10 +53,8 @@ class Ranking {
   [[nodiscard]] std::pair<bool, double> cost(const Metrics& metrics, double value) const;
   [[nodiscard]] bool is_better(const Row& a, const Row& b) const;
 
-  std::size_t metric_;
-  double cost_sign_;
+  Merit merit_;
   std::size_t length_;
-  std::int64_t min_trades_;
   std::vector<Row> kept_;  ///< A heap with the worst on top.
 };
 

@@ -30,7 +30,7 @@ Listings listings_of(const Job& job) {
     return static_cast<double>(own.market().bars - own.market().first_bar);
   };
   if (job.basket() == nullptr) {
-    std::vector<int> days(day_ends_of(job.market()).size());
+    std::vector<int> days(day_count(job.market()));
     std::iota(days.begin(), days.end(), 0);
     return {{{"", &job, days}}, std::vector<double>(days.size(), 1), bars_of(job)};
   }
@@ -115,12 +115,9 @@ void run_pools(const Job& job, const Execution& execution, Range range, std::spa
   const std::size_t parts = std::min<std::size_t>(listings.accounts.size(), 16);
   const std::size_t bytes = tile_bytes_of(gpu_info(execution.device.index).memory_bytes);
   const std::size_t length = std::clamp<std::size_t>(bytes / (parts * days * sizeof(double)), 1, 1 << 18);
-  const auto share = [&](std::size_t done) {
-    return std::min(1.0, static_cast<double>(done) / static_cast<double>(range.size()));
-  };
   Execution own = execution;
   for (std::size_t first = 0; first < range.size(); first += length) {
-    own.progress = phase(execution.progress, share(first), share(first + length));
+    own.progress = phase(execution.progress, first, length, range.size());
     run_some(first, length, parts, own);
   }
 }

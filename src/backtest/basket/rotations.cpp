@@ -12,7 +12,7 @@ namespace headroom::backtest {
 namespace {
 
 /// In place of trading on one symbol's signals, it notes the symbol's score at each decision.
-class ScoreReader final : public AccountKernels {
+class ScoreReader final : public SignalConsumer {
  public:
   ScoreReader(const Execution& execution, const Quotes& quotes, std::size_t symbol, Candidate* candidates)
       : space_({.device = execution.device, .queue = execution.queue}),
@@ -22,6 +22,7 @@ class ScoreReader final : public AccountKernels {
               .candidates = candidates + symbol} {}
 
   void begin(const AccountPlan& plan) override {
+    note_.candidates += count_ * note_.decisions * note_.symbols;  // Past those of the batch before.
     count_ = plan.combinations.size();
     note_.shape = plan.shape;
     note_.style = plan.style;
@@ -34,10 +35,6 @@ class ScoreReader final : public AccountKernels {
     note_.planes = planes;
     note_.series = series;
     space_.loop(count_, note_);
-  }
-
-  void finish(std::span<Metrics> /*rows*/) override {
-    note_.candidates += count_ * note_.decisions * note_.symbols;
   }
 
  private:
@@ -69,13 +66,13 @@ void note_scores(const Job& job, const Quotes& quotes, std::span<const std::size
               [&](std::size_t symbol, int /*thread*/, const Checkpoint& checkpoint) {
                 const Job& member = *job.basket()->members()[symbol].job;
                 const Execution own = one_thread_of(execution, checkpoint);
-                Kernels kernels = make_member_kernels(member, own, nullptr);
-                kernels.accounts = std::make_unique<ScoreReader>(own, quotes, symbol, candidates);
+                const Kernels kernels = make_member_kernels(member, own, nullptr);
+                ScoreReader reader(own, quotes, symbol, candidates);
                 for (std::size_t first = 0; first < models.size(); first += length) {
                   const Plan plan =
                       plan_rows(member, models.subspan(first, std::min(length, models.size() - first)),
                                 kernels.capacity);
-                  run_plan(member, plan, kernels, [&](double /*share*/) { checkpoint(); }, {});
+                  start_plan(member, plan, *kernels.signals, reader, [&](double /*share*/) { checkpoint(); });
                 }
               });
 }
@@ -108,12 +105,10 @@ void rotate_groups(const Job& job, const Quotes& quotes, std::span<const std::ve
       std::min(rows.size(), execution.threads + bytes / (quotes.symbols * RotationRoom::kSymbolBytes));
   const std::size_t seats = length * quotes.symbols;
   const RotationRoom rooms{space.make<Seat>(seats), space.make<int>(seats), space.make<Order>(2 * seats)};
-  const auto share = [&](std::size_t done) {
-    return 0.5 + 0.5 * static_cast<double>(done) / static_cast<double>(rows.size());
-  };
+  const Progress rotating = phase(execution.progress, 0.5, 1);
   for (std::size_t first = 0; first < rows.size(); first += length) {
     const auto some = std::span(rows).subspan(first, std::min(length, rows.size() - first));
-    part.progress = phase(execution.progress, share(first), share(first + some.size()));
+    part.progress = phase(rotating, first, some.size(), rows.size());
     part.report(0);
     Workspace batch(part);
     auto* metrics = batch.make<Metrics>(some.size());
@@ -133,13 +128,10 @@ void run_rotations(const Job& job, const Execution& execution, Range range, std:
   const auto groups = groups_of(job, range);
   const std::size_t most_candidates = space.is_on_gpu() ? 1 << 25 : 1 << 22;
   const std::size_t length = 1 + most_candidates / quotes.symbols / quotes.decision_count;
-  const auto share = [&](std::size_t done) {
-    return static_cast<double>(done) / static_cast<double>(groups.size());
-  };
   Execution part = execution;
   for (std::size_t first = 0; first < groups.size(); first += length) {
     const std::size_t count = std::min(length, groups.size() - first);
-    part.progress = phase(execution.progress, share(first), share(first + count));
+    part.progress = phase(execution.progress, first, count, groups.size());
     rotate_groups(job, quotes, std::span(groups).subspan(first, count), records, part,
                   [&](std::size_t row, const Metrics& metrics) { rows[row - range.first] = metrics; });
   }

@@ -195,6 +195,7 @@ void Feed::open_account(int first_bar, const Calendar::Days& days, double period
   }
   market_.day_ends = day_ends;
   market_.first_bar = first_bar;
+  market_.is_daily = std::ssize(days.starts) == market_.bars - first_bar;
   market_.periods_per_year = periods_per_year > 0 && !days.starts.empty() ? periods_per_year : days.per_year;
   market_.years = static_cast<double>(days.starts.size()) / market_.periods_per_year;
 }

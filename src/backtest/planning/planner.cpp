@@ -23,8 +23,8 @@ class Operand {
     bool has_edges = false;
     /// Whether the close is subtracted first, so that FP32's digits go to the difference.
     bool centred = false;
-    std::vector<Band>* bands =
-        nullptr;            ///< If it is given, the operand goes there, and its place counts in it.
+    /// If it is given, the operand goes there, and its place counts in it.
+    std::vector<Band>* bands = nullptr;
     bool is_gauge = false;  ///< The accounts read it, and no comparison.
   };
 

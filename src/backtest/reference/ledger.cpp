@@ -54,15 +54,14 @@ Ledger pooled_ledger(const Job& job, const std::vector<Leg>& legs, const SignalS
   }
   pooled.exposure /= bars;
   std::ranges::stable_sort(pooled.trades, {}, &Trade::entry_bar);
-  double mark = 0;
-  for (int bar = market.first_bar, day = 0; bar < market.bars && !std::isinf(mark); ++bar) {
+  for (int bar = market.first_bar, day = 0; bar < market.bars && pooled.equity.has_stake(); ++bar) {
     if (ends_a_day(market, bar)) {
-      mark += std::log(1 + sums[day] / listed[day]);
+      pooled.equity.compound(1 + sums[day] / listed[day]);
       ++day;
     }
-    pooled.log_equity.push_back(mark);
+    pooled.equity.mark();
   }
-  pooled.sides.resize(pooled.log_equity.size());
+  pooled.sides.resize(pooled.equity.size());
   return pooled;
 }
 

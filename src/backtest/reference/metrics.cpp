@@ -11,16 +11,6 @@
 namespace headroom::backtest {
 namespace {
 
-double max_drawdown(const std::vector<double>& log_equity) {
-  double peak = 0;
-  double deepest = 0;
-  for (const double mark : log_equity) {
-    peak = std::max(peak, mark);
-    deepest = std::min(deepest, mark - peak);
-  }
-  return 1 - std::exp(deepest);
-}
-
 double sum_of(const auto& values, auto term) {
   return std::accumulate(values.begin(), values.end(), 0.0,
                          [&](double sum, auto x) { return sum + term(x); });
@@ -42,12 +32,13 @@ void add_daily_ratios(Metrics& metrics, const Market& market, const std::vector<
 
 std::vector<double> daily_returns(const Market& market, const Ledger& ledger) {
   std::vector<double> returns;
-  double day_start = 0;
-  int bar = ledger.first_bar;
-  for (const double& mark : ledger.log_equity) {
-    if (&mark == &ledger.log_equity.back() || ends_a_day(market, bar))
-      returns.push_back(std::exp(mark - std::exchange(day_start, mark)) - 1);
-    ++bar;
+  std::size_t first = 0;
+  for (const std::size_t last_bar : day_ends_of(market)) {
+    // A ledger may start late, and end in ruin.
+    const auto end = std::clamp<std::ptrdiff_t>(static_cast<int>(last_bar) + 1 - ledger.first_bar, 0,
+                                                std::ssize(ledger.sides));
+    returns.push_back(ledger.equity.growth(std::exchange(first, end), end) - 1);
+    if (end == std::ssize(ledger.sides)) break;
   }
   return returns;
 }
@@ -56,7 +47,7 @@ Deviations deviations_of(const std::vector<double>& returns) {
   const auto days = static_cast<double>(returns.size());
   const double mean = mean_of(returns);
   return {std::sqrt(sum_of(returns, [&](double r) { return (r - mean) * (r - mean); }) / (days - 1)),
-          std::sqrt(sum_of(returns, [](double r) { return r < 0 ? r * r : 0; }) / days)};
+          std::sqrt(sum_of(returns, [](double r) { return std::min(r, 0.0) * r; }) / days)};
 }
 
 Metrics reference_metrics(const Market& market, const Ledger& ledger, const std::vector<double>& returns) {
@@ -67,17 +58,18 @@ Metrics reference_metrics(const Market& market, const Ledger& ledger, const std:
   const double wins = sum_of(profits, [](double profit) { return profit > kTieBand ? 1 : 0; });
   const double gains = sum_of(profits, [](double profit) { return std::max(profit, 0.0); });
   const double losses = sum_of(profits, [](double profit) { return std::max(-profit, 0.0); });
+  const double log_growth = ledger.equity.log_growth(ledger.equity.size());
   Metrics metrics{
       .trades = std::ssize(profits),
       .pnl_sum_pct = 100 * sum_of(profits, [](double profit) { return profit; }),
-      .total_return = std::exp(ledger.log_equity.back()) - 1,
-      .max_drawdown = max_drawdown(ledger.log_equity),
+      .total_return = std::exp(log_growth) - 1,
+      .max_drawdown = ledger.equity.max_drawdown(),
       .win_rate = profits.empty() ? kNoValue : wins / static_cast<double>(profits.size()),
       .profit_factor = losses > kTieBand * static_cast<double>(profits.size()) ? gains / losses : kNoValue,
       .exposure = ledger.exposure,
       .open_pnl_pct = 100 * ledger.open_profit};
-  const std::size_t days = day_ends_of(market).size();
-  metrics.cagr = std::exp(ledger.log_equity.back() * market.periods_per_year / static_cast<double>(days)) - 1;
+  const auto days = static_cast<double>(day_count(market));
+  metrics.cagr = std::exp(log_growth * market.periods_per_year / days) - 1;
   metrics.calmar = metrics.max_drawdown > kLeastDeviation ? metrics.cagr / metrics.max_drawdown : kNoValue;
   add_daily_ratios(metrics, market, returns);
   return metrics;
@@ -88,8 +80,7 @@ Trace trace_of(const Job& job, Ledger ledger) {
   Trace trace{.first_bar = static_cast<std::size_t>(ledger.first_bar),
               .metrics = reference_metrics(market, ledger),
               .is_sized = job.terms().sets_sizes()};
-  trace.equity = std::move(ledger.log_equity);
-  for (double& mark : trace.equity) mark = std::exp(mark);
+  trace.equity = std::move(ledger.equity).values();
   trace.equity.resize(market.bars - ledger.first_bar);
   trace.position = std::move(ledger.sides);
   trace.position.resize(trace.equity.size());

@@ -130,8 +130,8 @@ class Portfolio {
   /// It scales the account back to 1, which keeps it inside the range of a double.
   bool mark(int bar) {
     const double growth = std::max(equity(), 0.0);
-    ledger_.log_equity.push_back((ledger_.log_equity.empty() ? 0 : ledger_.log_equity.back()) +
-                                 std::log(growth));
+    ledger_.equity.compound(growth);
+    ledger_.equity.mark();
     std::int8_t& holds = ledger_.sides.emplace_back(0);
     for (Seat& seat : seats_) {
       if (seat.units == 0) continue;

@@ -24,6 +24,15 @@ class Smoothing {
     return latest_.count < length_ ? kNoValue : latest_.average;
   }
 
+  void close_each(const double* values, double* answers, int count) {
+    Smoothing own = *this;
+    for (int i = 0; i < count; ++i) {
+      answers[i] = own.with(values[i]);
+      own.close(values[i]);
+    }
+    *this = own;
+  }
+
  private:
   struct State {
     double count = 0;
@@ -70,18 +79,29 @@ ReferenceSeries::ReferenceSeries(const PricesView& prices, const Feed& feed, Sum
         std::make_unique<ReferenceSeries>(prices, feed, summing, &feed.candle_starts(frame)));
 }
 
-Node ReferenceSeries::add(std::int64_t first, auto value_at) {
+Node ReferenceSeries::add_step(std::int64_t first, std::function<void(double* values)> compute) {
   Step& step = *steps_.emplace_back(std::make_unique<Step>());
   step.first = first;
-  step.compute = [this, kept = std::optional(std::move(value_at))](double* values) mutable {
-    auto own = std::move(*kept);  // Here its state can stay in registers.
-    for (int i = 0, count = count_; i < count; ++i) values[i] = own(i);
-    kept.emplace(std::move(own));
-  };
+  step.compute = std::move(compute);
   return static_cast<Node>(steps_.size() - 1);
 }
 
+Node ReferenceSeries::add(std::int64_t first, auto value_at) {
+  return add_step(first, [this, kept = std::optional(std::move(value_at))](double* values) mutable {
+    auto own = std::move(*kept);  // Here its state can stay in registers.
+    for (int i = 0, count = count_; i < count; ++i) values[i] = own(i);
+    kept.emplace(std::move(own));
+  });
+}
+
 Node ReferenceSeries::follow(Node x, std::int64_t delay, auto window) {
+  if constexpr (requires { &decltype(window)::close_each; }) {
+    if (starts_ == nullptr) {  // Then no row is ever unfinished.
+      return add_step(first_of(x) + delay, [this, from = latest(x), window](double* values) mutable {
+        window.close_each(from, values, count_);
+      });
+    }
+  }
   return add(first_of(x) + delay, [this, from = latest(x), window, value = 0.0](int i) mutable {
     if (opens_row_[i] && rows_[i] > 0) window.close(value);
     value = from[i];
@@ -118,10 +138,11 @@ Node ReferenceSeries::sum(const std::vector<Weighted>& terms) {
     parts.emplace_back(weight, latest(node));
     first = std::max(first, first_of(node));
   }
-  return add(first, [parts = std::move(parts)](int i) {
-    double total = 0;
-    for (const auto& [weight, values] : parts) total += weight * values[i];
-    return total;
+  return add_step(first, [this, parts = std::move(parts)](double* totals) {
+    std::fill_n(totals, count_, 0);
+    for (const auto& [weight, values] : parts) {
+      for (int i = 0; i < count_; ++i) totals[i] += weight * values[i];
+    }
   });
 }
 
@@ -187,7 +208,7 @@ int ReferenceSeries::advance() {
   first_bar_ += count_;
   count_ = std::min(kBarsAtOnce, feed_->market().bars - first_bar_);
   int row = last_row_;
-  for (int i = 0; i < count_; ++i) {
+  for (int i = 0, count = count_; i < count; ++i) {
     opens_row_[i] =
         starts_ == nullptr || (row + 1 < std::ssize(*starts_) && (*starts_)[row + 1] == first_bar_ + i);
     row += opens_row_[i] ? 1 : 0;

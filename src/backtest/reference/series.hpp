@@ -53,6 +53,8 @@ class ReferenceSeries final : public BarCalculus {
 
   [[nodiscard]] std::int64_t first_of(Node x) const { return steps_[static_cast<std::size_t>(x)]->first; }
 
+  Node add_step(std::int64_t first, std::function<void(double* values)> compute);
+
   /// Calls value_at(i) for each of the latest bars in turn.
   Node add(std::int64_t first, auto value_at);
 

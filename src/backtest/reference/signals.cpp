@@ -10,68 +10,91 @@
 namespace headroom::backtest {
 namespace {
 
-/// Kleene's truth values, ordered so that `and` is the minimum and `or` the maximum.
-enum Truth : std::int8_t { kFalse = -1, kUndefined = 0, kTrue = 1 };
+/// Flags for one bar. With neither of the first two, a rule is undefined there, as in Kleene's logic.
+using Verdict = std::uint8_t;
+constexpr Verdict kTrue = 1;
+constexpr Verdict kFalse = 2;
 
-struct Verdict {
-  Truth truth = kUndefined;
-  bool borderline = false;
-};
+using Verdicts = std::array<Verdict, ReferenceSeries::kBarsAtOnce + 1>;
 
-/// A rule with its series, and what its comparisons said a bar ago.
-class Judge {
+/// Two series, and whether each is above the other.
+class Pair {
  public:
-  Judge(const Rule& rule, const Lowering& lowering, std::map<std::string, Quantity>& known) : rule_(&rule) {
-    for (const Rule& operand : rule.operands) operands_.emplace_back(operand, lowering, known);
-    for (const Value& side : rule.sides) {
-      if (!known.contains(side.spelling)) known.emplace(side.spelling, lowering.lower(side));
-      sides_.push_back(known.at(side.spelling));
-    }
-  }
+  Pair(const Quantity& left, const Quantity& right) : left_(left), right_(right) {}
 
   /// Call it exactly once for each advance of the series.
-  const Verdict* judge(const ReferenceSeries& series, int count) {
-    if (!sides_.empty()) return compare(series, count);
-    const Verdict* first = operands_[0].judge(series, count);
-    if (rule_->kind == Rule::Kind::kNot) {
-      for (int i = 0; i < count; ++i)
-        verdicts_[i] = {static_cast<Truth>(-first[i].truth), first[i].borderline};
-      return verdicts_.data();
-    }
-    const Verdict* second = operands_[1].judge(series, count);
-    const bool is_and = rule_->kind == Rule::Kind::kAnd;
-    for (int i = 0; i < count; ++i) {
-      const auto [least, most] = std::minmax(first[i].truth, second[i].truth);
-      verdicts_[i] = {is_and ? least : most, first[i].borderline || second[i].borderline};
-    }
-    return verdicts_.data();
-  }
-
- private:
-  const Verdict* compare(const ReferenceSeries& series, int count) {
-    const double* left = series.latest(sides_[0].value);
-    const double* right = series.latest(sides_[1].value);
-    const double* left_terms = series.latest(sides_[0].terms.value_or(sides_[0].value));
-    const double* right_terms = series.latest(sides_[1].terms.value_or(sides_[1].value));
-    const double direction = rule_->kind == Rule::Kind::kAbove ? 1 : -1;
-    verdicts_.front() = verdicts_.back();
+  void compare(const ReferenceSeries& series, int count) {
+    const double* left = series.latest(left_.value);
+    const double* right = series.latest(right_.value);
+    const double* left_terms = series.latest(left_.terms.value_or(left_.value));
+    const double* right_terms = series.latest(right_.terms.value_or(right_.value));
+    above_.front() = above_.back();
+    below_.front() = below_.back();
     for (int i = 0; i < count; ++i) {
       const double band = kTieBand * std::max({std::abs(left[i]), std::abs(right[i]), std::abs(left_terms[i]),
                                                std::abs(right_terms[i])});
-      const double gap = left[i] - right[i];
-      const bool holds = direction * left[i] > direction * right[i] && std::abs(gap) > band;
-      verdicts_[i + 1] = {std::isunordered(left[i], right[i])
-                              ? kUndefined
-                              : static_cast<Truth>(2 * static_cast<int>(holds) - 1),
-                          10 * std::abs(std::abs(gap) - band) < band};
+      const double gap = std::abs(left[i] - right[i]);
+      const bool is_above = left[i] > right[i];
+      const Verdict near = 10 * std::abs(gap - band) < band ? kBorderline : 0;
+      if (gap > band) {
+        above_[i + 1] = near | (is_above ? kTrue : kFalse);
+        below_[i + 1] = near | (is_above ? kFalse : kTrue);
+      } else {
+        above_[i + 1] = below_[i + 1] = near | (std::isunordered(left[i], right[i]) ? 0 : kFalse);
+      }
     }
-    return &verdicts_[rule_->a_bar_ago ? 0 : 1];
   }
 
+  [[nodiscard]] const Verdict* verdicts(bool of_above, bool a_bar_ago) const {
+    return &(of_above ? above_ : below_)[a_bar_ago ? 0 : 1];
+  }
+
+ private:
+  Quantity left_;
+  Quantity right_;
+  Verdicts above_{};
+  Verdicts below_{};
+};
+
+/// What the rules share, by its spelling.
+struct Known {
+  std::map<std::string, Quantity> sides;
+  std::map<std::pair<std::string, std::string>, Pair> pairs;
+};
+
+class Judge {
+ public:
+  Judge(const Rule& rule, const Lowering& lowering, Known& known) : rule_(&rule) {
+    for (const Rule& operand : rule.operands) operands_.emplace_back(operand, lowering, known);
+    if (rule.sides.empty()) return;
+    for (const Value& side : rule.sides) {
+      if (!known.sides.contains(side.spelling)) known.sides.emplace(side.spelling, lowering.lower(side));
+    }
+    const std::pair names(rule.sides[0].spelling, rule.sides[1].spelling);
+    pair_ = &known.pairs.try_emplace(names, known.sides.at(names.first), known.sides.at(names.second))
+                 .first->second;
+  }
+
+  const Verdict* judge(int count) {
+    if (pair_ != nullptr) return pair_->verdicts(rule_->kind == Rule::Kind::kAbove, rule_->a_bar_ago);
+    Verdict* own = verdicts_.data();
+    const Verdict* first = operands_[0].judge(count);
+    if (rule_->kind == Rule::Kind::kNot) {
+      for (int i = 0; i < count; ++i)
+        own[i] = (first[i] & kTrue) * kFalse | (first[i] & kFalse) / kFalse | (first[i] & kBorderline);
+      return own;
+    }
+    const Verdict* second = operands_[1].judge(count);
+    const Verdict needs_both = rule_->kind == Rule::Kind::kAnd ? kTrue : kFalse;
+    for (int i = 0; i < count; ++i) own[i] = (first[i] & second[i]) | ((first[i] | second[i]) & ~needs_both);
+    return own;
+  }
+
+ private:
   const Rule* rule_;
   std::vector<Judge> operands_;
-  std::vector<Quantity> sides_;
-  std::array<Verdict, ReferenceSeries::kBarsAtOnce + 1> verdicts_{};
+  const Pair* pair_ = nullptr;
+  Verdicts verdicts_{};
 };
 
 }  // namespace
@@ -80,7 +103,7 @@ BarSignals reference_signals(const Job& job, const std::vector<double>& values,
                              const std::function<void(double)>& report, Summing summing) {
   ReferenceSeries series(job.prices(), job.feed(), summing);
   const Lowering lowering{series, values, job.rounding(), job.market().bars};
-  std::map<std::string, Quantity> known;
+  Known known;
   std::vector<std::pair<Signal, Judge>> judges;
   for (int i = 0; i < kRules; ++i) {
     if (const auto& rule = job.rules()[i])
@@ -91,11 +114,11 @@ BarSignals reference_signals(const Job& job, const std::vector<double>& values,
     if (report) report(static_cast<double>(done) / job.market().bars);
     const int count = series.advance();
     std::uint8_t* bars = &signals[done];
+    for (auto& [names, pair] : known.pairs) pair.compare(series, count);
     for (auto& [signal, judge] : judges) {
-      const Verdict* verdicts = judge.judge(series, count);
+      const Verdict* verdicts = judge.judge(count);
       for (int i = 0, flag = signal; i < count; ++i)
-        bars[i] |= static_cast<int>(verdicts[i].truth == kTrue) * flag +
-                   static_cast<int>(verdicts[i].borderline) * kBorderline;
+        bars[i] |= (verdicts[i] & kTrue) * flag | (verdicts[i] & kBorderline);
     }
     done += count;
   }

@@ -2,17 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <optional>
+#include <utility>
 
 #include "backtest/reference/signals.hpp"
 #include "backtest/rule_planes.hpp"
-#include "runtime/memory/host_memory.hpp"
 
 namespace headroom::backtest {
 namespace {
-
-constexpr double kLogOfZero = -std::numeric_limits<double>::infinity();
 
 struct Stop {
   Trade::Exit kind;
@@ -31,29 +28,21 @@ class Trader {
   Trader(const Market& market, Style style, Gauges gauges)
       : market_(market), style_(style), gauges_(std::move(gauges)) {
     ledger_.first_bar = market.first_bar;
-    reserve_on_huge_pages(ledger_.log_equity, market_.bars);
+    ledger_.equity.reserve(market_.bars);
     ledger_.sides.reserve(market_.bars);
   }
 
-  /// Returns false once the account is ruined.
-  bool trade(std::size_t bar, std::uint8_t signals, const AllTerms& terms) {
-    if (side_ != 0 && market_.funding != nullptr && !std::isnan(market_.funding[bar]))
-      paid_ += side_ * market_.funding[bar] *
-               (market_.open == nullptr ? market_.close[bar - 1] : market_.open[bar]);
-    if (market_.fills_next_bar) move_to(wanted_, bar, market_.fill_price[bar], terms, why_);
-    if (const auto stop = side_ == 0 ? std::nullopt : stop_within(bar, terms)) {
-      (side_ > 0 ? long_blocked_ : short_blocked_) = !terms.reenters;
-      move_to(wanted_ = 0, bar, stop->price, terms, stop->kind);
+  /// Trades from `first` up to `end`. Returns false once the account is ruined.
+  bool trade(std::span<const std::uint8_t> signals, std::size_t first, std::size_t end,
+             const AllTerms& terms) {
+    const bool has_clock = market_.funding != nullptr || market_.closed_bars != nullptr;
+    for (std::size_t bar = first; bar < end;) {
+      is_settled_ = !has_clock && closes_left_ <= 0;
+      if (!trade_on(bar, signals[bar], terms)) return false;
+      ++bar;
+      if (is_settled_) bar = sit_out(signals.first(end), bar, terms);
     }
-    const bool is_closed = is_set(market_.closed_bars, bar);
-    if (log_stake_ != kLogOfZero) judge(bar, is_closed ? kExitLong | kExitShort : signals, terms);
-    if (is_closed) why_ = Trade::Exit::kFlatAt;
-    if (!market_.fills_next_bar || is_set(market_.flat_bars, bar))
-      move_to(wanted_, bar, market_.close[bar], terms, why_);
-    const double mark = log_equity(market_.close[bar], 0);
-    ledger_.log_equity.emplace_back(mark);
-    ledger_.sides.emplace_back(static_cast<std::int8_t>(mark == kLogOfZero ? 0 : side_));
-    return mark != kLogOfZero;
+    return true;
   }
 
   Ledger ledger() && {
@@ -67,6 +56,41 @@ class Trader {
   }
 
  private:
+  /// Only marks, as long as the signals repeat those of a bar that changed nothing. Returns the next bar.
+  std::size_t sit_out(std::span<const std::uint8_t> signals, std::size_t bar, const Terms& terms) {
+    const bool may_stop = side_ != 0 && has_stops(terms);
+    for (const std::uint8_t repeated = signals[bar - 1]; bar < signals.size() && signals[bar] == repeated;
+         ++bar) {
+      const double mark = growth(market_.close[bar], 0);
+      if (mark == 0 || (may_stop && stop_within(bar, terms))) break;
+      ledger_.equity.mark(mark);
+    }
+    ledger_.sides.resize(ledger_.equity.size(), static_cast<std::int8_t>(side_));
+    return bar;
+  }
+
+  bool trade_on(std::size_t bar, std::uint8_t signals, const AllTerms& terms) {
+    if (side_ != 0 && market_.funding != nullptr && !std::isnan(market_.funding[bar]))
+      paid_ += side_ * market_.funding[bar] *
+               (market_.open == nullptr ? market_.close[bar - 1] : market_.open[bar]);
+    if (market_.fills_next_bar) move_to(wanted_, bar, market_.fill_price[bar], terms, why_);
+    if (const auto stop = side_ == 0 || !has_stops(terms) ? std::nullopt : stop_within(bar, terms)) {
+      is_settled_ = false;
+      (side_ > 0 ? long_blocked_ : short_blocked_) = !terms.reenters;
+      move_to(wanted_ = 0, bar, stop->price, terms, stop->kind);
+    }
+    const bool is_closed = is_set(market_.closed_bars, bar);
+    if (ledger_.equity.has_stake()) judge(bar, is_closed ? kExitLong | kExitShort : signals, terms);
+    if (is_closed) why_ = Trade::Exit::kFlatAt;
+    if (!market_.fills_next_bar || is_set(market_.flat_bars, bar))
+      move_to(wanted_, bar, market_.close[bar], terms, why_);
+    const double mark = growth(market_.close[bar], 0);
+    const bool lives = mark > 0 && ledger_.equity.has_stake();
+    ledger_.equity.mark(mark);
+    ledger_.sides.emplace_back(static_cast<std::int8_t>(lives ? side_ : 0));
+    return lives;
+  }
+
   /// Fixes the distances and the size at an entry's signal. Returns false if there can be no entry.
   bool read_gauges(std::size_t bar, const AllTerms& terms) {
     fixed_ = {0, 0, 0, terms.size};
@@ -87,7 +111,7 @@ class Trader {
   void judge(std::size_t bar, std::uint8_t signals, const AllTerms& terms) {
     const auto has = [&](Signal signal) { return (signals & signal) != 0; };
     const int before = wanted_;
-    const bool time_is_up = before != 0 && --closes_left_ == 0;
+    const bool time_is_up = before != 0 && closes_left_ > 0 && --closes_left_ == 0;
     why_ = time_is_up ? Trade::Exit::kMaxBars : Trade::Exit::kRule;
     const bool exit_long =
         (style_ == Style::kOneSided ? !has(kGoLong) : has(kExitLong)) || (time_is_up && before > 0);
@@ -100,16 +124,23 @@ class Trader {
     if (wanted_ > 0 ? exit_long : exit_short) wanted_ = 0;
     if (go_long && !go_short && !long_blocked_) wanted_ = 1;
     if (go_short && !go_long && !short_blocked_) wanted_ = -1;
+    if (wanted_ != before) is_settled_ = false;
     if (wanted_ != 0 && wanted_ != before && !read_gauges(bar, terms)) wanted_ = 0;
-    if (wanted_ != before) closes_left_ = static_cast<int>(terms.max_bars);
+    if (wanted_ != before) closes_left_ = wanted_ == 0 ? 0 : static_cast<int>(terms.max_bars);
   }
 
+  [[nodiscard]] bool has_stops(const Terms& terms) const {
+    return reach(kStopLossGauge, terms.stop_loss, 1) != 0 ||
+           reach(kTrailingGauge, terms.trailing_stop, 1) != 0 ||
+           reach(kTakeProfitGauge, terms.take_profit, 1) != 0;
+  }
+
+  /// If there is none, the bar moves the trailing stop.
   std::optional<Stop> stop_within(std::size_t bar, const Terms& terms) {
     const double entry = ledger_.trades.back().entry_price;
     const double risked = reach(kStopLossGauge, terms.stop_loss, entry);
     const double trailed = reach(kTrailingGauge, terms.trailing_stop, best_);
     const double sought = reach(kTakeProfitGauge, terms.take_profit, entry);
-    if (risked == 0 && trailed == 0 && sought == 0) return std::nullopt;
     const auto or_close = [&](const double* column) {
       return (column == nullptr ? market_.close : column)[bar];
     };
@@ -127,7 +158,6 @@ class Trader {
     };
     const double worst = side_ > 0 ? low : high;
     const double finest = side_ > 0 ? high : low;
-    if (side_ * finest > side_ * best_) best_ = finest;
     if (market_.open != nullptr && reaches(loss, -side_, market_.open[bar]))
       return Stop{loss->kind, market_.open[bar]};
     if (market_.open != nullptr && reaches(gain, side_, market_.open[bar]))
@@ -136,6 +166,7 @@ class Trader {
       return Stop{loss->kind, side_ * loss->price > side_ * finest ? finest : loss->price};
     if (reaches(gain, side_, finest))
       return Stop{gain->kind, side_ * gain->price < side_ * worst ? worst : gain->price};
+    best_ = side_ > 0 ? std::max(best_, finest) : std::min(best_, finest);
     return std::nullopt;
   }
 
@@ -145,9 +176,9 @@ class Trader {
       const double exit = price * (1 - side_ * terms.slippage);
       settle(bar, exit, terms.fee);
       ledger_.trades.back().exit = why;
-      log_stake_ = log_equity(exit, terms.fee);
+      ledger_.equity.compound(growth(exit, terms.fee));
     }
-    side_ = log_stake_ == kLogOfZero ? 0 : side;
+    side_ = ledger_.equity.has_stake() ? side : 0;
     if (side_ == 0) return;
     best_ = price * (1 + side * terms.slippage);
     entry_fee_ = terms.fee;
@@ -167,14 +198,13 @@ class Trader {
         side_ * (price / trade.entry_price - 1) - (entry_fee_ + exit_fee) - paid_ / trade.entry_price;
   }
 
-  /// Equity at `price`, less `exit_fee` of the traded value.
-  [[nodiscard]] double log_equity(double price, double exit_fee) const {
-    if (side_ == 0) return log_stake_;
+  /// Equity at `price`, less `exit_fee` of the traded value, over that before the entry.
+  [[nodiscard]] double growth(double price, double exit_fee) const {
+    if (side_ == 0) return 1;
     const double entry = ledger_.trades.back().entry_price;
     const double size = ledger_.trades.back().size;
     const double worth = side_ > 0 ? price : entry + (entry - price);
-    const double growth = (1 - size) + quantity_ * (worth - exit_fee * price - paid_);
-    return growth > 0 ? log_stake_ + std::log(growth) : kLogOfZero;
+    return std::max(0.0, (1 - size) + quantity_ * (worth - exit_fee * price - paid_));
   }
 
   Market market_;
@@ -187,10 +217,10 @@ class Trader {
   double paid_ = 0;      ///< The funding of each unit of the position.
   int side_ = 0;
   int wanted_ = 0;
-  int closes_left_ = 0;  ///< Counts down to the time exit. Without one it only falls below 0.
+  int closes_left_ = 0;                   ///< Counts down to the time exit, if there is one.
   Trade::Exit why_ = Trade::Exit::kRule;  ///< The reason for the pending exit.
-  double log_stake_ = 0;                  ///< Equity before the entry.
   double best_ = 0;                       ///< The furthest price in the position's favour.
+  bool is_settled_ = false;  ///< The latest bar changed nothing, and nothing depends on the time.
   bool long_blocked_ = false;
   bool short_blocked_ = false;
 };
@@ -204,22 +234,21 @@ Ledger reference_trades(const Job& job, std::span<const std::uint8_t> signals, c
       gauges[gauge] = by_legs(legs, [&](const auto& values) { return reference_gauge(job, values, *value); });
   }
   Trader trader(job.market(), job.style(), std::move(gauges));
-  auto next = legs.begin();
-  AllTerms terms = job.terms().terms(next->values);
-  for (std::size_t bar = job.market().first_bar; bar < signals.size(); ++bar) {
-    for (; next != legs.end() && next->first_bar <= bar; ++next) terms = job.terms().terms(next->values);
-    if (!trader.trade(bar, signals[bar], terms)) break;
+  std::size_t first = job.market().first_bar;
+  for (std::size_t leg = 0; leg < legs.size(); ++leg) {
+    const std::size_t end =
+        leg + 1 < legs.size() ? std::clamp(legs[leg + 1].first_bar, first, signals.size()) : signals.size();
+    if (!trader.trade(signals, std::exchange(first, end), end, job.terms().terms(legs[leg].values))) break;
   }
   return std::move(trader).ledger();
 }
 
-Ledger buy_and_hold(Market market, int first_bar, const AllTerms& terms) {
-  market.first_bar = first_bar;
+Ledger buy_and_hold(Market market, const AllTerms& terms) {
   market.funding = nullptr;
   market.closed_bars = market.flat_bars = nullptr;
   const AllTerms costs{{.slippage = terms.slippage}, terms.fee};
   Trader trader(market, Style::kLatched, {});
-  for (int bar = first_bar; bar < market.bars; ++bar) trader.trade(bar, kGoLong, costs);
+  trader.trade(BarSignals(market.bars, kGoLong), market.first_bar, market.bars, costs);
   return std::move(trader).ledger();
 }
 

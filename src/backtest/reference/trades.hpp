@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "backtest/job.hpp"
+#include "backtest/reference/equity.hpp"
 #include "headroom/trace.hpp"
 
 namespace headroom::backtest {
 
-/// Equity is kept as its logarithm, because fees alone can take it out of the range of a double.
 struct Ledger {
   int first_bar = 0;
-  std::vector<double> log_equity;  ///< At each close from there, up to and with the bar of ruin.
+  EquityCurve equity;              ///< At each close from there, up to and with the bar of ruin.
   std::vector<std::int8_t> sides;  ///< Likewise.
   std::vector<Trade> trades;
   double exposure = 0;
@@ -46,7 +46,7 @@ auto by_legs(const std::vector<Leg>& legs, const auto& compute) {
 /// For one symbol.
 Ledger reference_trades(const Job& job, std::span<const std::uint8_t> signals, const std::vector<Leg>& legs);
 
-/// Goes long on a signal at `first_bar`, and never exits. Of the terms it takes the fee and the slippage.
-Ledger buy_and_hold(Market market, int first_bar, const AllTerms& terms);
+/// Goes long on a signal on the first bar, and never exits. Of the terms it takes the fee and the slippage.
+Ledger buy_and_hold(Market market, const AllTerms& terms);
 
 }  // namespace headroom::backtest

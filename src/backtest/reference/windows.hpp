@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "backtest/signals/primitives.hpp"
@@ -50,34 +51,25 @@ class TwoBatches {
   explicit TwoBatches(int length) : length_(length) {}
 
   void close(double value) {
-    batch_.push_back(value);
-    add(start_, value, static_cast<double>(batch_.size()));
-    if (batch_.size() + 1 < length_) return;
-    origin_ = value;
-    ends_.resize(batch_.size());
-    Part end = empty();
-    for (std::size_t i = batch_.size(); i-- > 0;) {
-      if (kWindow == Window::kWeightedMean) end.second += end.first;
-      add(end, batch_[i], 1);
-      ends_[i] = end;
-    }
-    batch_.clear();
-    start_ = empty();
+    double unused = 0;
+    close_each(&value, &unused, 1);
   }
 
   [[nodiscard]] double with(double value) const {
     if (ends_.empty()) return kNoValue;
-    const Part& end = ends_[batch_.size()];
-    const auto n = static_cast<double>(static_cast<int>(length_));
-    const auto own = static_cast<double>(static_cast<int>(batch_.size()) + 1);
     Part start = start_;
-    add(start, value, own);
-    if (kIsExtreme) return further(end.first, start.first);
-    if (kWindow == Window::kWeightedMean)
-      return origin_ + (end.second + (n - own) * start.first + start.second) / (n * (n + 1) / 2);
-    const double offset = (end.first + start.first) / n;
-    return kWindow == Window::kMean ? origin_ + offset
-                                    : std::max((end.second + start.second) / n - offset * offset, 0.0);
+    add(start, value, held_ + 1, origin_);
+    return joined(ends_[held_], start, held_ + 1, length_, origin_);
+  }
+
+  /// Answers for each row, and closes it.
+  void close_each(const double* values, double* answers, int count) {
+    for (int done = 0; done < count;) {
+      const int rows = std::min(count - done, length_ - 1 - held_);
+      gather(values + done, answers + done, rows);
+      done += rows;
+      if (held_ == length_ - 1) end_batch();
+    }
   }
 
  private:
@@ -93,16 +85,58 @@ class TwoBatches {
     return kWindow == Window::kHighest ? std::max(a, b) : std::min(a, b);
   }
 
-  [[nodiscard]] Part empty() const { return {kIsExtreme ? origin_ : 0, 0}; }
+  static Part empty(double origin) { return {kIsExtreme ? origin : 0, 0}; }
 
-  void add(Part& part, double value, double weight) const {
-    const double distance = value - origin_;
+  static void add(Part& part, double value, double weight, double origin) {
+    const double distance = value - origin;
     part.first = kIsExtreme ? further(part.first, value) : part.first + distance;
     if (!kIsExtreme && kWindow != Window::kMean)
       part.second += distance * (kWindow == Window::kWeightedMean ? weight : distance);
   }
 
-  std::size_t length_;
+  /// Of the `n` rows, `own` are in `start`.
+  static double joined(const Part& end, const Part& start, double own, double n, double origin) {
+    if (kIsExtreme) return further(end.first, start.first);
+    if (kWindow == Window::kWeightedMean)
+      return origin + (end.second + (n - own) * start.first + start.second) * (2 / (n * (n + 1)));
+    const double offset = (end.first + start.first) / n;
+    return kWindow == Window::kMean ? origin + offset
+                                    : std::max((end.second + start.second) / n - offset * offset, 0.0);
+  }
+
+  /// The rows must fit into the batch.
+  void gather(const double* values, double* answers, int rows) {
+    if (ends_.empty()) {
+      batch_.insert(batch_.end(), values, values + rows);
+      std::fill_n(answers, rows, kNoValue);
+    } else {
+      // Copies, since the answers could overwrite members for all that the compiler knows.
+      const double origin = origin_;
+      Part start = start_;
+      double own = held_;
+      for (int i = 0; i < rows; ++i) {
+        const double value = batch_[held_ + i] = values[i];
+        add(start, value, ++own, origin);
+        answers[i] = joined(ends_[held_ + i], start, own, length_, origin);
+      }
+      start_ = start;
+    }
+    held_ += rows;
+  }
+
+  void end_batch() {
+    const double origin = origin_ = batch_.back();
+    ends_.resize(held_);
+    Part end = start_ = empty(origin);
+    for (int i = std::exchange(held_, 0); i-- > 0;) {
+      if (kWindow == Window::kWeightedMean) end.second += end.first;
+      add(end, batch_[i], 1, origin);
+      ends_[i] = end;
+    }
+  }
+
+  int length_;
+  int held_ = 0;  ///< The rows of this batch so far.
   double origin_ = 0;
   std::vector<double> batch_;
   std::vector<Part> ends_;  ///< Of the last batch, from each of its rows on.

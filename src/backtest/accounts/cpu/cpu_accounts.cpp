@@ -50,14 +50,26 @@ class CpuAccounts final : public AccountKernels {
   }
 
   void finish(std::span<Metrics> rows) override {
+    settle_stakes();
+    for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = metrics_of(histories_[i], market_);
+  }
+
+  double finish_with_least_cost(const Merit& merit) override {
+    settle_stakes();
+    double least = NAN;
+    for (const Stretch& history : histories_)
+      least = std::fmin(least, merit.cost(metrics_of(history, market_)));
+    return least;
+  }
+
+ private:
+  void settle_stakes() {
     for (int i = 0; i < std::ssize(plan_->sizings); ++i) {
       require_no_fault(seams_[i].stake);
       settle_stake(seams_[i].stake, pool(), i, histories_[i]);
     }
-    for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = metrics_of(histories_[i], market_);
   }
 
- private:
   [[nodiscard]] Pool pool() const { return pool_ == nullptr ? Pool() : *pool_; }
 
   template <bool kHasStake>

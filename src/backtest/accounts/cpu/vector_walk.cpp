@@ -267,8 +267,10 @@ HWY_FLATTEN void walk_vector(const TileWalk& walk, int piece, int first, int cou
   for (int lane = 0; lane < count; ++lane) {
     if (const auto stretch = accounts.finish(lane, holdings[lane])) {
       so_far[lane]->join(*stretch);
+    } else if (walk.market.is_daily) {
+      walk.walk<true>(first + lane, piece);
     } else {
-      walk.walk(first + lane, piece);
+      walk.walk<false>(first + lane, piece);
     }
   }
 }

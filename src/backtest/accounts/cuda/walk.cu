@@ -1,6 +1,8 @@
 // The event-driven trade walk of walk.hpp. A thread owns one account over one piece of a tile, some runs of
 // 256 bars. The warp lanes take neighbouring combinations, which trade on nearly the same bars, so a warp
 // seldom diverges and its loads fall in few cache lines. Thread blocks have up to 128 threads.
+#include <cuda/atomic>
+
 #include "backtest/accounts/cuda/stops.hpp"
 #include "backtest/accounts/kernels.hpp"
 #include "backtest/accounts/stop_tiles.hpp"
@@ -38,11 +40,12 @@ struct OpenPiece {
   __device__ void operator()(int task) const { walk.open_piece(task); }
 };
 
+template <bool kIsDaily>
 struct Walk {
   static constexpr int kResidentBlocks = 5;
   TileWalk walk;
   __device__ void operator()(int task) const {
-    walk.walk(task % walk.combination_count, task / walk.combination_count);
+    walk.walk<kIsDaily>(task % walk.combination_count, task / walk.combination_count);
   }
 };
 
@@ -77,6 +80,23 @@ struct Summarize {
   Metrics* rows;
   __device__ void operator()(int combination) const {
     rows[combination] = metrics_of(histories[combination], market);
+  }
+};
+
+struct FindLeastCost {
+  static constexpr int kResidentBlocks = 4;
+  const Stretch* histories;
+  Market market;
+  Merit merit;
+  double* least;  ///< It starts as NaN.
+  __device__ void operator()(int combination) const {
+    const double cost = merit.cost(metrics_of(histories[combination], market));
+    if (isnan(cost)) return;
+    const ::cuda::atomic_ref<double, ::cuda::thread_scope_device> shared(*least);
+    constexpr auto kOrder = ::cuda::memory_order_relaxed;
+    for (double seen = shared.load(kOrder);
+         !(seen <= cost) && !shared.compare_exchange_weak(seen, cost, kOrder);) {
+    }
   }
 };
 
@@ -131,10 +151,10 @@ class GpuAccounts final : public AccountKernels {
           {plan_->sizings.empty() ? nullptr : batch_.sizings.data(), series, batch_.seams.data(),
            batch_.piece_seams.data(), batch_.piece_seams.data() + plan_->piece_count(), pool()});
     }
-    if (!walk.is_split()) return launch_each(queue_, walk.task_count(), Walk{walk});
+    if (!walk.is_split()) return walk_pieces(walk);
     launch_each(queue_, walk.task_count(), FindTransition{walk});
     launch_each(queue_, walk.task_count(), OpenPiece{walk});
-    launch_each(queue_, walk.task_count(), Walk{walk});
+    walk_pieces(walk);
     launch_each(queue_, walk.group_task_count(), JoinGroup{walk});
     launch_each(queue_, walk.combination_count, Join{walk});
   }
@@ -143,16 +163,32 @@ class GpuAccounts final : public AccountKernels {
 
   void finish(std::span<Metrics> rows) override {
     const cuda::DeviceScope scope(queue_.device);
-    if (!plan_->sizings.empty()) settle_stakes();
+    settle_stakes();
     const DeviceBuffer<Metrics> metrics(queue_, rows.size());
     launch_each(queue_, rows.size(), Summarize{batch_.histories.data(), market_, metrics.data()});
     metrics.download(rows);
   }
 
+  double finish_with_least_cost(const Merit& merit) override {
+    const cuda::DeviceScope scope(queue_.device);
+    settle_stakes();
+    const DeviceBuffer<double> least(queue_, 1);
+    least.fill_bytes(0xFF);
+    launch_each(queue_, batch_.histories.size(),
+                FindLeastCost{batch_.histories.data(), market_, merit, least.data()});
+    return least.download().front();
+  }
+
  private:
   [[nodiscard]] Pool pool() const { return pool_ == nullptr ? Pool() : *pool_; }
 
+  void walk_pieces(const TileWalk& walk) const {
+    if (market_.is_daily) return launch_each(queue_, walk.task_count(), Walk<true>{walk});
+    launch_each(queue_, walk.task_count(), Walk<false>{walk});
+  }
+
   void settle_stakes() const {
+    if (plan_->sizings.empty()) return;
     const DeviceBuffer<unsigned> first_fault(queue_, 1);
     first_fault.fill_bytes(0xFF);
     launch_each(queue_, batch_.seams.size(),
