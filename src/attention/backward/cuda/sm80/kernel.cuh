@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "attention/backward/cuda/sm80/operands.cuh"
+#include "device/named_barrier.cuh"
 #include "runtime/cuda/calls.hpp"
 
 namespace headroom::attention::gpu::backward::portable {
@@ -256,42 +257,44 @@ class TileRun {
     const int pair = warp_ % kRowWarps;
     auto* passed =
         reinterpret_cast<uint4*>(memory_ + kWeightsAt) + pair * kSlices * kFragments * kWarpSize + lane_id();
-    const bool sums_keys = share().first_gradient == 0;
-    Entries entries = {};
-    if (sums_keys) {
-      load_next(0);
-      load_next(1);
-      if (flags != 0) multiply_values(stage, rows, entries);
-#pragma unroll
-      for (int slice = 0; slice < kSlices && (flags & kHasEdge) != 0; ++slice)
-        rows[slice].scores.probe(entries[slice]);
-    } else if (flags != 0) {
-      multiply(stage, 0, entries);
+    // One __syncthreads between the halves would join the two paths, whose registers then spill.
+    const auto meet = [] { named_barrier_sync(1, kShape.threads()); };
+    if (share().first_gradient == 1) {
+      if (flags == 0) return meet();
+      Entries weights = {};
+      multiply(stage, 0, weights);
       with_edge(flags, [&]<bool kEdge>(std::bool_constant<kEdge>) {
 #pragma unroll
         for (int slice = 0; slice < kSlices; ++slice)
-          weigh<kEdge>(block, stage, rows[slice].scores, entries[slice]);
+          weigh<kEdge>(block, stage, rows[slice].scores, weights[slice]);
       });
 #pragma unroll
       for (int i = 0; i < kSlices * kFragments; ++i) {
-        const Fragment pairs = pack_weights<Element>(entries[i / kFragments] + i % kFragments * 8);
+        const Fragment pairs = pack_weights<Element>(weights[i / kFragments] + i % kFragments * 8);
         passed[i * kWarpSize] = {pairs.part[0], pairs.part[1], pairs.part[2], pairs.part[3]};
       }
+      meet();
+      return add<0>(weights, stage, 1, rows);
     }
-    // A barrier for each pair would do, but racecheck does not follow one.
-    __syncthreads();
-    if (flags == 0) return;
-    if (!sums_keys) return add<0>(entries, stage, 1, rows);
+    load_next(0);
+    load_next(1);
+    if (flags == 0) return meet();
+    Entries gradients;
+    multiply_values(stage, rows, gradients);
+#pragma unroll
+    for (int slice = 0; slice < kSlices && (flags & kHasEdge) != 0; ++slice)
+      rows[slice].scores.probe(gradients[slice]);
+    meet();
 #pragma unroll
     for (int i = 0; i < kSlices * kFragments; ++i) {
       const uint4 words = passed[i % kSlices * kFragments * kWarpSize + i / kSlices * kWarpSize];
-      float* own = entries[i % kSlices] + i / kSlices * 8;
+      float* own = gradients[i % kSlices] + i / kSlices * 8;
       for (const unsigned word : {words.x, words.y, words.z, words.w}) {
         *own++ *= unpack<Element>(word).x;
         *own++ *= unpack<Element>(word).y;
       }
     }
-    add<0>(entries, stage, 0, rows);
+    add<0>(gradients, stage, 0, rows);
   }
 
   const Launch& launch_;
