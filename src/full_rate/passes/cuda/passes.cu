@@ -143,6 +143,7 @@ __global__ void __launch_bounds__(kTeam* kTeams<kTeam>) scale_rows(const __grid_
 
 constexpr int kWarpRows = 4;
 constexpr int kSumWarps = 4;
+constexpr int kStretchesAhead = 3;
 
 /// The whole warp takes one output from the layer's own operands, in FP32.
 template <class T>
@@ -171,15 +172,22 @@ __device__ unsigned sum_patch(const Summing& job, int first_row, int column) {
   const int rows = static_cast<int>(layer.rows);
   const int count = min(static_cast<int>(layer.outputs) - column, kWidth);
   const __half* from = static_cast<const __half*>(job.sums) + column;
+  const auto row_of = [&](int r) { return from + min(first_row + r, rows - 1) * job.columns; };
+  // Each sum is read once, so it leaves the cache first, and those that the product left there stay.
   const auto load_stretch = [&](Vector<__half>(&parts)[kWarpRows]) {
 #pragma unroll
     for (int r = 0; r < kWarpRows; ++r)
-      parts[r] = load_whole(from + min(first_row + r, rows - 1) * job.columns);
+      *reinterpret_cast<uint4*>(&parts[r]) = __ldcs(reinterpret_cast<const uint4*>(row_of(r)));
     from += rows * job.columns;
   };
   // Everything is asked for before anything is used, so that the loads wait together.
   Vector<__half> next[kWarpRows];
   load_stretch(next);
+  for (int ahead = 0; ahead < min(static_cast<int>(job.stretches) - 1, kStretchesAhead); ++ahead) {
+#pragma unroll
+    for (int r = 0; r < kWarpRows; ++r)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(row_of(r) + ahead * rows * job.columns));
+  }
   RowScale scales[kWarpRows];
 #pragma unroll
   for (int r = 0; r < kWarpRows; ++r) scales[r] = job.x_scales[min(first_row + r, rows - 1)];
@@ -256,7 +264,9 @@ __device__ unsigned sum_patch(const Summing& job, int first_row, int column) {
 template <class T>
 __global__ void __launch_bounds__(kSumWarps* kWarpSize, 4)
     sum_stretches(const __grid_constant__ Summing job) {
-  const int first_row = (static_cast<int>(blockIdx.y) * kSumWarps + device::warp_id()) * kWarpRows;
+  // The last rows go first, since the product has just written them.
+  const int first_row =
+      (static_cast<int>(gridDim.y - 1 - blockIdx.y) * kSumWarps + device::warp_id()) * kWarpRows;
   if (first_row >= job.band.rows) return;
   const int first_column = static_cast<int>(blockIdx.x) * kWarpSize * kWidth;
   const int column = first_column + device::lane_id() * kWidth;
