@@ -44,9 +44,7 @@ void run_lstsq(const LstsqFlags& flags) {
   require_spared(flags.right_hand_sides, "the right-hand sides", flags.output);
   if (!flags.output.empty()) io::require_matrix_output(flags.output);
   LstsqOptions options = flags.options;
-  options.device = Device::parse(flags.common.device);
-  options.threads = flags.common.threads;
-  options.progress = flags.common.progress("fitting");
+  flags.common.apply_to(options, "fitting");
   const AnyMatrix matrix = read_any_matrix(flags.matrix);
   const AnyView a = view_of(matrix);
   const AnyMatrix sides = read_right_hand_sides(flags.right_hand_sides, a);
@@ -70,7 +68,7 @@ void define_lstsq(CLI::App& command) {
   names_output(command,
                command.add_option("-o,--output", flags->output, "Write the solution: .mtx, .npy or .csv"));
   flags->common.add_to(command);
-  for (const char* unused : {"--sms", "--report"}) command.remove_option(command.get_option(unused));
+  command.remove_option(command.get_option("--report"));
   command.callback([flags] { run_lstsq(*flags); });
 }
 

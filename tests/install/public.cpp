@@ -50,6 +50,13 @@ void name_solvers() {
   stacked.solve_into(stack, stack);
   stacked.solve_into(stack, stack, SolveCall{}, &infos);
   use(stacked.infos(), BasicStackFactorization<T>(stack));
+
+  const BasicLstsqSolution<T> fit = lstsq(a, a, LstsqOptions{});
+  use(fit.x, fit.info, lstsq(a, a), slogdet(a), slogdet(a, SolveOptions{}), slogdet(sparse),
+      slogdet(sparse, {}, Storage::kAuto), factors.slogdet(), factors.slogdet(SolveCall{}), kept.slogdet(),
+      kept.slogdet(SolveCall{}));
+  factorize(sparse).refactorize(sparse);
+  factorize(sparse).refactorize(sparse, Progress{});
 }
 
 template <class... T>
@@ -98,6 +105,39 @@ void name_files() {
   use(PriceOptions{.date_order = {}, .decimal = {}, .duplicates = {}, .bad_prices = {}, .file_tz = {}});
   use(PricesView{.time = {}, .open = {}, .high = {}, .low = {}, .close = {}, .volume = {}});
   use(Prices{.time = {}, .open = {}, .high = {}, .low = {}, .close = {}, .volume = {}, .notes = {}});
+}
+
+void name_symbols_and_clocks() {
+  Prices prices = basket_of(read_symbols({}));
+  add_series(prices, "", PricesView{});
+  use(views_of(read_symbols({}, PriceOptions{})), PriceClock{}.is_naive(), PriceClock{} == PriceClock{});
+  use(PriceOptions::DateOrder::kYearFirst, PriceOptions::Adjust::kAuto, PriceOptions::Adjust::kNone);
+  use(PriceOptions{.file_tz = {}, .adjust = {}, .symbol = {}, .columns = {}, .extra_columns = {}});
+  use(PriceClock{.zone = {}, .offsets = {}, .dates_only = {}});
+  use(PriceClock::Offset{.since = {}, .seconds = {}});
+  use(NamedColumn{.name = {}, .values = {}});
+  use(NamedColumnView{.name = {}, .values = {}});
+  use(PricesView{.volume = {}, .clock = {}, .columns = {}, .symbols = {}, .members = {}});
+  use(Prices{.notes = {}, .clock = {}, .columns = {}, .symbols = {}, .members = {}});
+  use(SymbolPrices{.symbol = {}, .prices = {}});
+  use(SymbolView{.symbol = {}, .prices = {}});
+}
+
+void name_messages() {
+  const OptionError error(Message{.parts = {"", OptionName{.name = {}, .value = {}}}});
+  use(static_cast<const InputError&>(error), error.message().text(),
+      error.message().text([](const OptionName& option) { return option.name; }));
+}
+
+void name_fits_and_determinants() {
+  use(Accuracy::kBackward, Singular::kRefuse, Singular::kAllow, Decomposition::kBandedLu, parse_singular(""));
+  use(SolveOptions{.estimate_error = {}, .singular = {}});
+  use(SolveInfo{.device_reason = {}, .componentwise_error = {}, .singular = {}});
+  use(LogDeterminant{.sign = {}, .log_abs = {}});
+  use(LstsqOptions{
+      .device = {}, .threads = {}, .stream = {}, .lane = {}, .progress = {}, .ridge = {}, .rcond = {}});
+  use(LstsqInfo{
+      .device = {}, .seconds = {}, .method = {}, .iterations = {}, .rank = {}, .backward_error = {}});
 }
 
 void name_solve() {
@@ -243,6 +283,46 @@ void name_sweep() {
   use(StoredSweep{.prices = {}, .strategy = {}, .params = {}, .options = {}});
 }
 
+void name_strategies_and_luck() {
+  const auto take = [](std::size_t /*symbol*/, const auto& /*result*/) {};
+  sweep_each({}, Strategy{}, {}, SweepOptions{}, take);
+  sweep_each({}, Strategy{}, {}, SweepOptions{}, take, Spread{});
+  walk_forward_each({}, Strategy{}, {}, Windows{}, SweepOptions{}, take);
+  use(returns(PricesView{}, Strategy{}, {}), returns(PricesView{}, Strategy{}, {}, SweepOptions{}), rank({}),
+      rank({}, SweepOptions{}), Strategy{}.columns(), Strategy{}.columns(""), Spread{}.empty());
+  use(Trade::Exit::kMaxBars, Trade::Exit::kFlatAt, Trade::Exit::kDelisted);
+  use(Strategy{.slippage = {},
+               .max_bars = {},
+               .fee = {},
+               .size = {},
+               .risk = {},
+               .leverage = {},
+               .funding = {},
+               .flat_at = {},
+               .reenter = {},
+               .score = {},
+               .hold = {},
+               .rebalance = {}});
+  use(Metrics{.exposure = {}, .open_pnl_pct = {}, .cagr = {}, .calmar = {}});
+  use(SweepOptions{.progress = {},
+                   .start = {},
+                   .end = {},
+                   .periods_per_year = {},
+                   .min_trades = {},
+                   .permutations = {},
+                   .seed = {},
+                   .pbo = {}});
+  use(SweepSetting{.first_bar = {}, .end_bar = {}, .tz = {}, .periods_per_year = {}, .exits = {}});
+  use(Guards{.buy_and_hold = {}, .held_from = {}});
+  use(Luck{.best = {}, .shuffled_bests = {}, .as_good = {}, .p_value = {}, .pbo = {}});
+  use(SweepResult{.device_reason = {}, .setting = {}, .notes = {}, .luck = {}, .plateau = {}});
+  use(Trade{.profit = {}, .size = {}, .symbol = {}});
+  use(Trace{.metrics = {}, .is_sized = {}});
+  use(Returns{.bars = {}, .columns = {}});
+  use(WalkForward{.check = {}, .setting = {}});
+  use(ShardResult{.seconds = {}, .notes = {}});
+}
+
 void name_attention() {
   use(attend(AttendBatch{}, AttendOutput{}), attend(AttendBatch{}, AttendOutput{}, AttendOptions{}),
       decode(DecodeBatch{}, DecodeOutput{}), decode(DecodeBatch{}, DecodeOutput{}, AttendOptions{}),
@@ -320,6 +400,41 @@ void name_attention() {
                   .alibi_slopes = {},
                   .sinks = {}});
   use(DecodeOutput{.out = {}, .lse = {}});
+}
+
+void name_training() {
+  use(attend_backward(AttendBatch{}, AttendUpstream{}, AttendGradients{}),
+      attend_backward(AttendBatch{}, AttendUpstream{}, AttendGradients{}, AttendOptions{}));
+  use(AttendBatch{.sinks = {}, .dropout_offset = {}});
+  use(AttendOptions{.progress = {}, .dropout = {}, .dropout_seed = {}});
+  use(AttendUpstream{.out = {}, .lse = {}, .d_out = {}, .d_lse = {}});
+  use(BiasGradient{
+      .data = {}, .sequence_stride = {}, .head_stride = {}, .query_stride = {}, .key_stride = {}});
+  use(AttendGradients{.dq = {}, .dk = {}, .dv = {}, .d_bias = {}, .d_sinks = {}});
+}
+
+void name_full_rate() {
+  full_rate_linear(LinearLayer{});
+  full_rate_linear(LinearLayer{}, FullRateOptions{.stream = {}, .workspace = {}});
+  use(full_rate_workspace_bytes(1, 1, 1));
+  use(LinearLayer{.type = {},
+                  .rows = {},
+                  .inputs = {},
+                  .outputs = {},
+                  .x = {},
+                  .weight = {},
+                  .bias = {},
+                  .out = {},
+                  .x_stride = {},
+                  .weight_stride = {},
+                  .out_stride = {},
+                  .device = {}});
+  use(GpuProbe{.failures = {},
+               .fp64_ratio = {},
+               .memory_bus_bits = {},
+               .full_rate_flops = {},
+               .full_rate_error = {},
+               .bf16_error = {}});
 }
 
 void name_probe() {

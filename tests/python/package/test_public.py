@@ -30,6 +30,8 @@ RUNS = {
     "sweep": f"{SWEEP} -o rows.csv --trades trades.csv --equity equity.csv",
     "fp32": f"{SWEEP} --precision fp32 --gate-fills 100% --gate-trades 100% --gate-bps 1e6",
     "walk-forward": f"{SWEEP} --walk-forward 2 -o folds.csv",
+    "luck": f"{SWEEP} --permutations 3 --pbo --rank-by plateau(sharpe) --size 0.5 -o rows.csv --trades trades.csv",
+    "lstsq": "lstsq a.npy a.npy",
     "each": f"{SWEEP} --each",
     "shard": f"{SWEEP} --shard 1/2 -o a.shard",
     "merge": "merge sweep-v1.shard",
@@ -116,6 +118,9 @@ def result_names(subject):
     probe = headroom.read_probe(PROBE)
     return {
         "sweep": lambda: table_names(headroom.sweep(PRICES, **RULE)),
+        "luck": lambda: table_names(
+            headroom.sweep(PRICES, **RULE, permutations=3, pbo=True, rank_by="plateau(sharpe)")
+        ),
         "trades": lambda: table_names(headroom.trace(PRICES, "hma-hma3", params={"n": 9}).trades),
         "equity": lambda: table_names(headroom.trace(PRICES, "hma-hma3", params={"n": 9}).equity),
         "folds": lambda: table_names(headroom.walk_forward(PRICES, windows=2, **RULE).folds),
