@@ -8,8 +8,9 @@
 #include "backtest/basket/run.hpp"
 #include "backtest/cost.hpp"
 #include "backtest/planning/axes.hpp"
-#include "backtest/planning/planner.hpp"
+#include "backtest/planning/look_ahead.hpp"
 #include "headroom/message.hpp"
+#include "runtime/memory/staging.hpp"
 #include "runtime/modules.hpp"
 #include "runtime/nvtx/range.hpp"
 #include "runtime/share_tasks.hpp"
@@ -154,14 +155,11 @@ void run_grid(const Job& job, Kernels kernels, const Execution& execution, RowSi
   const Capacity& capacity = kernels.capacity;
   const std::size_t total = job.grid().size();
   const auto ahead = capacity.plans_ahead ? std::launch::async : std::launch::deferred;
-  std::future<Plan> next;
+  LookAhead plans(job, capacity, execution.threads);
   std::span<Metrics> rows;
   for (std::size_t first = 0; first < total; first += rows.size()) {
-    const Plan plan = next.valid() ? next.get() : plan_batch(job, 0, capacity);
+    const Plan plan = plans.next();
     const std::size_t count = plan.rows();
-    if (first + count < total) {
-      next = std::async(ahead, [&, row = first + count] { return plan_batch(job, row, capacity); });
-    }
     // Ranking the last batch and faulting in pages take as long as a few tiles on a GPU, so overlap them.
     constexpr std::size_t kRowsWorthAThread = 1 << 14;
     auto room = std::async(count >= kRowsWorthAThread ? ahead : std::launch::deferred, [&] {
@@ -185,6 +183,7 @@ void run_job(const Job& job, const Execution& execution, RowSink& sink) {
     run_apart(job, execution, {0, rows.size()}, rows);
     return sink.take(rows);
   }
+  const FewCopiers copiers;  // Other threads plan, rank and replay meanwhile.
   run_grid(job, make_kernels(job.feed(), execution), execution, sink);
 }
 

@@ -2,6 +2,7 @@
 
 #include "backtest/fixtures.hpp"
 #include "backtest/market/generate.hpp"
+#include "backtest/planning/look_ahead.hpp"
 #include "support/property.hpp"
 
 namespace headroom::backtest {
@@ -50,6 +51,33 @@ TEST(SweepPlanner, ABatchEndsWhereItsSeriesFillTheBudget) {
   const Plan plan = plan_of(Strategy::named("hma-hma3"), {Parameter::parse("n=6:2000")}, 5000, tight);
   EXPECT_GT(plan.rows(), 10);
   EXPECT_LE(plan.signals.axes[0].value_count() * sizeof(double), tight.batch_bytes);
+}
+
+TEST(SweepPlanner, LookingAheadGivesThePlansOfOneThread) {
+  const Prices prices = random_walk(5000, 1);
+  const Job job(prices, Strategy::named("hma-hma3"), {Parameter::parse("n=6:700")}, {});
+  for (const std::size_t bytes : {1 << 22, 1 << 24, 1 << 30}) {
+    const Capacity capacity{.batch_combinations = 150, .batch_bytes = bytes, .plans_ahead = true};
+    for (const int threads : {1, 16}) {
+      LookAhead plans(job, capacity, threads);
+      for (std::size_t first = 0; first < job.grid().size();) {
+        const Plan expected = plan_batch(job, first, capacity);
+        const Plan plan = plans.next();
+        ASSERT_EQ(plan.rows(), expected.rows()) << first;
+        EXPECT_EQ(plan.accounts.combinations[0].go_long.first_defined,
+                  expected.accounts.combinations[0].go_long.first_defined);
+        first += plan.rows();
+      }
+    }
+  }
+}
+
+TEST(SweepPlanner, AGridWithAnOperandForEachRowIsPlannedInParts) {
+  Capacity capacity = kRoomy;
+  capacity.plans_ahead = true;
+  const std::vector<Parameter> grid{Parameter::parse("n=6:205"), Parameter::parse("k=2:101")};
+  EXPECT_EQ(plan_of({.long_rule = "sma(n) > sma(k)"}, grid, 5000, capacity).rows(), 20000);
+  EXPECT_LT(plan_of({.long_rule = "close < bb_lower(n, k)"}, grid, 5000, capacity).rows(), 10000);
 }
 
 TEST(SweepPlanner, SplitsTimeOnlyForNarrowGrids) {

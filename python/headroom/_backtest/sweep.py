@@ -146,15 +146,18 @@ class Table:
         }
         winner = {name: level.dtype.type(facts["best"][name]).item() for name, level in self.levels.items()}
         self._facts = {"device_reason": "", **facts, "best": winner, "notes": [*bars.notes, *facts["notes"]]}
-        self.source = Source(bars, setup, self._facts)
+        self._swept = bars, setup
         for warning in warnings:
             warn(prefix + warning)
+
+    def source(self) -> Source:
+        return Source(*self._swept, self._facts)
 
     def remembered(self, as_frame: bool) -> Any:
         if as_frame:
             return self.frame()
         rows = self.records()
-        remember(rows, self.source)
+        remember(rows, self.source())
         return rows
 
     def frame(self) -> "pd.DataFrame":
@@ -168,7 +171,7 @@ class Table:
         return table
 
     def attrs(self, with_source: bool) -> dict[str, Any]:
-        return self._facts | ({"best": Winner(self._facts["best"], self.source)} if with_source else {})
+        return self._facts | ({"best": Winner(self._facts["best"], self.source())} if with_source else {})
 
     def all_places(self) -> NDArray[np.intp]:
         return self.places.astype(np.intp) if self.places.size else np.arange(self.metrics.size)

@@ -31,11 +31,17 @@ std::span<Metrics> Collector::room(std::size_t count) {
 }
 
 void Collector::take(std::span<const Metrics> filled) {
+  constexpr std::size_t kRowsInCache = 2048;  // Each is read twice.
+  for (std::size_t first = 0; first < filled.size(); first += kRowsInCache)
+    take_some(filled.subspan(first, std::min(kRowsInCache, filled.size() - first)));
+}
+
+void Collector::take_some(std::span<const Metrics> filled) {
   const std::size_t first = result_.combinations;
   result_.combinations += filled.size();
   if (!by_plateau_) {
     ranking_.offer(first, filled);
-  } else if (!filled.empty() && result_.combinations == grid_.size()) {
+  } else if (result_.combinations == grid_.size()) {
     result_.plateau = plateau_values(grid_, result_.rows, metric_);
     ranking_.offer(0, result_.rows, result_.plateau);
   }

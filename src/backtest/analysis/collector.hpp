@@ -17,6 +17,11 @@ class Collector final : public RowSink {
   std::span<Metrics> room(std::size_t count) override;
   void take(std::span<const Metrics> filled) override;
 
+  /// The memory that later rows will take.
+  [[nodiscard]] std::span<std::byte> reserved() {
+    return std::as_writable_bytes(std::span(result_.rows.data(), result_.rows.capacity()));
+  }
+
   [[nodiscard]] std::vector<Row> rows_to_replay() const;
   [[nodiscard]] std::size_t winner() const { return ranking_.best().front().row; }
   /// The value that it is ranked by. NaN if it only wins among rows that rank last.
@@ -27,6 +32,8 @@ class Collector final : public RowSink {
   SweepResult result() &&;
 
  private:
+  void take_some(std::span<const Metrics> filled);
+
   const Grid& grid_;
   Replay replay_;
   bool only_top_;

@@ -8,6 +8,7 @@
 #include "backtest/analysis/overfitting.hpp"
 #include "backtest/analysis/permutations.hpp"
 #include "headroom/message.hpp"
+#include "runtime/memory/prefault.hpp"
 
 namespace headroom::backtest {
 namespace {
@@ -64,7 +65,10 @@ SweepResult rank_and_check(const Job& job, const SweepOptions& options, const Ro
   std::optional<EarlyReplays> early;
   if (leaves_the_cpu_idle && options.check == Replay::kSample && EarlyReplays::pay(job, checking.threads))
     early.emplace(job, checking.threads - 2);  // The sweep plans and collects on two.
-  const RunInfo info = source(collector, phase(options.progress, 0, share));
+  const RunInfo info = [&] {
+    const Prefault table(collector.reserved(), leaves_the_cpu_idle ? std::min(checking.threads / 4, 4) : 0);
+    return source(collector, phase(options.progress, 0, share));
+  }();
 
   std::optional<Guards> guards;
   SweepCheck check =

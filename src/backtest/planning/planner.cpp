@@ -1,6 +1,7 @@
 #include "backtest/planning/planner.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -213,14 +214,38 @@ class Planner {
   AccountPlan accounts_;
 };
 
+/// The most different values that one side of a comparison takes over the grid.
+double most_operands(const Grid& grid, const Rule& rule) {
+  double most = 1;
+  for (const Rule& operand : rule.operands) most = std::max(most, most_operands(grid, operand));
+  for (const Value& side : rule.sides) {
+    double count = 1;
+    for (const std::size_t parameter : side.parameters)
+      count *= static_cast<double>(grid.parameters()[parameter].values.size());
+    most = std::max(most, count);
+  }
+  return most;
+}
+
 }  // namespace
+
+std::size_t most_rows(const Job& job, std::size_t first_row, const Capacity& capacity) {
+  const std::size_t total = job.grid().size();
+  std::size_t most = std::min(capacity.batch_combinations, total - first_row);
+  if (!capacity.plans_ahead) return most;
+  // Lowering an operand takes as long as planning 30 rows, so many of them are shared among several plans.
+  constexpr double kOperandsOfAPlan = 8192;
+  for (const auto& rule : job.rules()) {
+    const double sharing = rule ? static_cast<double>(total) / most_operands(job.grid(), *rule) : HUGE_VAL;
+    most = static_cast<std::size_t>(std::min<double>(most, kOperandsOfAPlan * std::max(sharing, 1.0)));
+  }
+  // A device that the host plans ahead of waits only for the first plan and the last rows, so both are short.
+  return first_row == 0 && total >= 2 * most ? ceil_div(most, std::size_t{2}) : most;
+}
 
 Plan plan_batch(const Job& job, std::size_t first_row, const Capacity& capacity) {
   const NvtxRange nvtx("sweep.plan");
-  std::size_t most = std::min(capacity.batch_combinations, job.grid().size() - first_row);
-  // A device that the host plans ahead of waits only for the first plan and the last rows, so both are short.
-  if (capacity.plans_ahead && first_row == 0 && job.grid().size() >= 2 * most)
-    most = ceil_div(most, std::size_t{2});
+  const std::size_t most = most_rows(job, first_row, capacity);
   Planner planner(job, capacity, most);
   Choice choice = job.grid().choice(first_row);
   planner.add(choice);

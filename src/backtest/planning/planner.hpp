@@ -9,6 +9,9 @@
 
 namespace headroom::backtest {
 
+/// The rows of the batch that starts there, unless memory ends it earlier.
+std::size_t most_rows(const Job& job, std::size_t first_row, const Capacity& capacity);
+
 /// Plans the combinations from `first_row` on: as many as suit the capacity, and at least one.
 Plan plan_batch(const Job& job, std::size_t first_row, const Capacity& capacity);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <utility>
 
 #include "backtest/reference/series.hpp"
@@ -11,9 +10,11 @@
 namespace headroom::backtest {
 namespace {
 
-double sum_of(const auto& values, auto term) {
-  return std::accumulate(values.begin(), values.end(), 0.0,
-                         [&](double sum, auto x) { return sum + term(x); });
+double sum_of(const std::vector<double>& values, auto term) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (std::size_t i = 0; i < values.size(); ++i) sum += term(values[i]);  // NOLINT(modernize-loop-convert)
+  return sum;
 }
 
 double mean_of(const std::vector<double>& returns) {

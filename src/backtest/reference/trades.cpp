@@ -136,7 +136,7 @@ class Trader {
   }
 
   /// If there is none, the bar moves the trailing stop.
-  std::optional<Stop> stop_within(std::size_t bar, const Terms& terms) {
+  [[gnu::always_inline]] std::optional<Stop> stop_within(std::size_t bar, const Terms& terms) {
     const double entry = ledger_.trades.back().entry_price;
     const double risked = reach(kStopLossGauge, terms.stop_loss, entry);
     const double trailed = reach(kTrailingGauge, terms.trailing_stop, best_);

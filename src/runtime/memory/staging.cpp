@@ -18,6 +18,15 @@ namespace {
 // Further threads would add no memory bandwidth.
 constexpr int kMostCopiers = 16;
 
+thread_local int asks_for_few = 0;
+
+int team_size(std::size_t stages) {
+  // Otherwise the whole team, since libgomp ends the threads that a smaller one leaves out.
+  const int team = omp_get_max_threads();
+  return asks_for_few > 0 ? static_cast<int>(std::clamp<std::size_t>(stages - 1, 1, ceil_div(team, 3)))
+                          : team;
+}
+
 class StagedCopy {
  public:
   using CopyPiece = std::function<void(std::byte* staged, std::size_t offset, std::size_t bytes)>;
@@ -35,8 +44,7 @@ class StagedCopy {
   /// Calls `then` for each stage, in order, once its pieces are copied.
   void run(const CopyPiece& copy, const std::function<void(std::size_t stage)>& then) {
     std::exception_ptr failure;
-    // The whole team, since libgomp ends the threads that a smaller one leaves out.
-#pragma omp parallel
+#pragma omp parallel num_threads(team_size(stages()))
     if (const int thread = omp_get_thread_num(); thread == 0) {
       try {
         lead(copy, then);
@@ -112,6 +120,9 @@ class StagedCopy {
 };
 
 }  // namespace
+
+FewCopiers::FewCopiers() { ++asks_for_few; }
+FewCopiers::~FewCopiers() { --asks_for_few; }
 
 void staged_upload(StagingRing& ring, const Link& link, const std::byte* from, std::size_t bytes) {
   StagedCopy staging(ring, link, bytes);

@@ -32,6 +32,15 @@ struct Link {
   std::function<bool(std::size_t slot)> is_idle;
 };
 
+/// While it lasts, this thread's copies take few others. A whole team would wait for cores that have work.
+class FewCopiers {
+ public:
+  FewCopiers();
+  FewCopiers(const FewCopiers&) = delete;
+  FewCopiers& operator=(const FewCopiers&) = delete;
+  ~FewCopiers();
+};
+
 /// Returns once the last stage is on its way.
 void staged_upload(StagingRing& ring, const Link& link, const std::byte* from, std::size_t bytes);
 
