@@ -36,6 +36,9 @@ std::string verdict_of(const SweepResult& result) {
   const Luck& luck = result.luck;
   const bool is_overfitted = luck.pbo.value_or(0) >= kNoBetterThanChance;
   if (const auto p_value = luck.p_value) {
+    if (std::isnan(luck.best))
+      return "Nothing here shows that the winner is more than luck: it has too few trades, or no value to "
+             "rank by.";
     const std::string shuffles = shuffles_in_words(luck, *p_value);
     if (*p_value > kSignificance && luck.as_good == 0)
       return fmt::format("There are too few shuffles to tell luck from skill: {}.", shuffles);

@@ -108,6 +108,17 @@ TEST(SweepCheck, PassesOnNearlyFlatPricesAndStillFindsAWrongRatio) {
   EXPECT_FALSE(backtest::check_rows(job, planted, {}, {}).passed);
 }
 
+TEST(SweepCheck, PassesACalmarRatioWhoseGrowthIsMostlyRounding) {
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    std::vector<double> close{100};
+    while (close.size() < 900) close.push_back(close.back() + 1e-7 * random_normal(seed, close.size()));
+    const SweepResult result = sweep(
+        bars_of(close), {.long_rule = "sma(n) > sma(m)", .short_rule = "sma(n) < sma(m)"},
+        {Parameter::parse("n=3,5,10,15"), Parameter::parse("m=20,40,60,90,150")}, {.check = Replay::kFull});
+    EXPECT_TRUE(result.check.passed) << result.check.mismatch;
+  }
+}
+
 TEST(SweepCheck, EarlyReplaysPassRightRowsAndFailAWrongOne) {
   const Prices prices = ticking_prices(3000, 1);
   const Strategy strategy{.long_rule = "close > sma(n)"};

@@ -253,6 +253,24 @@ TEST_P(SweepDefinitions, RuinStopsTrading) {
   EXPECT_EQ(row.exposure, 2.0 / 6);
 }
 
+TEST_P(SweepDefinitions, LosingExactlyEverythingIsRuinHoweverItRounds) {
+  for (int cents = 1; cents < 40; ++cents) {
+    const double price = 7 + 0.01 * cents;
+    const auto expect_ruin = [&](double fallen, Strategy strategy, SweepOptions options) {
+      options.device = device();
+      const SweepResult result =
+          sweep(bars_of({price, fallen * price, price, price, price}), strategy, {}, options);
+      EXPECT_TRUE(result.check.passed) << result.check.mismatch;
+      EXPECT_EQ(result.rows[0].total_return, -1) << price;
+      EXPECT_LE(result.rows[0].exposure, 0.2) << price;
+    };
+    expect_ruin(0.95, {.long_rule = "close > 0", .leverage = "20"}, {});
+    expect_ruin(0.95, {.long_rule = "close > 0", .stop_loss = "5%", .leverage = "20", .reenter = true}, {});
+    expect_ruin(1.98, {.short_rule = "close > 0", .slippage = "1%"}, {});
+    expect_ruin(1.6, {.long_rule = "close > 9", .short_rule = "close < 9"}, {.fee = 0.25});
+  }
+}
+
 TEST_P(SweepDefinitions, UnderflowIsNotRuinAndEquityCanComeBack) {
   constexpr int kLosses = 5000;
   std::vector<double> close;

@@ -135,11 +135,9 @@ def require_pandas(function: str, as_frame: bool) -> None:
 
 
 class Table:
-    def __init__(
-        self, bars: Bars, setup: Setup, swept: Any, prefix: str = "", levels: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, bars: Bars, setup: Setup, swept: Any, levels: Mapping[str, Any] | None = None) -> None:
         """`levels` are those of another table of the same grid."""
-        self.rows, grid, self.places, facts, warnings, self.plateau = swept
+        self.rows, grid, self.places, facts, self.warnings, self.plateau = swept
         self.metrics = self.rows.view(METRICS)
         self.levels: Mapping[str, NDArray[Any]] = levels or {
             name: labels(values) for name, values in grid.items()
@@ -147,13 +145,13 @@ class Table:
         winner = {name: level.dtype.type(facts["best"][name]).item() for name, level in self.levels.items()}
         self._facts = {"device_reason": "", **facts, "best": winner, "notes": [*bars.notes, *facts["notes"]]}
         self._swept = bars, setup
-        for warning in warnings:
-            warn(prefix + warning)
 
     def source(self) -> Source:
         return Source(*self._swept, self._facts)
 
     def remembered(self, as_frame: bool) -> Any:
+        for warning in self.warnings:
+            warn(warning)
         if as_frame:
             return self.frame()
         rows = self.records()
@@ -207,12 +205,26 @@ def _index(levels: Mapping[Any, Any], places: NDArray[np.intp] | None) -> "pd.Mu
     return pd.MultiIndex(values, codes, names=list(levels)).remove_unused_levels()
 
 
+def _warn_of_some(warnings: list[str], most: int = 5) -> None:
+    for warning in warnings[:most]:
+        warn(warning)
+    if len(warnings) > most:
+        warn(f"{len(warnings) - most} more warnings: see each symbol's notes and idle_combinations in attrs")
+
+
 def _joined(symbols: Mapping[Any, Bars], setup: Setup, swept: list[Any]) -> "pd.DataFrame":
     import pandas as pd
 
     tables: list[Table] = []
-    for (symbol, bars), own in zip(symbols.items(), swept, strict=True):
-        tables.append(Table(bars, setup, own, f"{symbol}: ", tables[0].levels if tables else None))
+    for bars, own in zip(symbols.values(), swept, strict=True):
+        tables.append(Table(bars, setup, own, tables[0].levels if tables else None))
+    _warn_of_some(
+        [
+            f"{symbol}: {text}"
+            for symbol, table in zip(symbols, tables, strict=True)
+            for text in table.warnings
+        ]
+    )
     rows, plateau = (
         np.concatenate(parts)
         for parts in zip(*((table.rows, table.plateau) for table in tables), strict=True)

@@ -97,7 +97,7 @@ class Account {
       tally_.trades.add((side_ * ((exit / entry_price_) - 1)) - (2 * market_.fee) - funding);
       equity = units_ * (anchor_ + ((side_ - market_.fee) * exit));
     }
-    tally_.ruined = equity <= 0;
+    tally_.ruined = is_ruin(equity);
     hold(side, slipped(price, side));
     units_ = side == 0 ? equity : equity * (entry_scale_ / entry_price_);
   }
@@ -154,6 +154,11 @@ class Account {
     return units_ * (anchor_ + (side_ * price));
   }
 
+  /// What is left where the position's value cancels the rest of the account is only rounding.
+  [[nodiscard]] HEADROOM_HOST_DEVICE bool is_ruin(double equity) const {
+    return equity <= kTieBand * std::abs(units_ * anchor_);
+  }
+
   [[nodiscard]] HEADROOM_HOST_DEVICE double last_mark() const {
     return tally_.ruined ? 0 : equity_at(market_.close[marked_ - 1]);
   }
@@ -161,7 +166,7 @@ class Account {
   /// Marks many bars by their extremes. It returns false if their order matters: at ruin, or if the fall
   /// from a new peak could be the deepest so far.
   HEADROOM_HOST_DEVICE bool mark_at_once(double low, double high) {
-    if (low <= 0) return false;
+    if (is_ruin(low)) return false;
     if (high <= tally_.peak) {
       trough_ = lesser(trough_, low);
       return true;
@@ -179,7 +184,7 @@ class Account {
 
   /// Returns false at ruin.
   HEADROOM_HOST_DEVICE bool mark_next(double equity) {
-    if (equity <= 0) {
+    if (is_ruin(equity)) {
       tally_.ruined = true;
       return false;
     }

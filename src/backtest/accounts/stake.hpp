@@ -77,8 +77,9 @@ class Stake {
   }
 
   HEADROOM_HOST_DEVICE void close_day(const Account& account) const {
-    if (source_.pool.totals != nullptr)
-      pool_return(account.day_growth(walk_.histories[combination_].log_open_day) - 1);
+    if (source_.pool.totals == nullptr) return;
+    pool_return(greater(account.day_growth(walk_.histories[combination_].log_open_day), kLeastPooledGrowth) -
+                1);
   }
 
   HEADROOM_HOST_DEVICE void pool_return(double value) const {

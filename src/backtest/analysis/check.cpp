@@ -51,10 +51,13 @@ Metrics rounding_of(const Market& market, const std::vector<double>& returns, co
                : 0;
   };
   const Deviations deviations = deviations_of(returns);
+  // Each trade rounds the equity once more.
+  const double of_cagr =
+      std::sqrt(1.0 + static_cast<double>(metrics.trades)) * (1 + metrics.cagr) / market.years;
   return {.sharpe = of_ratio(metrics.sharpe, deviations.of_all),
           .sortino = of_ratio(metrics.sortino, deviations.downside),
           .calmar = std::isfinite(metrics.calmar)
-                        ? kRoundingOfAReturn * std::abs(metrics.calmar) / metrics.max_drawdown
+                        ? kRoundingOfAReturn * (of_cagr + std::abs(metrics.calmar)) / metrics.max_drawdown
                         : 0};
 }
 

@@ -35,7 +35,9 @@ Ledger pooled_ledger(const Job& job, const std::vector<Leg>& legs, const SignalS
     const Ledger own = naming(member.symbol, [&] {
       return reference_trades(*member.job, joined_signals(*member.job, own_legs, signals), own_legs);
     });
-    const std::vector<double> returns = daily_returns(member.job->market(), own);
+    std::vector<double> returns = daily_returns(member.job->market(), own);
+    for (double& value : returns) value = std::max(value, kLeastPooledGrowth - 1);
+    if (std::isinf(own.equity.log_growth(own.equity.size()))) returns.back() = -1;
     for (std::size_t day = 0; day < returns.size(); ++day) sums[member.days[day]] += returns[day];
     for (int day = member.first_day; day <= member.last_day; ++day) ++listed[day];
     for (std::size_t i = 0; i < own.sides.size(); ++i) {

@@ -203,8 +203,11 @@ class Trader {
     if (side_ == 0) return 1;
     const double entry = ledger_.trades.back().entry_price;
     const double size = ledger_.trades.back().size;
-    const double worth = side_ > 0 ? price : entry + (entry - price);
-    return std::max(0.0, (1 - size) + quantity_ * (worth - exit_fee * price - paid_));
+    const auto at = [&](double own) {
+      const double worth = side_ > 0 ? own : entry + (entry - own);
+      return (1 - size) + quantity_ * (worth - exit_fee * own - paid_);
+    };
+    return at(price) > kTieBand * std::abs(at(0)) ? at(price) : 0;
   }
 
   Market market_;

@@ -209,3 +209,27 @@ def test_the_command_leads_with_its_verdict_and_writes_returns(tmp_path):
 def test_a_mistake_is_named(call, cause):
     with pytest.raises(headroom.InputError, match=cause):
         call()
+
+
+def test_a_day_that_leaves_next_to_nothing_is_not_ruin(device):
+    closes = pd.Series(np.tile([100.0, 101.0], 2160), pd.date_range("2024", periods=4320, freq="min"))
+    rules = {"long": "close > close[1]", "short": "close < close[1]", "fee": "5%", "check": "full"}
+    assert np.allclose(
+        headroom.returns(headroom.sweep(closes, **rules, device=device)), -1, rtol=0, atol=1e-11
+    )
+    pooled = headroom.sweep({"A": closes, "B": 2 * closes}, pool=True, **rules, device=device)
+    assert np.allclose(headroom.returns(pooled), -1, rtol=0, atol=1e-11)
+
+
+def test_a_winner_with_too_few_trades_is_not_compared_with_shuffles():
+    with pytest.warns(UserWarning, match="no combination closed"):
+        facts = headroom.sweep(walk(0), **TREND, min_trades=1000, permutations=19).attrs
+    assert facts["p_value"] == 1
+    assert "too few trades" in facts["verdict"]
+
+
+def test_many_symbols_give_few_warnings():
+    with pytest.warns(UserWarning, match="never took a position|more warnings") as caught:
+        headroom.sweep(dict.fromkeys(range(20), walk(0)), each=True, long="close < 0")
+    assert len(caught) == 6
+    assert str(caught[-1].message).startswith("15 more")

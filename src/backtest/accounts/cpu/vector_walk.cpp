@@ -62,6 +62,7 @@ class Accounts {
     const Vector side = hn::LoadU(Doubles(), sides.data());
     hold(side, slipped(hn::LoadU(Doubles(), entries.data()), side));
     units_ = all(1) / equity_at(market.close[std::max(first_bar - 1, 0)]);
+    ruin_level_ = all(kTieBand) * (units_ * anchor_);
   }
 
   void mark_until(int end, const Extremes* table) {
@@ -72,6 +73,7 @@ class Accounts {
     const Vector at_low = equity_at(closes.low);
     const Vector at_high = equity_at(closes.high);
     if (!mark_at_once(hn::Min(at_low, at_high), hn::Max(at_low, at_high))) mark_each_until(end);
+    least_margin_ = hn::Min(least_margin_, at_high - ruin_level_);  // Only a short can cancel its account.
     exposed_bars_ += hn::Abs(side_) * all(count);
     marked_ = end;
   }
@@ -89,8 +91,9 @@ class Accounts {
         hn::IfThenElse(exits, units_ * (anchor_ + (side_ - all(market_.fee)) * exit), units_);
     const Mask enters = hn::And(changes, side != all(0));
     units_ = hn::IfThenElse(enters, equity * (all(entry_scale_) / entry), equity);
-    least_units_ = hn::Min(least_units_, units_);
+    least_margin_ = hn::Min(least_margin_, hn::IfThenElse(exits, equity - ruin_level_, equity));
     hold(side, hn::IfThenElse(changes, entry, entry_price_));
+    ruin_level_ = all(kTieBand) * (units_ * anchor_);
   }
 
   void close_day() {
@@ -118,7 +121,7 @@ class Accounts {
   [[nodiscard]] std::optional<Stretch> finish(int lane, const Holding& holding) const {
     constexpr double kFar = 1e100;
     const auto of = [lane](const Vector& vector) { return lane_of(vector, lane); };
-    const bool in_range = of(low_) > 1 / kFar && of(least_units_) > 0 && of(peak_) < kFar;
+    const bool in_range = of(low_) > 1 / kFar && of(least_margin_) > 0 && of(peak_) < kFar;
     if (!in_range) return std::nullopt;
     const Tally tally{.peak = of(peak_),
                       .low = of(low_),
@@ -190,7 +193,8 @@ class Accounts {
   Vector entry_price_ = all(1);
   Vector anchor_ = all(1);
   Vector units_ = all(1);
-  Vector least_units_ = all(1);
+  Vector ruin_level_ = all(0);    ///< As in Account::is_ruin.
+  Vector least_margin_ = all(1);  ///< Of equity over that level.
   Vector peak_ = all(1);
   Vector trough_ = all(1);
   Vector low_ = all(1);
