@@ -8,6 +8,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "runtime/memory/prefault.hpp"
+
 namespace headroom {
 namespace {
 
@@ -79,6 +81,27 @@ TEST(StagedCopy, CarriesEveryByteWhileEarlierCopiesStillTravel) {
     EXPECT_TRUE(far == sent) << size;
     EXPECT_TRUE(back == sent[0]) << size;
   }
+}
+
+TEST(StagedCopy, CarriesEveryByteWithFewCopiers) {
+  const FewCopiers few;
+  LateLink late;
+  for (const std::size_t size : {0, 1, 256, 257, 100'001}) {
+    const Bytes sent = random_bytes(size);
+    Bytes back(size);
+    staged_download(late.ring, late.from(sent), back.data(), size);
+    EXPECT_TRUE(back == sent) << size;
+  }
+}
+
+TEST(Prefault, ChangesNoByte) {
+  const Bytes before = random_bytes(9'000'001);
+  Bytes block = before;
+  {
+    const Prefault prefault(block, 2);
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  EXPECT_TRUE(block == before);
 }
 
 TEST(StagedCopy, PassesOnAFailureOfTheLink) {

@@ -74,7 +74,7 @@ def _why_not(x: Tensor, weight: Tensor, bias: Tensor | None, is_forced: bool) ->
     if not all(map(is_plain, (x, weight, bias))) or x.is_nested or weight.ndim != 2:
         return "a linear layer has a nested tensor, a subclass or no matrix"
     if not (x.is_cuda and has_gpu()):
-        return f"a linear layer is on the device {x.device.type}"
+        return f"a linear layer is on {x.device.type}, not on a GPU that Headroom can use"
     outputs, inputs = weight.shape
     if not is_forced and (x.numel() * outputs < _FEWEST_PRODUCTS or x.numel() < _FEWEST_ROWS * inputs):
         return _TOO_SMALL

@@ -60,6 +60,6 @@ def test_a_step_runs_inside_a_block_and_through_an_earlier_wrapper():
     wrapper = options["model_function_wrapper"].to("cpu")
     out = wrapper(apply_model, {"input": torch.ones(1, 2), "timestep": 1, "c": {"weight": torch.ones(1, 2)}})
     assert out.item() == -3
-    assert wrapper.acceleration.left == {"a linear layer is on the device cpu": 1}
+    assert wrapper.acceleration.left == {"a linear layer is on cpu, not on a GPU that Headroom can use": 1}
     assert options["transformer_options"] == {}
     assert model.model_options["model_function_wrapper"] is not wrapper

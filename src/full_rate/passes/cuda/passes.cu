@@ -45,10 +45,12 @@ __device__ bool is_aligned(const T* from) {
   return reinterpret_cast<std::uintptr_t>(from) % sizeof(Vector<T>) == 0;
 }
 
+/// What is read for the last time leaves the cache first, so that what is still to be read stays.
 template <class T>
-__device__ Vector<T> load_whole(const T* from) {
+__device__ Vector<T> load_whole(const T* from, bool is_last = false) {
+  const auto* words = reinterpret_cast<const uint4*>(from);
   Vector<T> values;
-  *reinterpret_cast<uint4*>(&values) = __ldg(reinterpret_cast<const uint4*>(from));
+  *reinterpret_cast<uint4*>(&values) = is_last ? __ldcs(words) : __ldg(words);
   return values;
 }
 
@@ -88,14 +90,14 @@ __global__ void __launch_bounds__(kTeam* kTeams<kTeam>) scale_rows(const __grid_
   const int inputs = row < job.rows ? static_cast<int>(job.inputs) : 0;
   const T* from = static_cast<const T*>(job.from) + row * job.stride;
   const int whole = is_aligned(from) ? inputs - inputs % kWidth : 0;
-  const auto for_each_vector = [&](int end, const auto& use) {
+  const auto for_each_vector = [&](int end, bool is_last, const auto& use) {
     constexpr int kStep = kTeam * kWidth;
     constexpr int kInFlight = 4;
     for (int first = member * kWidth; first < whole; first += kInFlight * kStep) {
       Vector<T> values[kInFlight];
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i)
-        values[i] = load_whole(from + min(first + i * kStep, whole - kWidth));
+        values[i] = load_whole(from + min(first + i * kStep, whole - kWidth), is_last);
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         if (first + i * kStep < whole) use(first + i * kStep, values[i]);
@@ -106,7 +108,7 @@ __global__ void __launch_bounds__(kTeam* kTeams<kTeam>) scale_rows(const __grid_
   };
   const auto squares_times = [&](float factor) {
     float sum = 0;
-    for_each_vector(inputs, [&](int /*first*/, const Vector<T>& values) {
+    for_each_vector(inputs, false, [&](int /*first*/, const Vector<T>& values) {
 #pragma unroll
       for (const T value : values.at) {
         const float scaled = static_cast<float>(value) * factor;
@@ -125,7 +127,7 @@ __global__ void __launch_bounds__(kTeam* kTeams<kTeam>) scale_rows(const __grid_
 
   float small_entries = 0;
   __half* to = static_cast<__half*>(job.to) + row * job.depth;
-  for_each_vector(static_cast<int>(job.depth), [&](int first, const Vector<T>& values) {
+  for_each_vector(static_cast<int>(job.depth), true, [&](int first, const Vector<T>& values) {
     uint4 scaled;
 #pragma unroll
     for (int i = 0; i < kWidth; i += 2) {
@@ -173,11 +175,9 @@ __device__ unsigned sum_patch(const Summing& job, int first_row, int column) {
   const int count = min(static_cast<int>(layer.outputs) - column, kWidth);
   const __half* from = static_cast<const __half*>(job.sums) + column;
   const auto row_of = [&](int r) { return from + min(first_row + r, rows - 1) * job.columns; };
-  // Each sum is read once, so it leaves the cache first, and those that the product left there stay.
   const auto load_stretch = [&](Vector<__half>(&parts)[kWarpRows]) {
 #pragma unroll
-    for (int r = 0; r < kWarpRows; ++r)
-      *reinterpret_cast<uint4*>(&parts[r]) = __ldcs(reinterpret_cast<const uint4*>(row_of(r)));
+    for (int r = 0; r < kWarpRows; ++r) parts[r] = load_whole(row_of(r), true);
     from += rows * job.columns;
   };
   // Everything is asked for before anything is used, so that the loads wait together.
@@ -293,7 +293,8 @@ class GpuPasses final : public Passes {
  public:
   void scale(const GpuQueue& queue, ElementType type, const Scaling& job) const override {
     const cuda::DeviceScope scope(queue.device);
-    if (job.depth <= 1536) return launch_scaling<kWarpSize>(queue, type, job);
+    if (job.depth <= 1024) return launch_scaling<kWarpSize>(queue, type, job);
+    if (job.depth <= 2048) return launch_scaling<64>(queue, type, job);
     if (job.depth <= 4096) return launch_scaling<128>(queue, type, job);
     if (job.depth <= 8192) return launch_scaling<256>(queue, type, job);
     launch_scaling<512>(queue, type, job);
