@@ -256,7 +256,7 @@ TEST_P(SweepDefinitions, RuinStopsTrading) {
 TEST_P(SweepDefinitions, LosingExactlyEverythingIsRuinHoweverItRounds) {
   for (int cents = 1; cents < 40; ++cents) {
     const double price = 7 + 0.01 * cents;
-    const auto expect_ruin = [&](double fallen, Strategy strategy, SweepOptions options) {
+    const auto expect_ruin = [&](double fallen, const Strategy& strategy, SweepOptions options) {
       options.device = device();
       const SweepResult result =
           sweep(bars_of({price, fallen * price, price, price, price}), strategy, {}, options);

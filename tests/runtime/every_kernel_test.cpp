@@ -44,6 +44,7 @@ class EverySolveKernel : public testing::Test {
 
   template <class T>
   static void expect_solved_as() {
+    variants().most_cluster_blocks = 2;  // Under racecheck each block takes many seconds.
     const auto a = converted<T>(dominant_matrix(50, 1));
     const auto b = converted<T>(uniform_matrix(50, 2, 2));
     for (const MatrixView<const T> view : {a.view(), transposed(a.view())}) {

@@ -139,7 +139,7 @@ class Table:
         """`levels` are those of another table of the same grid."""
         self.rows, grid, self.places, facts, self.warnings, self.plateau = swept
         self.metrics = self.rows.view(METRICS)
-        self.levels: Mapping[str, NDArray[Any]] = levels or {
+        self.levels: Mapping[Any, NDArray[Any]] = levels or {
             name: labels(values) for name, values in grid.items()
         }
         winner = {name: level.dtype.type(facts["best"][name]).item() for name, level in self.levels.items()}

@@ -67,7 +67,7 @@ Market market_of(const PricesView& prices, const SweepOptions& options, bool has
                 .fee = options.fee};
   market.fill_price = market.fills_next_bar ? usable(prices, Column::kOpen) : market.close;
   if (!has_stops) return market;
-  market.open = usable(prices, Column::kOpen);
+  market.open = market.fills_next_bar ? market.fill_price : usable(prices, Column::kOpen);
   market.high = usable(prices, Column::kHigh);
   market.low = usable(prices, Column::kLow);
   return market;

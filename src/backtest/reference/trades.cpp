@@ -111,7 +111,8 @@ class Trader {
   void judge(std::size_t bar, std::uint8_t signals, const AllTerms& terms) {
     const auto has = [&](Signal signal) { return (signals & signal) != 0; };
     const int before = wanted_;
-    const bool time_is_up = before != 0 && closes_left_ > 0 && --closes_left_ == 0;
+    const bool time_is_up = before != 0 && closes_left_ == 1;
+    if (closes_left_ > 0) --closes_left_;
     why_ = time_is_up ? Trade::Exit::kMaxBars : Trade::Exit::kRule;
     const bool exit_long =
         (style_ == Style::kOneSided ? !has(kGoLong) : has(kExitLong)) || (time_is_up && before > 0);

@@ -26,7 +26,8 @@ Owner create(auto function, auto... arguments) {
 }
 
 void set(auto setter, const auto& owner, auto attribute, auto value) {
-  check(setter(owner.get(), attribute, &value, sizeof(value)), "setting up a product");
+  check(setter(owner.get(), attribute, static_cast<const void*>(&value), sizeof(value)),
+        "setting up a product");
 }
 
 /// cuBLASLt is column-major, so c = a b' is asked for as c' = b a', with the first operand transposed. Both

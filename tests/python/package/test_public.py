@@ -30,7 +30,8 @@ RUNS = {
     "sweep": f"{SWEEP} -o rows.csv --trades trades.csv --equity equity.csv",
     "fp32": f"{SWEEP} --precision fp32 --gate-fills 100% --gate-trades 100% --gate-bps 1e6",
     "walk-forward": f"{SWEEP} --walk-forward 2 -o folds.csv",
-    "luck": f"{SWEEP} --permutations 3 --pbo --rank-by plateau(sharpe) --size 0.5 -o rows.csv --trades trades.csv",
+    "luck": f"{SWEEP} --permutations 3 --pbo --rank-by plateau(sharpe) --size 0.5 -o rows.csv "
+    "--trades trades.csv",
     "lstsq": "lstsq a.npy a.npy",
     "each": f"{SWEEP} --each",
     "shard": f"{SWEEP} --shard 1/2 -o a.shard",
