@@ -60,9 +60,8 @@ void full_rate_linear(const LinearLayer& layer, const FullRateOptions& options) 
   const auto& passes = from_module<full_rate::Passes>();
   auto* weight_scales = reinterpret_cast<full_rate::RowScale*>(room + plan.weight_scales);
   auto* x_scales = reinterpret_cast<full_rate::RowScale*>(room + plan.x_scales);
-  passes.scale(queue, layer.type,
-               {layer.weight, layer.outputs, layer.inputs, layer.weight_stride, plan.columns, plan.depth(),
-                room + plan.weight, weight_scales});
+  const full_rate::Scaling weight{layer.weight, layer.outputs, layer.inputs,       layer.weight_stride,
+                                  plan.columns, plan.depth(),  room + plan.weight, weight_scales};
   for (std::int64_t first = 0; first < layer.rows; first += plan.band_rows) {
     LinearLayer band = layer;
     band.rows = std::min(plan.band_rows, layer.rows - first);
@@ -70,7 +69,8 @@ void full_rate_linear(const LinearLayer& layer, const FullRateOptions& options) 
     band.out = static_cast<std::uint16_t*>(layer.out) + first * layer.out_stride;
     passes.scale(
         queue, layer.type,
-        {band.x, band.rows, band.inputs, band.x_stride, band.rows, plan.depth(), room + plan.x, x_scales});
+        {band.x, band.rows, band.inputs, band.x_stride, band.rows, plan.depth(), room + plan.x, x_scales},
+        first == 0 ? weight : full_rate::Scaling{});
     from_module<full_rate::Products>().multiply(queue, plan, band.rows, room);
     passes.sum(queue, {band, room + plan.sums, plan.stretches, plan.columns, x_scales, weight_scales});
   }

@@ -33,7 +33,9 @@ class Passes {
   static constexpr const char* kName = "full-rate";
 
   virtual ~Passes() = default;
-  virtual void scale(const GpuQueue& queue, ElementType type, const Scaling& scaling) const = 0;
+  /// Both in one launch. They have one depth, unless the weight has no rows.
+  virtual void scale(const GpuQueue& queue, ElementType type, const Scaling& x,
+                     const Scaling& weight) const = 0;
   virtual void sum(const GpuQueue& queue, const Summing& summing) const = 0;
 };
 

@@ -83,8 +83,11 @@ template <int kTeam>
 constexpr int kTeams = kTeam == kWarpSize ? 4 : 1;
 
 template <class T, int kTeam>
-__global__ void __launch_bounds__(kTeam* kTeams<kTeam>) scale_rows(const __grid_constant__ Scaling job) {
-  const std::int64_t row = std::int64_t{blockIdx.x} * kTeams<kTeam> + threadIdx.x / kTeam;
+__global__ void __launch_bounds__(kTeam* kTeams<kTeam>)
+    scale_rows(const __grid_constant__ Scaling x, const __grid_constant__ Scaling weight) {
+  const std::int64_t index = std::int64_t{blockIdx.x} * kTeams<kTeam> + threadIdx.x / kTeam;
+  const Scaling& job = index < x.padded_rows ? x : weight;
+  const std::int64_t row = index < x.padded_rows ? index : index - x.padded_rows;
   if (row >= job.padded_rows) return;
   const int member = static_cast<int>(threadIdx.x % kTeam);
   const int inputs = row < job.rows ? static_cast<int>(job.inputs) : 0;
@@ -282,22 +285,23 @@ __global__ void __launch_bounds__(kSumWarps* kWarpSize, 4)
 }
 
 template <int kTeam>
-void launch_scaling(const GpuQueue& queue, ElementType type, const Scaling& job) {
+void launch_scaling(const GpuQueue& queue, ElementType type, const Scaling& x, const Scaling& weight) {
   auto* kernel = type == ElementType::kFloat16 ? scale_rows<__half, kTeam> : scale_rows<__nv_bfloat16, kTeam>;
-  const auto blocks = static_cast<unsigned>(ceil_div(job.padded_rows, kTeams<kTeam>));
-  kernel<<<blocks, kTeam * kTeams<kTeam>, 0, cuda::stream_of(queue)>>>(job);
+  const auto blocks = static_cast<unsigned>(ceil_div(x.padded_rows + weight.padded_rows, kTeams<kTeam>));
+  kernel<<<blocks, kTeam * kTeams<kTeam>, 0, cuda::stream_of(queue)>>>(x, weight);
   cuda::check_launch("scaling rows");
 }
 
 class GpuPasses final : public Passes {
  public:
-  void scale(const GpuQueue& queue, ElementType type, const Scaling& job) const override {
+  void scale(const GpuQueue& queue, ElementType type, const Scaling& x,
+             const Scaling& weight) const override {
     const cuda::DeviceScope scope(queue.device);
-    if (job.depth <= 1024) return launch_scaling<kWarpSize>(queue, type, job);
-    if (job.depth <= 2048) return launch_scaling<64>(queue, type, job);
-    if (job.depth <= 4096) return launch_scaling<128>(queue, type, job);
-    if (job.depth <= 8192) return launch_scaling<256>(queue, type, job);
-    launch_scaling<512>(queue, type, job);
+    if (x.depth <= 1024) return launch_scaling<kWarpSize>(queue, type, x, weight);
+    if (x.depth <= 2048) return launch_scaling<64>(queue, type, x, weight);
+    if (x.depth <= 4096) return launch_scaling<128>(queue, type, x, weight);
+    if (x.depth <= 8192) return launch_scaling<256>(queue, type, x, weight);
+    launch_scaling<512>(queue, type, x, weight);
   }
 
   void sum(const GpuQueue& queue, const Summing& job) const override {
