@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--case", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*never took a position")
+    warnings.filterwarnings("ignore", ".*(never took a position|more warnings)")
     for name in arguments.case:
         time_case(name, arguments.device, arguments.runs)
 

@@ -25,6 +25,17 @@ struct Combination {
   Condition go_short;
 };
 
+/// Where the logic writes the rules of each combination in turn.
+struct LogicPlanes {
+  int first = 0;
+  int rules = 0;  ///< 0 where the accounts read comparisons directly.
+
+  [[nodiscard]] HEADROOM_HOST_DEVICE Combination of(int combination) const {
+    const int plane = first + combination * rules;
+    return {{.plane = plane, .first_defined = 0}, {.plane = plane + 1, .first_defined = 0}};
+  }
+};
+
 /// The terms that may be a series, whose value on a signal's bar counts.
 enum Gauge : std::uint8_t {
   kStopLossGauge,

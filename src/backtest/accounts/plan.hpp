@@ -78,6 +78,7 @@ inline constexpr double kLeastSize = 1e-12;
 struct AccountPlan {
   TileShape shape;
   std::vector<Combination> combinations;
+  LogicPlanes logic_planes;     ///< If it has rules it gives the combinations, so a GPU needs no copy.
   std::vector<Terms> terms;     ///< One that all combinations share, or one for each.
   std::vector<Sizing> sizings;  ///< One for each combination, if the accounts have stakes.
   Style style = Style::kOneSided;

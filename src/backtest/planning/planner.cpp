@@ -143,11 +143,8 @@ class Planner {
       }
     }
     const auto count = static_cast<int>(accounts_.combinations.size());
-    for (int i = 0; i < count && !is_direct_; ++i) {
-      const int plane = signals_.compared_planes() + i * signals_.logic.rules;
-      accounts_.combinations[i] = {{.plane = plane, .first_defined = 0},
-                                   {.plane = plane + 1, .first_defined = 0}};
-    }
+    if (!is_direct_) accounts_.logic_planes = {signals_.compared_planes(), signals_.logic.rules};
+    for (int i = 0; i < count && !is_direct_; ++i) accounts_.combinations[i] = accounts_.logic_planes.of(i);
     signals_.axes = axes_.schedule(tile_runs());
     signals_.combinations = count;
     accounts_.shape = signals_.shape();

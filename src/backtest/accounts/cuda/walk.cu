@@ -25,7 +25,12 @@ __global__ void tabulate_runs(Market market, Tile tile, Extremes* extremes) {
 struct OpenHistory {
   static constexpr int kResidentBlocks = 8;
   Stretch* histories;
-  __device__ void operator()(int combination) const { histories[combination] = Stretch::opening(); }
+  LogicPlanes logic;
+  Combination* combinations;
+  __device__ void operator()(int combination) const {
+    histories[combination] = Stretch::opening();
+    if (logic.rules > 0) combinations[combination] = logic.of(combination);
+  }
 };
 
 struct FindTransition {
@@ -123,7 +128,7 @@ class GpuAccounts final : public AccountKernels {
     batch_ = {};  // The old batch is freed first, so that the new one can take its memory.
     const std::size_t rows = plan.combinations.size();
     const std::size_t extremes = table_count(plan.shape.runs, plan.has_stops) * kRunExtremes;
-    batch_ = {.combinations{queue_, std::span(plan.combinations)},
+    batch_ = {.combinations{queue_, rows},
               .terms{queue_, std::span(plan.terms)},
               .extremes{queue_, extremes},
               .histories{queue_, rows},
@@ -133,7 +138,9 @@ class GpuAccounts final : public AccountKernels {
               .seams{queue_, plan.has_stops ? rows : 0},
               .piece_seams{queue_, plan.has_stops ? 2 * plan.piece_count() : 0}};
     if (plan.has_stops) batch_.seams.fill_bytes(0);
-    launch_each(queue_, rows, OpenHistory{batch_.histories.data()});
+    if (plan.logic_planes.rules == 0) batch_.combinations.upload(plan.combinations);
+    launch_each(queue_, rows,
+                OpenHistory{batch_.histories.data(), plan.logic_planes, batch_.combinations.data()});
   }
 
   void walk(const Tile& tile, const Word* planes, const double* series) override {
