@@ -82,8 +82,11 @@ __device__ float team_sum(float value) {
 template <int kTeam>
 constexpr int kTeams = kTeam == kWarpSize ? 4 : 1;
 
+/// On an SM. With fewer, too few loads are in flight.
+constexpr int kResidentThreads = 1536;
+
 template <class T, int kTeam>
-__global__ void __launch_bounds__(kTeam* kTeams<kTeam>)
+__global__ void __launch_bounds__(kTeam* kTeams<kTeam>, kResidentThreads / (kTeam * kTeams<kTeam>))
     scale_rows(const __grid_constant__ Scaling x, const __grid_constant__ Scaling weight) {
   const std::int64_t index = std::int64_t{blockIdx.x} * kTeams<kTeam> + threadIdx.x / kTeam;
   const Scaling& job = index < x.padded_rows ? x : weight;
