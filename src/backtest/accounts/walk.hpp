@@ -96,7 +96,7 @@ struct TileWalk : WalkBuffers {
     pieces[task] = start;
   }
 
-  /// `kIsDaily` is for a market where each bar ends a day. It is a kernel of its own, with fewer registers.
+  /// `kIsDaily` is for a market where each bar ends a day. On a GPU that is a kernel of its own.
   template <bool kIsDaily>
   HEADROOM_HOST_DEVICE void walk(int combination, int piece) const {
     walk_with(combination, piece,
