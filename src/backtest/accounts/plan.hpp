@@ -11,7 +11,7 @@ namespace headroom::backtest {
 /// A deviation of daily returns this small is rounding noise, and leaves a ratio undefined.
 inline constexpr double kLeastDeviation = 1e-12;
 
-/// A day's return would round to -1 below this, which a pool takes for ruin.
+/// The floor of a living account's day in a pool, which takes a return that rounds to -1 for ruin.
 inline constexpr double kLeastPooledGrowth = 1e-12;
 
 /// The prices and the terms of trading.

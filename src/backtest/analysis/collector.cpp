@@ -13,7 +13,6 @@ Collector::Collector(const Grid& grid, const SweepOptions& options)
       replay_(options.check),
       only_top_(options.only_top),
       by_plateau_(is_plateau(options.rank_by)),
-      metric_(metric_index(options.rank_by)),
       keeps_all_(!only_top_ || by_plateau_ || replay_ == Replay::kFull),
       ranking_(options),
       sample_(sample_rows(grid.size())) {
@@ -42,7 +41,7 @@ void Collector::take_some(std::span<const Metrics> filled) {
   if (!by_plateau_) {
     ranking_.offer(first, filled);
   } else if (result_.combinations == grid_.size()) {
-    result_.plateau = plateau_values(grid_, result_.rows, metric_);
+    result_.plateau = plateau_values(grid_, result_.rows, ranking_.merit().metric);
     ranking_.offer(0, result_.rows, result_.plateau);
   }
   for (const std::size_t row : sample_) {

@@ -38,7 +38,6 @@ class Collector final : public RowSink {
   Replay replay_;
   bool only_top_;
   bool by_plateau_;
-  std::size_t metric_;
   bool keeps_all_;
   Ranking ranking_;
   std::vector<std::size_t> sample_;

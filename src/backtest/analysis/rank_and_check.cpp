@@ -64,7 +64,7 @@ SweepResult rank_and_check(const Job& job, const SweepOptions& options, const Ro
                                             {});
   std::optional<EarlyReplays> early;
   if (leaves_the_cpu_idle && options.check == Replay::kSample && EarlyReplays::pay(job, checking.threads))
-    early.emplace(job, checking.threads - 2);  // The sweep plans and collects on two.
+    early.emplace(job, checking.threads - 2);  // Two are left for the sweep itself.
   const RunInfo info = [&] {
     const Prefault table(collector.reserved(), leaves_the_cpu_idle ? std::min(checking.threads / 4, 4) : 0);
     return source(collector, phase(options.progress, 0, share));
